@@ -1,0 +1,123 @@
+"""From one Python value per step to columns, with nothing repaired."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from batchviz.model.arrays import LazyArray, whole
+from batchviz.model.ragged import ABSENT, Array, Form, simplest
+from batchviz.model.tree import Instance, Tree
+
+_NUMBERS = (bool, int, float, np.number, np.bool_)
+_NO_CELL = object()
+
+
+def stack(cells: Sequence[Tree]) -> Array:
+    """One column from one leaf value per step: dense if the cells are alike, else `Ragged`."""
+    if (alike := _stack_alike(cells)) is not None:
+        return alike
+    index_of: dict[Form, int] = {}
+    groups: list[list[Any]] = []
+    form_of = []
+    for cell in cells:
+        form, value = _describe(cell)
+        index = index_of.setdefault(form, len(groups))
+        if index == len(groups):
+            groups.append([])
+        groups[index].append(value)
+        form_of.append(index)
+    stacks = [_stack_form(form, group) for form, group in zip(index_of, groups, strict=True)]
+    return simplest(list(index_of), np.array(form_of, np.int32), stacks)
+
+
+def stack_nested(cells: Sequence[Tree]) -> Tree:
+    """Turns one nested value per step into one nest of columns.
+
+    Most steps decide the nesting. Where a step lacks a leaf, that leaf's cell is absent.
+    """
+    if not any(issubclass(kind, dict | tuple | list | Instance) for kind in set(map(type, cells))):
+        return stack(cells)
+    if (alike := _stack_alike(cells)) is not None:
+        return alike
+    nests = [_children(cell) for cell in cells]
+    present = sum(cell is not _NO_CELL and cell is not None for cell in cells)
+    if 2 * sum(nest is not None for nest in nests) <= present:
+        return stack(cells)
+    nests_or_empty = [nest or {} for nest in nests]
+    keys = dict.fromkeys(key for nest in nests_or_empty for key in nest)
+    if len(keys) > 256 and len(keys) * len(cells) > 16 * sum(map(len, nests_or_empty)):
+        return objects(cells)  # Keyed by something that changes every step: not columns.
+    return {key: stack_nested([nest.get(key, _NO_CELL) for nest in nests_or_empty]) for key in keys}
+
+
+def objects(cells: Sequence[Tree]) -> np.ndarray:
+    """The cells as they are, in a one-dimensional object array."""
+    return np.fromiter((None if cell is _NO_CELL else cell for cell in cells), object, len(cells))
+
+
+def _numbers(value: Any) -> np.ndarray | None:
+    """A rectangular nest of numbers as an array, else `None`."""
+    first = value
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    if not isinstance(first, (*_NUMBERS, np.ndarray, list, tuple)):
+        return None
+    try:
+        array = np.array(value)
+    except (ValueError, TypeError, OverflowError):
+        return None
+    return array if array.dtype.kind in "biufc" else None
+
+
+def _stack_alike(cells: Sequence[Tree]) -> np.ndarray | None:
+    """The usual case, with no Python work per cell beyond reading its type."""
+    kinds = set(map(type, cells))
+    if kinds == {np.ndarray}:
+        alike = len({(cell.shape, cell.dtype) for cell in cells}) == 1
+        return np.array(cells) if alike and cells[0].dtype != object else None
+    if all(issubclass(kind, _NUMBERS) for kind in kinds):
+        return _numbers(cells)
+    if kinds == {list} and _children(cells[0]) is None:
+        return _numbers(cells)
+    return None
+
+
+def _children(cell: Tree) -> dict[Any, Tree] | None:
+    """The members of a nested cell; `None` for a leaf. A plain list of numbers is a leaf."""
+    if isinstance(cell, dict):
+        return cell
+    if isinstance(cell, Instance):
+        return cell.items or dict(enumerate(cell.args)) or cell.attrs or None
+    if isinstance(cell, tuple):
+        return dict(enumerate(cell)) if not all(isinstance(x, _NUMBERS) for x in cell) else None
+    if isinstance(cell, list) and len(cell) <= 16:
+        kinds = {type(item) for item in cell}
+        if len(kinds) > 1 and kinds & {dict, list, np.ndarray}:
+            return dict(enumerate(cell))  # A tuple, as JSON spells it.
+        if kinds in ({list}, {np.ndarray}) and _numbers(cell) is None:
+            return dict(enumerate(cell))
+    return None
+
+
+def _describe(cell: Tree) -> tuple[Form, Any]:
+    if isinstance(cell, LazyArray):
+        cell = whole(cell)
+    if isinstance(cell, np.ndarray) and (cell.dtype == object or not cell.shape):
+        cell = cell.tolist()
+    if isinstance(cell, np.ndarray):
+        return Form(cell.shape, "text" if cell.dtype.kind == "U" else cell.dtype.name), cell
+    if isinstance(cell, _NUMBERS):
+        return Form((), "number"), cell
+    if isinstance(cell, list | tuple) and (array := _numbers(cell)) is not None:
+        return Form(array.shape, "list"), array
+    if cell is None or cell is _NO_CELL:
+        return (Form(None, "none") if cell is None else ABSENT), False
+    kind = "text" if isinstance(cell, str) else "bytes" if isinstance(cell, bytes) else "object"
+    return Form((), kind), cell
+
+
+def _stack_form(form: Form, values: list[Any]) -> np.ndarray:
+    if form.shape == () and form.kind in ("text", "bytes", "object"):
+        return objects(values)
+    return np.array(values)

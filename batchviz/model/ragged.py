@@ -1,0 +1,133 @@
+"""Columns whose cells differ in shape or type, held so that finding the odd ones is array work."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from batchviz.model.arrays import Dense, join, read_rows
+
+
+class Form(NamedTuple):
+    """What a cell looks like from outside.
+
+    Attributes:
+        shape: `None` for a cell that is missing.
+        kind: An array's dtype, such as `float32`; else `list` or `number`, which have no dtype;
+            `text`, `bytes` or `object`; and for a missing cell `none` or `absent`.
+    """
+
+    shape: tuple[int, ...] | None
+    kind: str
+
+
+ABSENT = Form(None, "absent")
+
+
+@dataclass(eq=False)
+class Ragged:
+    """Cells sorted into one stack per form.
+
+    Attributes:
+        forms: The distinct forms.
+        form_of: (cells,) index into `forms`.
+        stacks: Per form, its cells in order, stacked. For a missing form, only its length counts.
+    """
+
+    forms: tuple[Form, ...]
+    form_of: np.ndarray
+    stacks: tuple[Dense, ...]
+
+    @classmethod
+    def from_offsets(cls, values: np.ndarray, offsets: np.ndarray) -> "Array":
+        """Cell `i` is `values[offsets[i]:offsets[i + 1]]`, as Arrow stores lists."""
+        widths, form_of = np.unique(np.diff(offsets), return_inverse=True)
+        if len(widths) == 1:
+            cells = values[offsets[0] : offsets[-1]]
+            return cells.reshape(len(form_of), int(widths[0]), *values.shape[1:])
+        stacks = tuple(
+            values[offsets[rows, None] + np.arange(width)]
+            for width, rows in zip(widths, group_rows(form_of, len(widths)), strict=True)
+        )
+        return cls(tuple(map(form_of_cells, stacks)), form_of, stacks)
+
+    def __len__(self) -> int:
+        return len(self.form_of)
+
+    @property
+    def shape(self) -> tuple[int]:
+        """Only the first axis is common to all cells."""
+        return (len(self),)
+
+    @cached_property
+    def rows(self) -> list[np.ndarray]:
+        """Per form, the cells that have it."""
+        return group_rows(self.form_of, len(self.forms))
+
+    @cached_property
+    def commonest(self) -> int:
+        """Index of the form that most cells have, missing cells aside."""
+        counts = np.bincount(self.form_of, minlength=len(self.forms))
+        return int(np.argmax(counts * [form.shape is not None for form in self.forms]))
+
+    def cell(self, row: int) -> Any:
+        """One cell's value; `None` if it is missing."""
+        index = self.form_of[row]
+        if self.forms[index].shape is None:
+            return None
+        position = int(np.searchsorted(self.rows[index], row))
+        return read_rows(self.stacks[index], position, position + 1)[0]
+
+
+Array: TypeAlias = Dense | Ragged
+
+
+def group_rows(labels: np.ndarray, count: int) -> list[np.ndarray]:
+    """For each label below `count`, the positions that hold it, ascending."""
+    ends = np.cumsum(np.bincount(labels, minlength=count))
+    return np.split(np.argsort(labels, kind="stable"), ends[:-1])[:count]
+
+
+def form_of_cells(array: Dense, row_axes: int = 1) -> Form:
+    """The form that every cell of a dense array has."""
+    shape = tuple(array.shape[row_axes:])
+    kinds = {"U": "text", "T": "text", "S": "bytes", "O": "object"}
+    return Form(shape, kinds.get(array.dtype.kind) or array.dtype.name)
+
+
+def missing(count: int) -> Ragged:
+    """A column of `count` absent cells."""
+    return Ragged((ABSENT,), np.zeros(count, np.int32), (np.zeros(count, bool),))
+
+
+def concatenate(parts: Sequence[Array]) -> Array:
+    """Joins columns end to end: dense if their cells agree. Scalars of any numeric type agree."""
+    parts = [part for part in parts if len(part)] or parts[:1]
+    dense = [part for part in parts if not isinstance(part, Ragged)]
+    if len(dense) == len(parts) and len({(part.shape[1:], part.dtype) for part in dense}) == 1:
+        return join(dense)
+    index_of: dict[Form, int] = {}
+    stacks: dict[Form, list[Dense]] = {}
+    labels = []
+    for part in parts:
+        pieces = part.stacks if isinstance(part, Ragged) else (part,)
+        forms = part.forms if isinstance(part, Ragged) else (form_of_cells(part),)
+        forms = tuple(map(_loosened, forms, pieces))
+        for form, piece in zip(forms, pieces, strict=True):
+            stacks.setdefault(form, []).append(piece)
+        codes = np.array([index_of.setdefault(form, len(index_of)) for form in forms], np.int32)
+        labels.append(codes[part.form_of] if isinstance(part, Ragged) else codes.repeat(len(part)))
+    return simplest(tuple(index_of), np.concatenate(labels), [join(s) for s in stacks.values()])
+
+
+def simplest(forms: Sequence[Form], form_of: np.ndarray, stacks: Sequence[Dense]) -> Array:
+    """The one stack if all cells are there and alike, else a `Ragged`."""
+    if len(forms) == 1 and forms[0].shape is not None:
+        return stacks[0]
+    return Ragged(tuple(forms), form_of, tuple(stacks))
+
+
+def _loosened(form: Form, stack: Dense) -> Form:
+    return Form((), "number") if form.shape == () and stack.dtype.kind in "biuf" else form
