@@ -1,0 +1,129 @@
+"""Taking entries from `decoding` to `ready` or `unreadable`, in the background."""
+
+import logging
+import sqlite3
+from contextlib import suppress
+from threading import Event, Thread
+from typing import Any
+
+import orjson
+
+from batchviz.model import BatchvizError, UnreadableError
+from batchviz.workspace import reading
+from batchviz.workspace.records import Entry, State, WorkspaceError
+from batchviz.workspace.store import Store
+from batchviz.workspace.worker import Worker
+
+LARGE_BYTES = 16 << 20
+KEPT_PER_FINDING = 3
+
+
+class Decoder:
+    """Two lanes, each with a worker, so that a large file never holds up small ones.
+
+    The queue is the index itself, so nothing is lost when the app is killed. Two apps may decode
+    the same entry; the first result stands.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._stopping = Event()
+        self._small, self._large = Worker(), Worker()
+        self._lanes = [
+            Thread(target=self._work, args=lane, name="batchviz-decoder", daemon=True)
+            for lane in [(self._small, "<"), (self._large, ">=")]
+        ]
+
+    def start(self) -> None:
+        """Starts the lanes."""
+        for lane in self._lanes:
+            lane.start()
+
+    def warm_up(self) -> None:
+        """Has the worker for small files ready before the first one comes."""
+        with suppress(BatchvizError):  # The first file will meet the same error, and show it.
+            self._small.call(reading.seconds_allowed(0), reading.warm_up)
+
+    def close(self) -> None:
+        """Stops at once. An entry in hand stays `decoding`, for the next start."""
+        self._stopping.set()
+        self._small.close()
+        self._large.close()
+        for lane in filter(Thread.is_alive, self._lanes):
+            lane.join()
+
+    def _work(self, worker: Worker, comparison: str) -> None:
+        oldest = f"state = 'decoding' AND size {comparison} ? ORDER BY position LIMIT 1"
+        pause = 0.0
+        while not self._stopping.wait(pause):
+            try:
+                waiting = self._store.entries.where(oldest, LARGE_BYTES)
+                pause = 0 if waiting else 0.05
+                for entry in waiting:
+                    self._decode(worker, entry)
+            except (WorkspaceError, OSError, sqlite3.Error) as error:
+                pause = 5
+                if not self._stopping.is_set():
+                    logging.getLogger(__name__).warning("%s", error)
+
+    def _decode(self, worker: Worker, entry: Entry) -> None:
+        store = self._store
+        previous = self._predecessor(entry)
+        seconds = reading.seconds_allowed(entry.size + (previous.size if previous else 0))
+        try:
+            result = worker.call(seconds, reading.decode, store.folder, entry, previous)
+        except UnreadableError as error:
+            result = {"problem": str(error), "findings": [("unreadable", "")]}
+        with store.database.write() as db:
+            if _record(db, entry, previous, result):
+                _count(db, entry, result)
+            store.count_cache(db, entry.id)
+
+    def _predecessor(self, entry: Entry) -> Entry | None:
+        if not entry.follows:
+            return None
+        found = self._store.entries.where(
+            "run = ? AND position < ? AND +state = 'ready' AND name GLOB ? "
+            "ORDER BY position DESC LIMIT 1",
+            *(entry.run, entry.position, entry.follows),
+        )
+        return next(iter(found), None)
+
+
+def _record(
+    db: sqlite3.Connection, entry: Entry, previous: Entry | None, result: dict[str, Any]
+) -> bool:
+    """Stores a result, unless the entry has been decoded, removed or changed meanwhile."""
+    severities = {severity for _, severity in result["findings"]}
+    changed = db.execute(
+        "UPDATE entries SET state = ?, problem = ?, severity = ?, summary = ?, previous = ? "
+        "WHERE id = ? AND state = 'decoding' AND settings_json = ?",
+        (
+            State.UNREADABLE if "problem" in result else State.READY,
+            result.get("problem", ""),
+            next((worst for worst in ("error", "warning") if worst in severities), ""),
+            orjson.dumps(result.get("summary", {})).decode(),
+            previous.id if previous else "",
+            entry.id,
+            entry.settings_json,
+        ),
+    )
+    return changed.rowcount > 0
+
+
+def _count(db: sqlite3.Connection, entry: Entry, result: dict[str, Any]) -> None:
+    """Adds to a run's tallies, and keeps the first batches with each finding for good."""
+    for code in {code for code, _ in result["findings"]}:
+        ((batches,),) = db.execute(
+            "INSERT INTO findings VALUES (?, ?, 1) "
+            "ON CONFLICT DO UPDATE SET batches = batches + 1 RETURNING batches",
+            (entry.run, code),
+        )
+        if batches <= KEPT_PER_FINDING:
+            db.execute("UPDATE entries SET evictable = 0 WHERE id = ?", (entry.id,))
+    if result.get("dropped"):
+        db.execute(
+            "INSERT INTO writers VALUES (?, ?, ?) "
+            "ON CONFLICT DO UPDATE SET dropped = max(dropped, excluded.dropped)",
+            (entry.run, result["writer"], result["dropped"]),
+        )

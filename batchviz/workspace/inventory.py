@@ -1,0 +1,57 @@
+"""Looking into a workspace folder without changing it."""
+
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from batchviz.model import UnreadableError
+from batchviz.workspace import database, reading
+from batchviz.workspace.entries import LISTED
+from batchviz.workspace.files import Folder
+from batchviz.workspace.records import Entry
+
+if TYPE_CHECKING:
+    from batchviz.formats import Source
+
+UNFINISHED = (".tmp", ".part", ".partial")
+
+
+def is_workspace(path: Path) -> bool:
+    """Whether an app has kept its batches in this folder."""
+    return (path / database.FILE).is_file()
+
+
+def inbox_files(folder: Folder) -> list[tuple[str, Path]]:
+    """The finished files in the inbox, oldest first, each with its run."""
+    found = []
+    for path in folder.inbox.glob("*/*"):
+        if not path.name.startswith(".") and path.suffix not in UNFINISHED and path.is_file():
+            with suppress(FileNotFoundError):
+                found.append((path.stat().st_mtime_ns, path))
+    return [(path.parent.name, path) for _, path in sorted(found)]
+
+
+def stored_sources(path: Path) -> "list[Source] | None":
+    """What a workspace holds, inbox included, oldest first; `None` if `path` is no workspace.
+
+    Raises:
+        WorkspaceError: Its index is damaged, or a newer batchviz wrote it.
+    """
+    from batchviz.formats import Source
+
+    if not is_workspace(path):
+        return None
+    folder = Folder(path)
+    # The inbox first: a file that a running app takes in meanwhile is then in the index.
+    waiting = inbox_files(folder)
+    with closing(database.read_only(path)) as db:
+        rows = db.execute(f"SELECT * FROM entries WHERE {LISTED} ORDER BY position").fetchall()
+    entries = list(map(Entry.from_row, rows))
+    stored = {(entry.run, entry.name) for entry in entries}
+    sources = []
+    for entry in entries:
+        try:
+            sources.append(reading.source_of(folder, entry))
+        except UnreadableError:  # Whatever is at that path now gets its own verdict.
+            sources.append(Source(entry.name, folder.source(entry)))
+    return sources + [Source(f.name, f) for run, f in waiting if (run, f.name) not in stored]

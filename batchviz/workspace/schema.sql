@@ -1,0 +1,56 @@
+-- Format 1 of workspace.db. docs/team.md describes the folder around it.
+
+CREATE TABLE entries (
+    position      INTEGER PRIMARY KEY AUTOINCREMENT,  -- order of arrival
+    id            TEXT NOT NULL UNIQUE,
+    name          TEXT NOT NULL,
+    run           TEXT NOT NULL,
+    time          REAL NOT NULL,
+    size          INTEGER NOT NULL,
+    state         TEXT NOT NULL DEFAULT 'decoding',
+    severity      TEXT NOT NULL DEFAULT '',
+    evictable     INTEGER NOT NULL,                   -- streamed, and not among the first with a finding
+    cache_size    INTEGER NOT NULL DEFAULT 0,         -- bytes of cache/<id>.h5, if it exists
+    digest        TEXT NOT NULL,                      -- the source is sources/<digest>/<filename> ...
+    filename      TEXT NOT NULL,
+    path          TEXT NOT NULL,                      -- ... or, with no digest, this path outside,
+    stamp         TEXT NOT NULL,                      -- for as long as it has this size and time
+    member        TEXT NOT NULL,                      -- which file or dataset of a zip
+    follows       TEXT NOT NULL,                      -- GLOB for the names that it is a sequel to
+    previous      TEXT NOT NULL DEFAULT '',           -- the entry that it was diagnosed against
+    settings_json TEXT NOT NULL,
+    problem       TEXT NOT NULL DEFAULT '',
+    summary       TEXT NOT NULL DEFAULT '{}'
+);
+CREATE INDEX entries_by_run ON entries (run, position, state, severity, time);
+CREATE INDEX entries_by_state ON entries (state, position);
+CREATE INDEX entries_by_digest ON entries (digest, state);
+CREATE INDEX entries_by_previous ON entries (previous);
+CREATE INDEX entries_cached ON entries (position, cache_size) WHERE cache_size > 0;
+
+-- Stored files. A size of -1 marks one that no entry needs and that is about to be removed.
+CREATE TABLE sources (digest TEXT PRIMARY KEY, size INTEGER NOT NULL) WITHOUT ROWID;
+
+-- Files outside the workspace that have been taken in, so that none is taken in twice.
+CREATE TABLE seen (path TEXT PRIMARY KEY, stamp TEXT NOT NULL, entries TEXT NOT NULL);
+
+-- How many batches of a run have had each finding.
+CREATE TABLE findings (run TEXT, code TEXT, batches INTEGER NOT NULL, PRIMARY KEY (run, code));
+
+-- The most batches that each Recorder has reported as dropped.
+CREATE TABLE writers (run TEXT, writer TEXT, dropped INTEGER NOT NULL, PRIMARY KEY (run, writer));
+
+CREATE TABLE notes (
+    id       INTEGER PRIMARY KEY AUTOINCREMENT,
+    entry    TEXT NOT NULL REFERENCES entries (id),
+    parent   INTEGER REFERENCES notes (id),
+    author   TEXT NOT NULL,
+    text     TEXT NOT NULL,
+    time     REAL NOT NULL,
+    pin      TEXT NOT NULL,
+    resolved INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX notes_by_entry ON notes (entry);
+
+CREATE TABLE revisions (topic TEXT PRIMARY KEY, revision INTEGER NOT NULL);
+INSERT INTO revisions VALUES ('entries', 0), ('notes', 0);

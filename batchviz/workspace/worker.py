@@ -1,0 +1,137 @@
+"""A process that does the work that a file could crash, hang or exhaust the memory of."""
+
+import faulthandler
+import os
+import pickle
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from threading import Lock
+from typing import Any, TypeVar
+
+import orjson
+import psutil
+
+from batchviz.model import BatchvizError, UnreadableError
+from batchviz.workspace.records import WorkspaceError
+
+T = TypeVar("T")
+MEMORY_SHARE = 0.5
+
+
+class Worker:
+    """Runs one call at a time in a child process, which stays warm and is replaced if it dies.
+
+    Attributes:
+        memory: The bytes that the process may allocate; by default half of the machine's.
+    """
+
+    def __init__(self, memory: int | None = None) -> None:
+        self.memory = memory or int(psutil.virtual_memory().total * MEMORY_SHARE)
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lock = Lock()
+        self._closed = False
+
+    def call(self, seconds: float, function: Callable[..., T], *args: Any) -> T:
+        """Returns `function(*args)`, which must be importable and give what JSON can hold.
+
+        Raises:
+            UnreadableError: The call failed, crashed or passed a limit.
+            WorkspaceError: The worker was closed, or the disk failed: no fault of the file.
+        """
+        with self._lock:
+            process, began = self._running(), time.monotonic()
+            assert process.stdin and process.stdout
+            with suppress(BrokenPipeError):
+                process.stdin.write(pickle.dumps((seconds, function, args)))
+                process.stdin.flush()
+            if not (line := process.stdout.readline()).endswith(b"\n"):
+                self._stop()
+                raise self._cause_of_death(seconds, time.monotonic() - began)
+        outcome, value = orjson.loads(line)
+        if outcome == "done":
+            return value
+        raise (UnreadableError if outcome == "unreadable" else WorkspaceError)(value)
+
+    def close(self) -> None:
+        """Ends the process, even in the middle of a call."""
+        self._closed = True
+        if process := self._process:
+            process.kill()
+        with self._lock:
+            self._stop()
+
+    def _running(self) -> subprocess.Popen[bytes]:
+        if self._closed:
+            raise WorkspaceError("The app is shutting down.")
+        if self._process is None or self._process.poll() is not None:
+            self._stop()
+            # Not multiprocessing, whose children import the main script, which Streamlit swaps.
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", f"import {__name__} as w; w.serve({self.memory})"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+                start_new_session=True,  # Ctrl-C must not look like a crash of the file in hand.
+            )
+        return self._process
+
+    def _stop(self) -> None:
+        if self._process is not None:
+            with suppress(BrokenPipeError), self._process:
+                self._process.kill()
+            self._process = None
+
+    def _cause_of_death(self, limit: float, elapsed: float) -> BatchvizError:
+        if self._closed:
+            return WorkspaceError("The app is shutting down.")
+        if elapsed >= limit:
+            return UnreadableError(
+                f"Reading it passed the app's limit of {limit:,.0f} s. "
+                "`batchviz check` has no time limit."
+            )
+        return UnreadableError(
+            "It crashed the process that was reading it: it is damaged, or needs more than "
+            f"the {self.memory / 1e9:.1f} GB of memory allowed."
+        )
+
+
+def serve(memory: int) -> None:
+    """The child's side: answers calls until the parent closes the pipe or dies."""
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # Whatever a library prints is not an answer.
+    if sys.platform == "linux":
+        import resource
+
+        with suppress(ValueError, OSError):  # A stricter limit is in force already.
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+        with suppress(OSError):  # When a container runs out of memory, take this process first.
+            Path("/proc/self/oom_score_adj").write_text("1000")
+    while sys.stdin.buffer.peek():
+        seconds, function, args = pickle.load(sys.stdin.buffer)
+        faulthandler.dump_traceback_later(seconds, exit=True)  # Fires inside native code too.
+        answers.write(_answer(function, args, memory) + b"\n")
+        answers.flush()
+        faulthandler.cancel_dump_traceback_later()
+
+
+def _answer(function: Callable[..., Any], args: tuple[Any, ...], memory: int) -> bytes:
+    try:
+        return orjson.dumps(["done", function(*args)], option=orjson.OPT_SERIALIZE_NUMPY)
+    except WorkspaceError as error:
+        outcome, text = "failed", str(error)
+    except BatchvizError as error:
+        outcome, text = "unreadable", str(error)
+    except MemoryError:
+        outcome, text = (
+            "unreadable",
+            f"It needs more than the {memory / 1e9:.1f} GB of memory allowed.",
+        )
+    except Exception as error:
+        outcome, text = "unreadable", f"batchviz failed on it ({type(error).__name__}: {error})."
+    return orjson.dumps([outcome, text.encode(errors="replace").decode()])

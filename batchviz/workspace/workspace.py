@@ -1,0 +1,165 @@
+"""A workspace, as the server and the pages use it."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from batchviz.model import UnreadableError
+from batchviz.workspace import reading
+from batchviz.workspace.budget import USED
+from batchviz.workspace.decoder import Decoder
+from batchviz.workspace.diagnoses import Diagnoses
+from batchviz.workspace.files import Incoming
+from batchviz.workspace.notes import Notes
+from batchviz.workspace.records import Entry, State, WorkspaceError
+from batchviz.workspace.store import Arrival, Store
+from batchviz.workspace.watcher import Watcher
+
+if TYPE_CHECKING:
+    from batchviz.api import Diagnosis, Settings
+
+
+class Workspace:
+    """A folder of batches and notes. Every method may be called from any thread.
+
+    Nothing is decoded or watched until `start`, or inside `with`.
+
+    Attributes:
+        entries: Lists, finds, renames and deletes entries, and sums up runs.
+        notes: Reads and writes notes.
+        opened: Ids of the entries for the files given to `open`, as on the command line.
+        followed: The run names of the folders given to `open`.
+
+    Raises:
+        WorkspaceError: The folder is read-only, or a newer batchviz wrote it.
+    """
+
+    def __init__(self, root: Path, budget: int | None = None) -> None:
+        self.root = root.resolve()
+        self._store = Store(self.root, budget)
+        self._decoder, self._watcher = Decoder(self._store), Watcher(self._store)
+        self._diagnoses = Diagnoses(self._store)
+        self.entries = self._store.entries
+        self.notes = Notes(self._store.database)
+        self.opened: list[str] = []
+        self.followed: list[str] = []
+
+    def start(self) -> Self:
+        """Starts decoding entries and emptying the inbox."""
+        self._decoder.start()
+        self._watcher.start()
+        return self
+
+    def warm_up(self) -> None:
+        """Loads what the first file would otherwise wait for, here and in the worker."""
+        self._decoder.warm_up()
+        reading.warm_up()
+
+    def close(self) -> None:
+        """Stops the background work. What is unfinished resumes at the next start."""
+        self._decoder.close()
+        self._watcher.close()
+        self._store.close()
+
+    __enter__ = start
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def revision(self) -> int:
+        """Grows whenever an entry is added, decoded, renamed or removed. Cheap to poll."""
+        return self._store.database.revision("entries")
+
+    @property
+    def budget(self) -> int:
+        """The bytes that it may take."""
+        return self._store.budget.limit
+
+    @property
+    def used(self) -> int:
+        """The bytes that it takes."""
+        return int(sum(self._store.database.rows(USED)[0]))
+
+    @property
+    def problems(self) -> list[str]:
+        """Why streamed files are not being taken in, such as a full workspace; usually empty."""
+        return sorted(set(self._watcher.problems.values()))
+
+    def open(self, path: Path, settings: "Settings | None" = None) -> None:
+        """Opens a local file or dataset, or follows a folder. Never pass it a visitor's text."""
+        from batchviz import formats
+
+        path, starting = path.resolve(), settings.to_dict() if settings else None
+        if path.is_dir() and not formats.is_dataset(path):
+            self._watcher.follow(path, starting)
+            self.followed.append(path.name)
+        else:
+            with _plain_errors(f"Cannot open {path}"):
+                self.opened += self._store.open(path, Arrival(path.name, settings=starting))
+
+    def add(
+        self, path: Path, settings: "Settings | None" = None, *, name: str = "", run: str = ""
+    ) -> list[str]:
+        """Stores a copy of a file, such as a sample; returns the ids of its entries."""
+        arrival = Arrival.of(name or path.name, run, settings.to_dict() if settings else None)
+        with _plain_errors(f"Cannot store {path.name}"):
+            return self._store.copy(path, arrival)
+
+    @contextmanager
+    def receive(self) -> Iterator[Incoming]:
+        """A file to write an upload into, and then to `keep`; else it is removed."""
+        with _plain_errors("Cannot store the file"), Incoming(self._store.folder) as incoming:
+            yield incoming
+
+    def keep(self, incoming: Incoming, name: str, run: str = "") -> list[str]:
+        """Stores an upload; returns the ids of its entries once they would survive a crash."""
+        return self._store.add(incoming, Arrival.of(name, run))
+
+    def wait(self, entry_id: str, seconds: float = 30) -> Entry | None:
+        """An entry once it is no longer decoding, or as it is after `seconds`."""
+        deadline = time.monotonic() + seconds
+        while (entry := self.entries.get(entry_id)) and entry.state is State.DECODING:
+            if time.monotonic() >= deadline:
+                break
+            time.sleep(0.02)
+        return entry
+
+    def diagnosis(self, entry_id: str, settings: "Settings | None" = None) -> "Diagnosis":
+        """The diagnosis that all viewers share, by default under the entry's own settings.
+
+        Raises:
+            UnreadableError: The entry is not ready.
+            SettingsError: The settings do not fit it.
+        """
+        return self._diagnoses.get(self._ready(entry_id), settings)
+
+    def original(self, entry_id: str) -> Path:
+        """The file or dataset folder that an entry came as; for a member of a zip, the zip."""
+        return reading.unchanged_source(self._store.folder, self._stored(entry_id))
+
+    def hdf5_copy(self, entry_id: str) -> Path:
+        """A file that holds a ready entry's contents with no pickle in it."""
+        return self._diagnoses.cache_file(self._ready(entry_id))
+
+    def _stored(self, entry_id: str) -> Entry:
+        entry = self.entries.get(entry_id)
+        if entry is None or entry.removed:
+            raise UnreadableError(entry.problem if entry else "This workspace has no such batch.")
+        return entry
+
+    def _ready(self, entry_id: str) -> Entry:
+        entry = self._stored(entry_id)
+        if entry.state is not State.READY:
+            raise UnreadableError(entry.problem or "This batch is still being read.")
+        return entry
+
+
+@contextmanager
+def _plain_errors(what: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise WorkspaceError(f"{what}: {error.strerror}.") from error
