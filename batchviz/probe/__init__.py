@@ -1,0 +1,9 @@
+"""The part of batchviz that runs inside a trainer: standard library only, Python 3.7 or later.
+
+Imports in this package are relative, because `batchviz run` loads it under another name.
+"""
+
+from .places import default_workspace
+from .plain import snapshot
+
+__all__ = ["default_workspace", "snapshot"]

@@ -1,0 +1,218 @@
+"""A live object as plain data, read without changing it and without importing its library."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import functools
+import operator
+import sys
+import types
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+MAX_DEPTH = 40
+
+_LEFT_OUT = object()
+_ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
+# RLlib's caches: a second copy of the columns, and a table with one entry for each step.
+_CACHES = frozenset({"intercepted_values", "_slice_map"})
+# Environments, optimizers, policies and algorithms are known by what they can do.
+_MACHINERY = ("__call__", "step", "predict", "compute_actions")
+_GENERATORS = frozenset({"Random", "RandomState", "Generator", "BitGenerator"})
+
+
+def snapshot(obj: Any, copy: bool = True) -> Any:
+    """Return `obj` as None, numbers, text, bytes, lists, tuples, dicts and NumPy values.
+
+    Tensors become NumPy arrays of only the view. Any other object becomes
+    `{"__object__": "module.Class", "items": {...}, "attrs": {...}, "args": ()}`. Functions,
+    modules, random generators, environments, models and references that close a cycle are left
+    out of a dict, and are None elsewhere.
+
+    Args:
+        obj: A batch, or anything that holds one.
+        copy: Whether arrays are copied. Without it they share memory with `obj`.
+    """
+    return _Walk(copy).cell(obj)
+
+
+def class_names(cls: type) -> frozenset[str]:
+    """Return the names of a class and its bases, which identify it without an import."""
+    return frozenset(base.__name__ for base in cls.__mro__)
+
+
+def attributes(obj: Any) -> dict[str, Any]:
+    """Return what an object stores in its `__dict__` and slots, running none of its code."""
+    stored = dict(object.__getattribute__(obj, "__dict__")) if type(obj).__dictoffset__ else {}
+    for name, slot in _slots(type(obj)):
+        try:
+            stored[name] = slot.__get__(obj)
+        except AttributeError:  # A slot that was never filled.
+            continue
+    return stored
+
+
+@functools.lru_cache(maxsize=1024)
+def _slots(cls: type) -> list[tuple[str, Any]]:
+    return [
+        (name, member)
+        for base in cls.__mro__
+        if "__slots__" in vars(base)
+        for name, member in vars(base).items()
+        if isinstance(member, types.MemberDescriptorType)
+    ]
+
+
+class _Walk:
+    """One pass over an object. What is referred to twice is converted once and stays shared."""
+
+    def __init__(self, copy: bool) -> None:
+        self.copy = copy
+        self.depth = 0
+        self.numpy: Any = sys.modules.get("numpy")
+        # Holding the original keeps its id from being reused by a later temporary.
+        self.seen: dict[int, tuple[Any, Any]] = {}
+
+    def value(self, obj: Any) -> Any:
+        if type(obj) in _ATOMS:
+            return obj
+        if id(obj) not in self.seen:
+            if self.depth >= MAX_DEPTH:
+                return _LEFT_OUT
+            self.seen[id(obj)] = (obj, _LEFT_OUT)
+            self.depth += 1
+            self.seen[id(obj)] = (obj, _converter(type(obj))(self, obj))
+            self.depth -= 1
+        return self.seen[id(obj)][1]
+
+    def cell(self, obj: Any) -> Any:
+        plain = self.value(obj)
+        return None if plain is _LEFT_OUT else plain
+
+    def cells(self, values: Iterable[Any]) -> list[Any]:
+        cells = list(values)
+        return cells if self.already_plain(cells) else [self.cell(cell) for cell in cells]
+
+    def already_plain(self, cells: list[Any]) -> bool:
+        """Settle the long lists of numbers or arrays without a Python call for each cell."""
+        kinds = set(map(type, cells)) - _ATOMS
+        if all(_converter(kind) is _Walk.scalar for kind in kinds):
+            return all(kind.__module__ == "numpy" for kind in kinds)
+        if self.copy or self.numpy is None or set(map(type, cells)) != {self.numpy.ndarray}:
+            return False
+        return all(dtype.kind in "biuc" or dtype.char in "efd" for dtype in _dtypes(cells))
+
+    def items(self, pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+        plain = ((self.key(key), self.value(value)) for key, value in list(pairs))
+        return {key: value for key, value in plain if value is not _LEFT_OUT}
+
+    def key(self, key: Any) -> Any:
+        if isinstance(key, tuple):
+            return tuple(map(self.key, key))
+        plain = self.value(key)
+        return str(key) if plain is _LEFT_OUT or not plain.__hash__ else plain
+
+    def scalar(self, obj: Any) -> Any:
+        return obj if type(obj).__module__ == "numpy" else self.numpy.float32(obj)
+
+    def array(self, obj: Any) -> Any:
+        array = self.numpy.asarray(obj)
+        if array.dtype.kind == "O":
+            plain = self.numpy.empty(array.size, object)
+            for index, cell in enumerate(self.cells(array.flat)):
+                plain[index] = cell
+            return plain.reshape(array.shape)
+        if array.dtype.type.__module__ not in ("numpy", "builtins"):  # bfloat16 and the like
+            return array.astype("float32")
+        return array.copy() if self.copy else array
+
+    def tensor(self, obj: Any) -> Any:
+        try:
+            return self.array(_from_torch(obj) if hasattr(obj, "detach") else obj)
+        except (TypeError, RuntimeError, ValueError):  # No bytes: a meta tensor, a key, a tracer.
+            return _LEFT_OUT
+
+    def tensordict(self, obj: Any) -> Any:
+        attrs = {"batch_size": tuple(obj.batch_size), "names": list(obj.names)}
+        return _spelled("tensordict._td.TensorDict", self.items(obj.items()), attrs)
+
+    def named_tuple(self, obj: Any) -> Any:
+        return _spelled(_qualified(type(obj)), self.items(zip(obj._fields, obj)), {})
+
+    def instance(self, obj: Any) -> Any:
+        # Through dict itself, since a SampleBatch notes and intercepts every access.
+        items = self.items(dict.items(obj)) if isinstance(obj, dict) else {}
+        stored = attributes(obj).items()
+        attrs = self.items(pair for pair in stored if pair[0] not in _CACHES)
+        return _spelled(_qualified(type(obj)), items, attrs)
+
+
+def _dtypes(arrays: list[Any]) -> set[Any]:
+    return set(map(operator.attrgetter("dtype"), arrays))
+
+
+def _from_torch(tensor: Any) -> Any:
+    if getattr(tensor, "is_nested", False):
+        rows = [_from_torch(row) for row in tensor.unbind()]
+        return sys.modules["numpy"].array([*rows, None], object)[:-1]
+    tensor = (tensor.to_dense() if tensor.is_sparse else tensor).detach().cpu()
+    native = str(tensor.dtype) in ("torch.float16", "torch.float32", "torch.float64")
+    return (tensor.float() if tensor.is_floating_point() and not native else tensor).numpy()
+
+
+def _qualified(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__name__}"
+
+
+def _spelled(name: str, items: dict[Any, Any], attrs: dict[Any, Any]) -> dict[str, Any]:
+    return {"__object__": name, "items": items, "attrs": attrs, "args": ()}
+
+
+_BY_NAME: dict[str, Callable[[_Walk, Any], Any]] = {
+    "ndarray": _Walk.array,
+    "generic": _Walk.scalar,
+    "NonTensorData": lambda walk, obj: walk.value(obj.tolist()),
+    "NonTensorStack": lambda walk, obj: walk.value(obj.tolist()),
+    "TensorDictBase": _Walk.tensordict,
+    "DataFrame": lambda walk, obj: walk.items((name, obj[name]) for name in obj.columns),
+    "Space": _Walk.instance,
+    "dtype": lambda walk, obj: str(obj),
+    "device": lambda walk, obj: str(obj),
+}
+_BY_BASE: list[tuple[Any, Callable[[_Walk, Any], Any]]] = [
+    (enum.Enum, lambda walk, obj: walk.value(obj.value)),
+    (str, lambda walk, obj: str.__str__(obj)),
+    (int, lambda walk, obj: int(obj)),
+    (float, lambda walk, obj: float(obj)),
+    ((bytes, bytearray, memoryview), lambda walk, obj: bytes(obj)),
+    (tuple, lambda walk, obj: tuple(walk.cells(obj))),
+    ((list, set, frozenset, range, collections.deque), _Walk.cells),
+]
+
+
+@functools.lru_cache(maxsize=1024)
+def _converter(cls: type) -> Callable[[_Walk, Any], Any]:
+    names = class_names(cls)
+    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+        return _Walk.named_tuple
+    known = [convert for name, convert in _BY_NAME.items() if name in names]
+    known += [convert for base, convert in _BY_BASE if issubclass(cls, base)]
+    if known:
+        return known[0]
+    if issubclass(cls, Mapping) and (cls.__module__ == "collections" or "dict" not in names):
+        return _mapping
+    if issubclass(cls, dict):
+        return _mapping if cls is dict else _Walk.instance
+    members = {name: member for base in cls.__mro__ for name, member in vars(base).items()}
+    if "__array__" in members:
+        return _Walk.tensor
+    machinery = any(callable(members.get(name)) for name in _MACHINERY)
+    opaque = not cls.__dictoffset__ and not _slots(cls)
+    if machinery or opaque or names & _GENERATORS or issubclass(cls, types.ModuleType):
+        return lambda walk, obj: _LEFT_OUT
+    return _Walk.instance
+
+
+def _mapping(walk: _Walk, obj: Any) -> dict[Any, Any]:
+    return walk.items(obj.items())
