@@ -1,0 +1,192 @@
+"""One leaf of a batch: its stored values, what they mean, and where each step lies in them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from batchviz.model.arrays import Dense, Withheld, blocks, read_rows, take_rows
+from batchviz.model.hashing import hash_rows
+from batchviz.model.ragged import Array, Form, Ragged, form_of_cells
+from batchviz.model.roles import Role
+from batchviz.model.rowmap import RowMap
+
+
+class Counts(StrEnum):
+    """What a column's leading axes count."""
+
+    STEPS = "steps"
+    STEPS_PLUS_ONE = "steps + 1"
+    PADDED_ROWS = "padded rows"
+    SEQUENCES = "sequences"
+    ENVIRONMENTS = "environments"
+    EPISODES = "episodes"
+    NOTHING = "metadata"
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """What an environment declares for one leaf.
+
+    Attributes:
+        shape: `None` if it may vary from step to step.
+        low, high: Inclusive bounds that broadcast to `shape`, if there are any.
+    """
+
+    shape: tuple[int, ...] | None
+    low: np.ndarray | None = None
+    high: np.ndarray | None = None
+    discrete: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Misfit:
+    """A column's leading axes fit nothing that they could count.
+
+    Attributes:
+        expected, actual: The leading axes; in a batch of episodes, those of the first odd one.
+        surplus: Rows too many, or if negative too few, in the whole column.
+        episodes: The odd episodes, in a batch that stores them apart.
+    """
+
+    expected: tuple[int, ...]
+    actual: tuple[int, ...]
+    surplus: int
+    episodes: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Column:
+    """A leaf such as `obs/0`, in its stored shape.
+
+    Attributes:
+        keys: The way to it through the source's nesting.
+        row_axes: How many leading axes of `data` number its rows: two in a (B, T) batch.
+        map: The row of each step; `None` if the column is not per step.
+    """
+
+    keys: tuple[str, ...]
+    data: Array
+    role: Role | None = None
+    counts: Counts = Counts.NOTHING
+    row_axes: int = 1
+    map: RowMap | None = None
+    misfit: Misfit | None = None
+    space: Space | None = None
+
+    def __repr__(self) -> str:
+        return f"Column({self.path!r}, {self.row_count} rows of {self.form.shape} {self.form.kind})"
+
+    @cached_property
+    def path(self) -> str:
+        """The column's name, such as `state_in/h`."""
+        return "/".join(self.keys)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The stored shape; of a ragged column, the first axis alone."""
+        return self.data.shape
+
+    @cached_property
+    def row_count(self) -> int:
+        """How many rows are stored."""
+        return math.prod(self.shape[: self.row_axes])
+
+    @cached_property
+    def form(self) -> Form:
+        """The shape and type of a row; in a ragged column, the commonest."""
+        if isinstance(self.data, Ragged):
+            return self.data.forms[self.data.commonest]
+        return form_of_cells(self.data, self.row_axes)
+
+    @property
+    def stacks(self) -> tuple[Dense, ...]:
+        """The dense arrays that hold the values."""
+        return self.data.stacks if isinstance(self.data, Ragged) else (self.data,)
+
+    @property
+    def has_values(self) -> bool:
+        """False if only shapes are known."""
+        return not any(isinstance(stack, Withheld) for stack in self.stacks)
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        """Whether the usual row holds numbers that can be read."""
+        return self.has_values and self.form.shape is not None and self._usual.dtype.kind in "biuf"
+
+    def steps(self, rows: np.ndarray) -> np.ndarray:
+        """The step in each row, or -1. A final observation is the step after its episode's last."""
+        if self.map is None:
+            return np.full(len(rows), -1)
+        steps = self.map.steps(rows)
+        if self.counts is Counts.STEPS_PLUS_ONE:
+            before = self.map.steps(rows - self.map.stride)
+            steps = np.where((steps < 0) & (before >= 0), before + 1, steps)
+        return steps
+
+    def rows(self, steps: np.ndarray) -> np.ndarray:
+        """The row of each step, or -1 where the column has none."""
+        if self.map is None:
+            return np.full(len(steps), -1)
+        rows = self.map.rows(steps)
+        return np.where(rows < self.row_count, rows, -1)
+
+    def cell(self, row: int) -> Any:
+        """The value in one row; `None` if there is none."""
+        if not 0 <= row < self.row_count or not self.has_values:
+            return None
+        if isinstance(self.data, Ragged):
+            return self.data.cell(row)
+        return read_rows(self.data, row, row + 1, self.row_axes)[0]
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """The given rows, stacked. A row of -1, or of another form than the usual, gives zeros."""
+        held = rows >= 0
+        if isinstance(self.data, Ragged):
+            held[held] = self.data.form_of[rows[held]] == self.data.commonest
+            rows = np.searchsorted(self.data.rows[self.data.commonest], rows)
+        values = np.zeros((len(rows), *self._usual.shape[self.row_axes :]), self._usual.dtype)
+        values[held] = take_rows(self._usual, rows[held], self.row_axes)
+        return values
+
+    def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Every row that holds a value, as `(rows, values)` of a few megabytes each."""
+        if not isinstance(self.data, Ragged):
+            for start, values in blocks(self.data, self.row_axes):
+                yield np.arange(start, start + len(values)), values
+            return
+        for form, rows, stack in zip(self.data.forms, self.data.rows, self.stacks, strict=True):
+            for start, values in blocks(stack) if form.shape is not None else ():
+                yield rows[start : start + len(values)], values
+
+    @cached_property
+    def scalars(self) -> np.ndarray:
+        """(rows,) each row as one number: the sum of a vector, and zero where there is none."""
+        if not isinstance(self.data, Ragged) and self.is_numeric and _is_scalar(self.form):
+            return read_rows(self.data, 0, self.row_count, self.row_axes).reshape(-1)
+        totals = np.zeros(self.row_count)
+        for rows, values in self.blocks():
+            if values.dtype.kind in "biuf":
+                with np.errstate(all="ignore"):
+                    totals[rows] = values.sum(axis=tuple(range(1, values.ndim)), dtype=float)
+        return totals
+
+    @cached_property
+    def fingerprints(self) -> np.ndarray:
+        """(rows,) a 32-bit hash of each row, for comparing rows without reading them again."""
+        hashes = np.zeros(self.row_count, np.uint32)
+        for rows, values in self.blocks():
+            hashes[rows] = hash_rows(values)
+        return hashes
+
+    @property
+    def _usual(self) -> Dense:
+        return self.stacks[self.data.commonest if isinstance(self.data, Ragged) else 0]
+
+
+def _is_scalar(form: Form) -> bool:
+    return form.shape is not None and math.prod(form.shape) == 1

@@ -1,0 +1,197 @@
+"""How a batch's steps follow one another, in one convention: flags mark an episode's last step."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from batchviz.model.hashing import hash_ids, mix
+from batchviz.model.roles import FLAGS, Role
+from batchviz.model.traits import Trait
+
+if TYPE_CHECKING:
+    from batchviz.model.batch import Batch
+
+Links = tuple[np.ndarray, np.ndarray]
+
+
+class Episodes:
+    """Everything is worked out on first use. Arrays have one entry per step unless they say so."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+
+    @cached_property
+    def has_flags(self) -> bool:
+        """Whether any column says where episodes end."""
+        return any(self.batch.series(role) is not None for role in FLAGS)
+
+    @cached_property
+    def ended(self) -> np.ndarray:
+        """Whether the step is flagged as its episode's last."""
+        ended = self._flag(Role.DONE) | self._flag(Role.TERMINATED) | self._flag(Role.TRUNCATED)
+        if self.batch.stepwise(Role.EPISODE_START):
+            earlier, later = self.neighbours
+            ended[earlier] |= self._flag(Role.EPISODE_START)[later]
+        return ended
+
+    @cached_property
+    def truncated(self) -> np.ndarray:
+        """Whether the episode was cut off here, though it could have gone on."""
+        has_done = self.batch.stepwise(Role.DONE) is not None
+        if self.batch.stepwise(Role.TERMINATED) and (
+            has_done or self.batch.stepwise(Role.TRUNCATED)
+        ):
+            return self.ended & ~self._flag(Role.TERMINATED)
+        return self._flag(Role.TRUNCATED)
+
+    @cached_property
+    def agents(self) -> np.ndarray | None:
+        """A hash of the step's agent, if the batch has several."""
+        return self._varying(Role.AGENT_ID)
+
+    @cached_property
+    def ids(self) -> np.ndarray | None:
+        """A hash of the step's episode, agent and env, if the batch has episode ids."""
+        ids = self.hashed(Role.EPISODE_ID)
+        if ids is None:
+            return None
+        lanes = [self.lane_of] if Trait.PARALLEL in self.batch.traits else []
+        return mix([ids, *self._streams, *lanes])
+
+    @cached_property
+    def numbers(self) -> np.ndarray | None:
+        """The step's number, if the batch has them."""
+        numbers = self.batch.series(Role.STEP_NUMBER)
+        if numbers is None or numbers.dtype.kind != "f":
+            return None if numbers is None else numbers.astype(np.int64, copy=False)
+        whole = (np.abs(numbers) < 2**53).all() and (numbers == np.floor(numbers)).all()
+        return numbers.astype(np.int64) if whole else None
+
+    @property
+    def lane_of(self) -> np.ndarray:
+        """The step's lane."""
+        lanes = self.batch.lanes
+        lengths = np.diff(lanes, append=self.batch.steps)
+        return np.arange(len(lanes), dtype=np.int32).repeat(lengths)
+
+    @cached_property
+    def neighbours(self) -> Links:
+        """Pairs `(earlier, later)` stored one after the other for the same env and agent."""
+        streams = self._streams
+        if not streams:
+            later = np.ones(self.batch.steps, bool)
+            later[self.batch.lanes[self.batch.lanes < self.batch.steps]] = False
+            steps = np.arange(self.batch.steps, dtype=np.int32)[later]
+            return steps - 1, steps
+        stream = mix([self.lane_of, *streams])
+        order = np.argsort(stream, kind="stable")
+        same = stream[order[1:]] == stream[order[:-1]]
+        return order[:-1][same], order[1:][same]
+
+    @cached_property
+    def is_numbered(self) -> bool:
+        """Whether `links` are certain, since the source says which step follows which."""
+        if Trait.EPISODIC in self.batch.traits:
+            return True
+        return self.ids is not None and self.numbers is not None
+
+    @cached_property
+    def links(self) -> Links:
+        """Pairs `(step, its successor)` by ids, step numbers and stored order, ignoring flags."""
+        earlier, later = self.neighbours
+        ids, numbers = self.ids, self.numbers
+        if ids is None or Trait.EPISODIC in self.batch.traits:
+            return earlier, later
+        linked = ids[earlier] == ids[later]
+        if numbers is None:
+            return earlier[linked], later[linked]
+        linked &= numbers[earlier] + 1 == numbers[later]
+        return _bridged((earlier[linked], later[linked]), ids, numbers)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """(stretches,) the first step of each stretch of one episode, in stored order."""
+        first = np.zeros(self.batch.steps, bool)
+        first[:1] = True
+        if self.batch.traits & (Trait.EPISODIC | Trait.PARALLEL | Trait.TOKENS):
+            first[self.batch.lanes[self.batch.lanes < self.batch.steps]] = True
+        if self.ids is not None:
+            first[1:] |= self.ids[1:] != self.ids[:-1]
+        elif Trait.EPISODIC not in self.batch.traits:
+            first[1:] |= self.ended[:-1]
+        return np.flatnonzero(first)
+
+    @cached_property
+    def count(self) -> int | None:
+        """How many episodes the batch touches; `None` if nothing says."""
+        if self.ids is not None:
+            return len(np.unique(self.ids[self.starts]))
+        known = self.has_flags or self.batch.traits & (Trait.EPISODIC | Trait.TOKENS)
+        return len(self.starts) if known else None
+
+    def is_reset(self, steps: np.ndarray) -> np.ndarray | None:
+        """Whether each of `steps` opens an episode; `None` if nothing says."""
+        if self.count is None:
+            return None
+        opens = np.isin(steps, self.starts)
+        if self.numbers is None:
+            return opens
+        return opens & (self.numbers[np.minimum(steps, self.batch.steps - 1)] <= 0)
+
+    def label(self, role: Role, step: int) -> str | None:
+        """A step's episode id, agent id or step number, as the source spells it."""
+        column = self.batch.stepwise(role)
+        value = column.cell(int(column.rows(np.array([step]))[0])) if column else None
+        return None if value is None else str(np.ravel(value)[0] if np.size(value) == 1 else value)
+
+    def hashed(self, role: Role) -> np.ndarray | None:
+        """A column of ids as hashes that mean the same in every batch."""
+        column = self.batch.stepwise(role)
+        if column is None:
+            return None
+        if not column.is_numeric and column.form.shape == ():
+            per_row = hash_ids(column.take(np.arange(column.row_count)))
+        elif column.is_numeric and column.form.shape in ((), (1,)):
+            per_row = hash_ids(column.scalars)
+        else:
+            per_row = column.fingerprints
+        return self.batch.per_step(column, per_row)
+
+    @cached_property
+    def _streams(self) -> list[np.ndarray]:
+        return [ids for ids in (self.agents, self._varying(Role.ENV_ID)) if ids is not None]
+
+    def _varying(self, role: Role) -> np.ndarray | None:
+        ids = self.hashed(role)
+        return ids if ids is not None and (ids != ids[:1]).any() else None
+
+    def _flag(self, role: Role) -> np.ndarray:
+        values = self.batch.series(role)
+        if values is None:
+            return np.zeros(self.batch.steps, bool)
+        # A row with one flag per agent ends when all of them do.
+        width = np.prod(self.batch.having(role)[0].form.shape or (), dtype=int)
+        return values >= max(width, 1)
+
+
+def _bridged(links: Links, ids: np.ndarray, numbers: np.ndarray) -> Links:
+    """Adds the links between steps t and t + 1 of an episode that are stored apart."""
+    loose = []
+    for linked in links:
+        unlinked = np.ones(len(ids), bool)
+        unlinked[linked] = False
+        loose.append(np.flatnonzero(unlinked))
+    tails, heads = loose
+    wanted, offered = mix([ids[tails], numbers[tails] + 1]), mix([ids[heads], numbers[heads]])
+    _, tail, head = np.intersect1d(wanted, offered, return_indices=True)
+    if not len(tail):
+        return links
+    # A step that is stored twice may belong to either of two episodes that share an id.
+    keys = np.sort(mix([ids, numbers]))
+    twice = keys[1:][keys[1:] == keys[:-1]]
+    tails, heads = tails[tail], heads[head]
+    sure = ~np.isin(offered[head], twice) & ~np.isin(mix([ids[tails], numbers[tails]]), twice)
+    return np.concatenate([links[0], tails[sure]]), np.concatenate([links[1], heads[sure]])

@@ -1,0 +1,42 @@
+"""What a column means, whatever its library calls it."""
+
+from enum import StrEnum
+
+
+class Role(StrEnum):
+    """The values are the names that `--role` takes."""
+
+    OBSERVATION = "observation"
+    NEXT_OBSERVATION = "next_observation"
+    ACTION = "action"
+    ACTION_MASK = "action_mask"
+    REWARD = "reward"
+    DONE = "done"
+    TERMINATED = "terminated"
+    TRUNCATED = "truncated"
+    EPISODE_START = "episode_start"
+    EPISODE_ID = "episode_id"
+    AGENT_ID = "agent_id"
+    ENV_ID = "env_id"
+    STEP_NUMBER = "step_number"
+    GROUP_ID = "group_id"
+    SEQ_LENS = "seq_lens"
+    OFFSETS = "cu_seqlens"
+    MASK = "mask"
+    ATTENTION_MASK = "attention_mask"
+    PROMPT = "prompt"
+    STATE_IN = "state_in"
+    STATE_OUT = "state_out"
+    VALUE = "value"
+    ADVANTAGE = "advantage"
+    VALUE_TARGET = "value_target"
+    LOGITS = "logits"
+    LOG_PROB = "log_prob"
+    INFO = "info"
+    METADATA = "metadata"
+
+
+FLAGS = (Role.DONE, Role.TERMINATED, Role.TRUNCATED, Role.EPISODE_START)
+IDS = (Role.EPISODE_ID, Role.AGENT_ID, Role.ENV_ID, Role.STEP_NUMBER, Role.GROUP_ID)
+STRUCTURE = (*FLAGS, *IDS, Role.SEQ_LENS, Role.OFFSETS, Role.MASK, Role.ATTENTION_MASK)
+"""Roles whose values describe the batch's build, and tell nothing of the environment."""

@@ -1,0 +1,23 @@
+"""What a layout knows about its batches, so that no check need ask for the library."""
+
+from enum import Flag, auto
+
+
+class Trait(Flag):
+    """Facts about a batch that its columns do not show."""
+
+    NONE = 0
+    EPISODIC = auto()
+    """Each lane is an episode, or a chunk of one."""
+    PARALLEL = auto()
+    """The lanes are environments that ran side by side."""
+    RAW = auto()
+    """Observations are as the environment gave them, so they must match its space."""
+    REPLAY = auto()
+    """Drawn from a replay buffer, so the same step may come again."""
+    TOKENS = auto()
+    """Steps are response tokens and sequences are responses."""
+    LOOSE_FLAGS = auto()
+    """A done flag need not end its episode: it may mark success, or a sampler's cut."""
+    PARTIAL = auto()
+    """A minibatch or an unfinished rollout: statistics of a whole batch do not hold."""

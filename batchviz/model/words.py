@@ -1,0 +1,49 @@
+"""The spelling that messages share. In a message, text between backticks is a name or a value."""
+
+from collections.abc import Iterable, Sequence
+
+LONGEST_NAME = 120
+
+
+def printable(text: object) -> str:
+    """Text on one line, with control characters spelled out, so that no terminal obeys them."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def code(name: object) -> str:
+    """A name from the user's data, as a span that it cannot break out of."""
+    text = printable(str(name)[: LONGEST_NAME + 1]).replace("`", "'") or "''"
+    return f"`{text[:LONGEST_NAME]}…`" if len(text) > LONGEST_NAME else f"`{text}`"
+
+
+def spans(message: str) -> list[tuple[str, bool]]:
+    """A message in pieces, each with whether it is a name or a value."""
+    return [(text, index % 2 == 1) for index, text in enumerate(message.split("`")) if text]
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 step`, `5,000 steps`, `2 minibatches`."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}{'es' if noun.endswith(('ch', 's')) else 's'}"
+
+
+def listed(items: Iterable[str], most: int = 4) -> str:
+    """`a`, `a and b`, `a, b and c`, `a, b, c and 5 more`."""
+    texts = list(items)
+    if len(texts) > most:
+        texts = [*texts[: most - 1], f"{len(texts) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
+
+
+def located(noun: str, indices: Sequence[int], count: int) -> str:
+    """`step 96`, `steps 3 and 9`, `steps 4–7`, `12 steps, first step 3`."""
+    first = [int(index) for index in indices[:3]]
+    plural = counted(2, noun)[2:]
+    if count == 1:
+        return f"{noun} {first[0]:,}"
+    if count == len(indices) > 2 and first[0] + count - 1 == indices[-1] and first[1] == first[0] + 1:
+        return f"{plural} {first[0]:,}–{int(indices[-1]):,}"
+    if count <= 3:
+        return f"{plural} {listed(f'{index:,}' for index in first)}"
+    return f"{count:,} {plural} (first {noun} {first[0]:,})"
