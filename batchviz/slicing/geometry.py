@@ -1,0 +1,172 @@
+"""The lengths of a batch: all that a slicing rule looks at."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+# Rows, steps and sizes stay below this, so that sums of them fit 64 bits.
+MAX_NUMBER = 10**11
+
+
+class SlicingError(ValueError):
+    """A call that cannot be planned: a wrong rule or parameter, or a job past the limits."""
+
+
+def as_lengths(values: ArrayLike, name: str) -> Ints:
+    """Return lengths as integers: fractions rounded down, negative ones and NaN counted as 0."""
+    try:
+        lengths = np.fmax(np.asarray(values, dtype=float).ravel(), 0)
+    except (TypeError, ValueError, OverflowError):
+        raise SlicingError(f"`{name}` must be a list of numbers.") from None
+    if lengths.sum() > MAX_NUMBER:
+        raise SlicingError(f"`{name}` is past the limit of {MAX_NUMBER:,} steps.")
+    return lengths.astype(np.int64)
+
+
+def running_total(lengths: Ints) -> Ints:
+    """Return where each length starts, and then the total: shape (n + 1,)."""
+    return np.concatenate(([0], np.cumsum(lengths)))
+
+
+class Geometry:
+    """How long a batch's sequences and columns are, and what it claims about its padding.
+
+    Nothing here has to agree with anything else.
+
+    Args:
+        seq_lens: Steps in each sequence, or None for a batch without sequences.
+        rows: The length of each data column's first axis, in column order.
+        nested: The columns that sit inside a tuple or a dict.
+        state_rows: The length of the initial-state column, or None if there is none.
+        layout: "flat" if a row is a step, "BT" if a row is a whole sequence.
+        zero_padded: Whether the batch claims to be padded.
+        max_seq_len: The padded width it claims; None stands for the longest sequence.
+    """
+
+    def __init__(
+        self,
+        seq_lens: ArrayLike | None = None,
+        rows: Mapping[str, int] | None = None,
+        nested: Collection[str] = (),
+        state_rows: int | None = None,
+        layout: str = "flat",
+        zero_padded: bool = False,
+        max_seq_len: int | None = None,
+    ) -> None:
+        if rows is None:
+            raise SlicingError("A geometry needs `rows`: the length of each column, by name.")
+        if layout not in ("flat", "BT"):
+            raise SlicingError(f"`layout` is 'flat' or 'BT', not {layout!r}.")
+        lengths = as_lengths([] if seq_lens is None else seq_lens, "seq_lens")
+        self.seq_lens: Ints | None = lengths if len(lengths) else None
+        self.rows = {name: max(int(length), 0) for name, length in rows.items()}
+        self.nested = tuple(nested)
+        self.state_rows = state_rows
+        self.layout = layout
+        self.zero_padded = bool(zero_padded)
+        self.max_seq_len = max_seq_len
+        self.sequences = len(lengths)
+        self.longest = int(lengths.max(initial=0))
+        self.offsets = running_total(lengths)
+
+    @classmethod
+    def of_lengths(cls, seq_lens: ArrayLike) -> Geometry:
+        """Return the healthy, unpadded recurrent batch that has these sequences."""
+        lengths = as_lengths(seq_lens, "seq_lens")
+        return cls(lengths, {"obs": int(lengths.sum())}, state_rows=len(lengths) or None)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the arguments that rebuild this geometry, as plain data."""
+        return self._arguments() | {
+            "seq_lens": None if self.seq_lens is None else self.seq_lens.tolist(),
+            "nested": list(self.nested),
+        }
+
+    def replace(self, **changes: Any) -> Geometry:
+        """Return a copy with some arguments changed."""
+        if "seq_lens" in changes:
+            return Geometry(**self._arguments() | changes)
+        # The offsets are shared: trying many sizes must not add up the lengths each time.
+        copy = Geometry(**self._arguments() | changes | {"seq_lens": None})
+        copy.seq_lens, copy.sequences = self.seq_lens, self.sequences
+        copy.longest, copy.offsets = self.longest, self.offsets
+        return copy
+
+    def _arguments(self) -> dict[str, Any]:
+        names = ("seq_lens", "rows", "nested", "state_rows", "layout", "zero_padded", "max_seq_len")
+        return {name: getattr(self, name) for name in names}
+
+    def __repr__(self) -> str:
+        return f"Geometry({self.count} steps, {self.sequences} sequences, {len(self.rows)} columns)"
+
+    @cached_property
+    def count(self) -> int:
+        """RLlib's `len()`: the total of `seq_lens`, else the first column that has rows."""
+        if self.sequences:
+            return int(self.offsets[-1])
+        return next(filter(None, self.rows.values()), 0)
+
+    @cached_property
+    def groups(self) -> dict[int, list[str]]:
+        """The columns of each length, in column order. Equally long columns are cut alike."""
+        groups: dict[int, list[str]] = {}
+        for column, length in self.rows.items():
+            groups.setdefault(length, []).append(column)
+        return groups
+
+    @property
+    def extent(self) -> int:
+        """The rows of the longest column."""
+        return max(self.groups, default=0)
+
+    @property
+    def claimed_width(self) -> int | None:
+        """The rows that each sequence is said to take, or None if they are said to be packed."""
+        if not self.zero_padded:
+            return None
+        return self.longest if self.max_seq_len is None else max(int(self.max_seq_len), 0)
+
+    def width_of(self, length: int) -> int | None:
+        """Return the rows that a sequence really takes in a column this long; None if packed."""
+        if self.layout == "BT":
+            return 1
+        if length == self.count:
+            return None
+        width, rest = divmod(length, self.sequences)
+        return width if width >= self.longest and not rest else self.claimed_width
+
+    def is_nested(self, column: str) -> bool:
+        """Say whether a column, given by its path, sits inside a tuple or a dict."""
+        return column in self.nested or column.partition("/")[0] in self.nested
+
+    def row_of(self, seq_index: Ints, width: int | None = None) -> Ints:
+        """Return the first row of each sequence, packed or padded to a width."""
+        return self.offsets.take(seq_index, mode="clip") if width is None else seq_index * width
+
+    def sequence_at(self, step: Ints) -> Ints:
+        """Return the sequence holding each step; after the last step, the number of sequences."""
+        return np.searchsorted(self.offsets, step, side="right") - 1
+
+    def steps_before(self, row: Ints) -> Ints:
+        """Return how many real steps the longest column holds before each row."""
+        if not self.sequences:
+            return row
+        width = self.width_of(self.extent)
+        if not width:
+            return np.minimum(row, self.count)
+        seq_index, within = np.divmod(row, width)
+        return np.minimum(self.row_of(seq_index) + within, self.row_of(seq_index + 1))
+
+    def first_longer_than(self, steps: int) -> tuple[int, int]:
+        """Return the index and the length of the first sequence over a number of steps."""
+        lengths = np.diff(self.offsets)
+        seq_index = int(np.argmax(lengths > steps))
+        return seq_index, int(lengths[seq_index])

@@ -1,0 +1,150 @@
+"""RLlib's `timeslice_along_seq_lens_with_overlap`: one slice per sequence, with a run-up."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from batchviz.slicing.cuts import Cuts, Failure, Pieces, Runs, clamp, merge, runs_of, taken
+from batchviz.slicing.geometry import Flags, Geometry, Ints, running_total
+from batchviz.slicing.rule import Recording, Rule
+from batchviz.slicing.windows import numbered
+
+
+@dataclass(frozen=True, eq=False)
+class Overlapping(Cuts):
+    """Slices of one sequence each, with filler in front and padding behind.
+
+    Attributes:
+        overlap: The rows before its sequence that a slice reaches back for.
+        filler: How many of each slice's first rows are filler instead.
+        zero_state: Whether each slice starts from a state of zeros.
+        pad_to: The rows that every column is filled out to; 0 for no padding.
+    """
+
+    overlap: int
+    filler: Ints
+    zero_state: Flags
+    pad_to: int = 0
+
+    reaches_back = True
+
+    @cached_property
+    def count(self) -> Ints:
+        return self.pieces.steps + self.overlap
+
+    def rows(self, length: int) -> Ints:
+        return np.maximum(self.filler + super().rows(length), self.pad_to)
+
+    def runs(self, index: int, length: int) -> Runs | None:
+        piece, filler = self.of_slice(index), int(self.filler[index])
+        start, stop = (end.item() for end in clamp(piece.start, piece.stop, length))
+        return merge([(None, filler), (start, stop), (None, self.pad_to - filler - stop + start)])
+
+    def seq_lens(self, index: int) -> list[int] | None:
+        return [int(self.count[index])]
+
+    def _state_before(self, start: Ints) -> tuple[Ints, Ints, int]:
+        """The row before, in the per-step output state, which is as long as the first column."""
+        return start - 1, start, next(iter(self.geometry.groups), 0)
+
+    def state_rows(self) -> Ints | None:
+        if self.geometry.state_rows is None:
+            return None
+        zeros = min(self.geometry.state_rows, 1)
+        return np.where(self.zero_state, zeros, taken(*self._state_before(self.pieces.start)))
+
+    def state_runs(self, index: int) -> Runs | None:
+        if self.geometry.state_rows is None:
+            return None
+        if self.zero_state[index]:
+            return merge([(None, min(self.geometry.state_rows, 1))])
+        return runs_of(*self._state_before(self.of_slice(index).start))
+
+
+def cut(
+    geometry: Geometry,
+    pad_to: int | None,
+    overlap: int,
+    zero_init_states: bool,
+    episode_lens: Ints | None,
+) -> Cuts:
+    """Give each sequence the rows before it, or filler where those are another episode's."""
+    lengths, pad_to = geometry.seq_lens, pad_to or 0
+    if lengths is None:
+        lengths = _made_up_lengths(geometry.count, pad_to, overlap)
+    episodes = running_total(np.array([geometry.count]) if episode_lens is None else episode_lens)
+    index, edges = numbered(len(lengths)), running_total(lengths)
+    own_start, stop = edges[:-1], edges[1:]
+    begin, last = own_start - overlap, np.minimum(stop, episodes[-1]) - 1
+    episode_start = episodes[np.searchsorted(episodes, last, side="right") - 1]
+    too_early = begin < 0
+    start = np.where(too_early, own_start, np.maximum(begin, episode_start))
+    filler = start - begin
+
+    no_ids = ~too_early & (last < begin)
+    nested = next(filter(geometry.is_nested, geometry.rows), None)
+    fails = no_ids | (filler > 0) if nested else no_ids
+    if fails.any():
+        at = int(fails.argmax())
+        if no_ids[at]:
+            reason = f"slice {at:,} (rows {begin[at]:,}–{stop[at]:,}) holds no episode id"
+            raise Failure("IndexError", reason, at if geometry.sequences else None)
+        raise Failure("AttributeError", f"`{nested}` is nested, so RLlib cannot make filler for it")
+
+    sequences = (index, index + 1) if geometry.sequences else (None, None)
+    pieces = Pieces(index, start, stop, lengths, *sequences)
+    cuts = Overlapping(geometry, pieces, overlap, filler, zero_init_states | (filler > 0))
+    if pad_to:
+        _check_padding(cuts, pad_to, int(episodes[-1]))
+    return replace(cuts, pad_to=pad_to)
+
+
+def _made_up_lengths(count: int, pad_to: int, overlap: int) -> Ints:
+    """RLlib counts the pieces of `pad_to - overlap` that fit, but makes each `pad_to` long."""
+    reason = f"without `seq_lens`, `pad_to` ({pad_to:,}) must exceed the overlap ({overlap:,})"
+    if pad_to == overlap:
+        raise Failure("ZeroDivisionError", reason)
+    full, rest = divmod(count, pad_to - overlap)
+    if full <= 0 and not rest:
+        raise Failure("AssertionError", reason if count else "the batch has no steps")
+    lengths = np.full_like(numbered(max(full, 0)), pad_to)
+    return np.append(lengths, rest) if rest else lengths
+
+
+def _check_padding(cuts: Overlapping, pad_to: int, episode_ids: int) -> None:
+    """Raise for the first column that cannot be padded: slice by slice, columns by name."""
+    columns: dict[int, str] = {}
+    for column, length in sorted([*cuts.geometry.rows.items(), ("eps_id", episode_ids)]):
+        columns.setdefault(length, column)
+    count, first = cuts.count, None
+    for length, column in columns.items():
+        rows = cuts.rows(length)
+        copied = np.minimum(rows, count)
+        misfit = (copied != 1) & (copied != np.minimum(count, pad_to))
+        wrong = np.flatnonzero(misfit | (rows != count))
+        if len(wrong) and (first is None or wrong[0] < first[0]):
+            first = int(wrong[0]), column, int(rows[wrong[0]]), misfit[wrong[0]]
+    if first:
+        at, column, has, misfits = first
+        reason = (
+            f"slice {at:,} has {count[at]:,} steps with its burn-in and cannot fit {pad_to:,} rows"
+            if count[at] > pad_to
+            else f"slice {at:,} has {has:,} rows of `{column}` for its {count[at]:,} steps"
+        )
+        culprit = at if cuts.geometry.sequences else None
+        raise Failure("ValueError" if misfits else "AssertionError", reason, culprit)
+
+
+RULE = Rule(
+    "rllib.burn_in",
+    "RLlib sequence replay",
+    cut,
+    size_param="pad_to",
+    setting="replay_sequence_length",
+    defaults={"overlap": 0, "zero_init_states": True, "episode_lens": None},
+    size_optional=True,
+    recordings=(Recording(since=(1, 6)),),
+    repeats="each slice reaches back for its burn-in",
+    feeds_loss=False,
+)

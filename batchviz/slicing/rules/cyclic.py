@@ -1,0 +1,132 @@
+"""RLlib's `MiniBatchCyclicIterator`: the new API stack's minibatches, which wrap round."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from batchviz.slicing.cuts import Cuts, Failure, Runs
+from batchviz.slicing.geometry import Geometry, SlicingError, running_total
+from batchviz.slicing.rule import Recording, Rule
+from batchviz.slicing.windows import getitem, numbered
+
+MAX_PASSES = 10_000
+
+# Back-to-back windows: the first one's minibatch, start and stop, and how many there are.
+Stretch = tuple[int, int, int, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Joined(Cuts):
+    """Minibatches joined from pieces. One without steps has no columns at all."""
+
+    def runs(self, index: int, length: int) -> Runs | None:
+        return super().runs(index, length) if self.count[index] else None
+
+    def state_runs(self, index: int) -> Runs | None:
+        return super().state_runs(index) if self.count[index] else None
+
+    def seq_lens(self, index: int) -> list[int] | None:
+        return super().seq_lens(index) or None
+
+
+def cut(geometry: Geometry, size: int, num_epochs: int, by_sequence: bool | None) -> Cuts:
+    """Move a cursor round the batch, by steps or by sequences, for a number of epochs."""
+    if by_sequence is None:  # What a Learner does.
+        by_sequence = geometry.sequences > 0
+    units, quota = _units_and_quota(geometry, size, by_sequence)
+    minibatches = math.ceil(num_epochs * units / quota)
+    passes = minibatches * quota // units
+    if passes > MAX_PASSES:
+        raise SlicingError(f"That goes {passes:,} times round; the limit is {MAX_PASSES:,}.")
+
+    @cache
+    def rest(cursor: int) -> int:
+        if by_sequence:
+            return min(units, geometry.count) - cursor
+        return int(getitem(geometry, np.array([cursor]), np.array([0])).steps[0])
+
+    stretches: list[Stretch] = []
+    try:
+        for stretch in _walk(units, quota, minibatches, rest):
+            stretches.append(stretch)
+    except Failure as failure:
+        failure.done = _join(geometry, stretches, quota, by_sequence)
+        raise
+    return _join(geometry, stretches, quota, by_sequence)
+
+
+def _units_and_quota(geometry: Geometry, size: int, by_sequence: bool) -> tuple[int, int]:
+    """Return the steps, or the sequences, in the batch and in one minibatch."""
+    count, sequences = geometry.count, geometry.sequences
+    if not count:
+        raise Failure("ValueError", "the batch has no steps")
+    if not by_sequence:
+        if not size:
+            raise Failure("ZeroDivisionError", f"{count:,} steps cannot go in minibatches of 0")
+        return count, size
+    if not sequences:
+        raise Failure("AssertionError", "slicing by sequence needs `seq_lens`, and there are none")
+    quota = int(sequences * (size / count))  # In RLlib's order, so that it rounds as RLlib does.
+    if not quota:
+        raise Failure(
+            "ValueError",
+            f"a minibatch of {size:,} steps rounds down to 0 sequences, "
+            f"as the average one has {count / sequences:,.1f} steps",
+        )
+    return sequences, quota
+
+
+def _walk(
+    units: int, quota: int, minibatches: int, rest: Callable[[int], int]
+) -> Iterator[Stretch]:
+    """Yield the windows, one turn of the loop for each pass over the batch.
+
+    `rest` gives the units that RLlib counts from a cursor to the end of the batch.
+    """
+    index = cursor = 0
+    while True:
+        plain = min(max((units - 1 - cursor) // quota, 0), minibatches - index)
+        yield index, cursor, cursor + quota, plain
+        index, cursor = index + plain, cursor + plain * quota
+        if index == minibatches:
+            return
+        needed, wraps = quota, []
+        while cursor + needed >= units:
+            if rest(cursor) <= 0:
+                reason = f"minibatch {index:,} wraps round, but finds nothing at the batch's end"
+                raise Failure("AssertionError", reason)
+            wraps.append((index, cursor, 0, 1))
+            needed, cursor = needed - rest(cursor), 0
+        yield from wraps
+        yield index, 0, needed, int(needed > 0)
+        index, cursor = index + 1, needed
+
+
+def _join(geometry: Geometry, stretches: list[Stretch], quota: int, by_sequence: bool) -> Cuts:
+    index, start, stop, windows = np.array(stretches, dtype=np.int64).T
+    edges = running_total(windows)
+    nth = numbered(int(edges[-1])) - edges[:-1].repeat(windows)
+    start, stop = (end.repeat(windows) + nth * quota for end in (start, stop))
+    pieces = getitem(geometry, start, stop, by_sequence)
+    kept = pieces.steps > 0
+    pieces = replace(
+        pieces, slice=index.repeat(windows) + nth, stop=np.where(kept, pieces.stop, pieces.start)
+    )
+    if pieces.sequences:
+        pieces = replace(pieces, stop_seq=np.where(kept, *reversed(pieces.sequences)))
+    return Joined(geometry, pieces)
+
+
+RULE = Rule(
+    "rllib.cyclic",
+    "RLlib Learner minibatches",
+    cut,
+    noun="minibatch",
+    setting="minibatch_size",
+    defaults={"num_epochs": 1, "by_sequence": None},
+    recordings=(Recording(),),
+    repeats="the last minibatch wraps round to the start to fill up",
+)

@@ -1,0 +1,18 @@
+"""Back-to-back windows of rows, as CleanRL and Stable-Baselines3 cut."""
+
+import numpy as np
+
+from batchviz.slicing.cuts import Cuts
+from batchviz.slicing.geometry import Geometry
+from batchviz.slicing.rule import Rule
+from batchviz.slicing.rules.bounds import cut_rows
+from batchviz.slicing.windows import back_to_back
+
+
+def cut(geometry: Geometry, size: int) -> Cuts:
+    """Cut every `size` rows, keeping a short last window."""
+    start, stop = back_to_back(geometry.extent, size)
+    return cut_rows(geometry, start, np.minimum(stop, geometry.extent))
+
+
+RULE = Rule("fixed", "Fixed size (SB3, CleanRL)", cut, noun="minibatch", setting="minibatch_size")

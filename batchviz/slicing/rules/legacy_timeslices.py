@@ -1,0 +1,34 @@
+"""`SampleBatch.timeslices` in Ray 1.3, which goes through `_get_slice_indices`."""
+
+import numpy as np
+
+from batchviz.slicing.cuts import NO_PIECES, Cuts, Failure, Pieces
+from batchviz.slicing.geometry import Geometry
+from batchviz.slicing.rule import Recording, Rule
+from batchviz.slicing.windows import back_to_back, by_rows, cannot_fit, gather, numbered
+
+
+def cut(geometry: Geometry, size: int) -> Cuts:
+    """Take `size` rows at a time, starting again from the top of a sequence that was cut."""
+    if geometry.longest > size:  # It is cut, retried from its start, and cut again.
+        raise cannot_fit(geometry, size, None)
+    if not size:
+        if geometry.count or geometry.sequences:
+            raise Failure(None, f"a slice of 0 uses up none of the {geometry.count:,} steps")
+        return Cuts(geometry, NO_PIECES)
+    if not geometry.sequences:
+        return Cuts(geometry, by_rows(geometry, *back_to_back(geometry.count, size)))
+    first, stop = gather(geometry, size, retry_cut=True)
+    start = geometry.row_of(first)
+    first = geometry.sequence_at(start)  # Skips sequences of no steps.
+    steps = np.full(len(start), size)
+    return Cuts(geometry, Pieces(numbered(len(start)), start, start + size, steps, first, stop))
+
+
+RULE = Rule(
+    "rllib.legacy_timeslices",
+    "RLlib 1.3 timeslices",
+    cut,
+    recordings=(Recording("1.3.0", since=(1, 3), until=(1, 3)),),
+    feeds_loss=False,
+)

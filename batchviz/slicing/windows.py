@@ -1,0 +1,127 @@
+"""The ways of cutting that several rules share."""
+
+import numpy as np
+
+from batchviz.slicing.cuts import Cuts, Failure, Pieces, taken
+from batchviz.slicing.geometry import Geometry, Ints, SlicingError, running_total
+
+MAX_SLICES = 20_000_000
+
+
+def numbered(slices: int) -> Ints:
+    """Return the indices of this many slices, or refuse if they are too many."""
+    if slices > MAX_SLICES:
+        raise SlicingError(f"That makes {slices:,} slices; the limit is {MAX_SLICES:,}.")
+    return np.arange(slices)
+
+
+def back_to_back(total: int, size: int) -> tuple[Ints, Ints]:
+    """Return the starts and stops of windows of one size, the last of which may pass the total."""
+    if size < 1:
+        raise SlicingError("The size must be at least 1.")
+    start = numbered(-(-total // size)) * size
+    return start, start + size
+
+
+def evenly(total: int, parts: int, *, longer_first: bool) -> tuple[Ints, Ints]:
+    """Return the starts and stops of windows that share a total as evenly as possible."""
+    share, rest = divmod(total, parts)
+    longer = numbered(parts) < rest
+    edges = running_total(share + (longer if longer_first else longer[::-1]))
+    return edges[:-1], edges[1:]
+
+
+def by_rows(geometry: Geometry, start: Ints, stop: Ints) -> Pieces:
+    """Take the same rows of every column, knowing nothing of sequences."""
+    steps = np.zeros_like(start)
+    for length in geometry.groups:  # `len()` is that of the first column with any rows.
+        rows = taken(start, stop, length)
+        steps = np.where(steps, steps, rows) if steps.any() else rows
+    return Pieces(numbered(len(start)), start, stop, steps)
+
+
+def by_sequences(geometry: Geometry, first: Ints, stop: Ints, width: int | None) -> Pieces:
+    """Take whole sequences, each of which is `width` rows, or as many as its steps if None."""
+    step_range = geometry.row_of(first), geometry.row_of(stop)
+    start, end = step_range if width is None else (first * width, stop * width)
+    steps = np.maximum(step_range[1] - step_range[0], 0)
+    bare = np.flatnonzero(first >= geometry.sequences)
+    steps[bare] = by_rows(geometry, start[bare], end[bare]).steps
+    return Pieces(numbered(len(first)), start, end, steps, first, stop)
+
+
+def whole(geometry: Geometry) -> Pieces:
+    """Take the batch as it is."""
+    zero, states = np.array([0]), geometry.state_rows or 0
+    rows, steps = np.array([geometry.extent]), np.array([geometry.count])
+    if not geometry.sequences:
+        return Pieces(zero, zero, np.maximum(rows, states), steps)
+    return Pieces(zero, zero, rows, steps, zero, np.array([max(geometry.sequences, states)]))
+
+
+def getitem(geometry: Geometry, start: Ints, stop: Ints, by_sequence: bool = False) -> Pieces:
+    """Do what RLlib's `batch[start:stop]` does, for many windows. A stop of 0 is an open end."""
+    count = geometry.count
+    open_end = stop == 0
+    stop = np.minimum(np.where(open_end, geometry.sequences if by_sequence else count, stop), count)
+    if by_sequence:
+        wrong = (start < 0) | (stop < 0)
+        failure = Failure("AssertionError", "has a negative end, which slicing by sequence refuses")
+        if not geometry.sequences and open_end.any() and not wrong[: open_end.argmax()].any():
+            wrong = open_end
+            failure = Failure("KeyError", "has an open end, and there are no `seq_lens` to find it")
+        pieces = (
+            by_sequences(geometry, start, stop, 1)
+            if geometry.sequences
+            else by_rows(geometry, start, stop)
+        )
+    elif geometry.sequences:
+        wrong = (start > count) | (np.minimum(start, stop) < -count - 1)
+        failure = Failure("IndexError", f"lies outside the batch's {count:,} steps")
+        pieces = _snapped(geometry, start, stop)
+    else:
+        return by_rows(geometry, start, stop)
+    if wrong.any():
+        index = int(wrong.argmax())
+        failure.reason = f"window {index:,}, from {start[index]:,}, {failure.reason}"
+        failure.done = Cuts(geometry, pieces[:index])
+        raise failure
+    return pieces
+
+
+def _snapped(geometry: Geometry, start: Ints, stop: Ints) -> Pieces:
+    """Move both ends of each window back to the start of the sequence that holds them."""
+    start, stop = (np.where(end < 0, end + geometry.count + 1, end) for end in (start, stop))
+    first, last = geometry.sequence_at(start), geometry.sequence_at(stop)
+    pieces = by_sequences(geometry, first, last, geometry.claimed_width)
+    return Pieces(**vars(pieces) | {"snapped": (first == last) & (start < stop)})
+
+
+def follow(successor: Ints) -> Ints:
+    """Return 0, `successor[0]`, its successor and so on, until one lies past the array's end."""
+    visited, index, end, step = [], 0, len(successor), successor.item
+    while index < end:
+        visited.append(index)
+        index = step(index)
+    return np.array(visited, dtype=np.int64)
+
+
+def gather(geometry: Geometry, size: int, *, retry_cut: bool) -> tuple[Ints, Ints]:
+    """Group sequences until they hold `size` steps, dropping a last group that falls short.
+
+    No sequence may be longer than `size`. With `retry_cut`, a group that overshoots leaves its
+    last sequence to open the next group too. Returns each group's range of sequences.
+    """
+    target = geometry.offsets[:-1] + size
+    stop = np.searchsorted(geometry.offsets, target)
+    overshoots = retry_cut & (geometry.row_of(stop) > target)
+    first = follow(stop - overshoots)
+    first = first[stop[first] <= geometry.sequences]
+    return first, stop[first]
+
+
+def cannot_fit(geometry: Geometry, size: int, error: str | None) -> Failure:
+    """Blame the first sequence that is longer than a slice."""
+    seq_index, steps = geometry.first_longer_than(size)
+    reason = f"sequence {seq_index:,} has {steps:,} steps and cannot fit a slice of {size:,}"
+    return Failure(error, reason, seq_index)
