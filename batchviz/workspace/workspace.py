@@ -138,20 +138,21 @@ class Workspace:
 
     def original(self, entry_id: str) -> Path:
         """The file or dataset folder that an entry came as; for a member of a zip, the zip."""
-        return reading.unchanged_source(self._store.folder, self._stored(entry_id))
+        return reading.unchanged_source(self._store.folder, self.stored(entry_id))
 
     def hdf5_copy(self, entry_id: str) -> Path:
         """A file that holds a ready entry's contents with no pickle in it."""
         return self._diagnoses.cache_file(self._ready(entry_id))
 
-    def _stored(self, entry_id: str) -> Entry:
+    def stored(self, entry_id: str) -> Entry:
+        """An entry whose bytes are here; else `UnreadableError` says what became of it."""
         entry = self.entries.get(entry_id)
         if entry is None or entry.removed:
             raise UnreadableError(entry.problem if entry else "This workspace has no such batch.")
         return entry
 
     def _ready(self, entry_id: str) -> Entry:
-        entry = self._stored(entry_id)
+        entry = self.stored(entry_id)
         if entry.state is not State.READY:
             raise UnreadableError(entry.problem or "This batch is still being read.")
         return entry

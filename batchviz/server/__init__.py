@@ -1,0 +1,5 @@
+"""What surrounds the pages: sign-in, the upload and download routes, and starting up."""
+
+from batchviz.server.launch import options, serve
+
+__all__ = ["options", "serve"]

@@ -1,0 +1,67 @@
+"""Starting the app, the same way for `batchviz` and for `streamlit run app.py`."""
+
+import gc
+import os
+import secrets
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing, nullcontext, suppress
+from threading import Thread
+from typing import Any
+
+import streamlit as st
+from starlette.middleware import Middleware
+
+from batchviz.bundled import APP_ROOT
+from batchviz.server import links
+from batchviz.server.routes import routes
+from batchviz.server.sign_in import SignIn
+from batchviz.workspace import Workspace, WorkspaceError, current
+
+
+def options(*, use_token: bool = True, browser: bool | None = None) -> dict[str, Any]:
+    """The arguments that make `st.App` serve the current workspace.
+
+    Args:
+        use_token: Whether visitors need the token: `BATCHVIZ_TOKEN`, or else a random one.
+        browser: Whether to open one. By default yes, unless Streamlit got `--server.headless`.
+    """
+    try:
+        workspace = current()
+    except WorkspaceError as error:
+        sys.exit(str(error))
+    token = (os.getenv("BATCHVIZ_TOKEN") or secrets.token_hex(24)) if use_token else None
+    if browser is None:
+        browser = st.config.get_where_defined("server.headless").endswith(".toml")
+
+    @asynccontextmanager
+    async def lifespan(_app: st.App) -> AsyncIterator[None]:
+        link = links.announce(st.get_option("server.port"), token, workspace.root)
+        Thread(target=_warm_up, args=(workspace,), daemon=True).start()
+        with closing(workspace), links.opened_in_browser(link) if browser else nullcontext():
+            yield
+
+    return {
+        "routes": routes(workspace),
+        "middleware": [Middleware(SignIn, token=token, hosts=links.own_hosts)],
+        "lifespan": lifespan,
+    }
+
+
+def serve(host: str | None, port: int | None, *, use_token: bool, browser: bool) -> None:
+    """Runs the app on the current workspace until it is interrupted."""
+    from batchviz import ui
+
+    # Streamlit looks for .streamlit/config.toml beside the program that it takes itself to be.
+    sys.argv = [str(APP_ROOT / "app.py")]
+    flags = {"server.address": host, "server.port": port}
+    with suppress(KeyboardInterrupt):
+        app = st.App(ui.main, **options(use_token=use_token, browser=browser))
+        app.run(config={name: value for name, value in flags.items() if value is not None})
+
+
+def _warm_up(workspace: Workspace) -> None:
+    workspace.warm_up()
+    # Streamlit collects garbage after every rerun. This takes all that was imported out of it.
+    gc.collect()
+    gc.freeze()

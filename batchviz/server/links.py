@@ -1,0 +1,76 @@
+"""The names that this server goes by, the link that it prints, and opening that link."""
+
+import html
+import os
+import socket
+import sys
+import tempfile
+import webbrowser
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from threading import Thread
+from urllib.parse import urlencode
+
+import psutil
+import streamlit as st
+
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+EVERY_INTERFACE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+def own_hosts() -> set[str]:
+    """The host names that a request without a token may be addressed to."""
+    return {name.lower() for name in (*LOOPBACK, *_names(), *st.get_option("server.allowedHosts"))}
+
+
+def announce(port: int, token: str | None, workspace: Path) -> str:
+    """Prints how to reach the app, and returns the link for this machine."""
+    query = "?" + urlencode({"token": token}) if token else ""
+    own, *others = (
+        f"http://{f'[{name}]' if ':' in name else name}:{port}/{query}" for name in _names()
+    )
+    lines = [("Open", own), *(("Share", link) for link in others), ("Workspace", str(workspace))]
+    if not token and _address() not in LOOPBACK:
+        lines.append(("Warning", "with no token, anyone who can reach this port has full access"))
+    table = "".join(f"  {label:<11}{value}\n" for label, value in lines)
+    with suppress(BrokenPipeError):
+        print(f"batchviz is running. Ctrl-C stops it.\n\n{table}", flush=True)
+    return own
+
+
+@contextmanager
+def opened_in_browser(link: str) -> Iterator[None]:
+    """Opens a link by way of a private file, since any user can read a command line."""
+    if sys.platform == "linux" and not any(
+        map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))
+    ):
+        yield  # Python would start a text browser in the terminal.
+        return
+    with tempfile.TemporaryDirectory(prefix="batchviz-") as private:
+        page, target = Path(private, "open.html"), html.escape(link)
+        page.touch(0o600)
+        page.write_text(
+            f'<meta http-equiv="refresh" content="0;url={target}"><a href="{target}">batchviz</a>'
+        )
+        Thread(target=webbrowser.open, args=(page.as_uri(),), daemon=True).start()
+        yield
+
+
+def _address() -> str:
+    return st.get_option("server.address") or "0.0.0.0"
+
+
+def _names() -> list[str]:
+    """What the server can be called, from this machine first. Nothing is asked of the network."""
+    if (address := _address()) not in EVERY_INTERFACE:
+        return [address]
+    addresses = [
+        each.address
+        for interface, found in psutil.net_if_addrs().items()
+        for each in found
+        if each.family == socket.AF_INET
+        and not each.address.startswith(("127.", "169.254."))
+        and not interface.startswith(("docker", "br-", "veth"))
+    ]
+    return [EVERY_INTERFACE[address], *addresses, socket.gethostname()]

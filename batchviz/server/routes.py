@@ -1,0 +1,119 @@
+"""The routes beside Streamlit's own. A visitor names entries by id, and never a path."""
+
+import gzip
+from collections.abc import Awaitable, Callable
+from functools import cache
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import PurePosixPath
+from urllib.parse import quote
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import FileResponse, JSONResponse, Response, StreamingResponse
+from starlette.routing import Route
+
+from batchviz.model import BatchvizError, UnreadableError
+from batchviz.server.folders import FormToZip, MalformedError, zipped
+from batchviz.workspace import Workspace, WorkspaceError
+
+STATUS = {MalformedError: 400, UnreadableError: 404, WorkspaceError: 507}
+Handler = Callable[[Workspace, Request], Awaitable[Response]]
+
+
+def routes(workspace: Workspace) -> list[Route]:
+    """Everything under `/api`."""
+
+    def route(path: str, handler: Handler, method: str = "GET") -> Route:
+        async def endpoint(request: Request) -> Response:
+            try:
+                return await handler(workspace, request)
+            except ClientDisconnect:
+                return _error("The request was cut short.", 400)
+            except BatchvizError as error:
+                status = next((s for kind, s in STATUS.items() if isinstance(error, kind)), 400)
+                return _error(str(error), status)
+
+        return Route(path, endpoint, methods=[method])
+
+    return [
+        route("/api/upload", _upload, "POST"),
+        route("/api/entries/{id}/original", _original),
+        route("/api/entries/{id}/hdf5", _hdf5),
+        Route("/api/plotly.min.js", _plotly),
+        # Streamlit answers any unknown path with its page, and status 200.
+        Route("/api/{rest:path}", lambda _: _error("No such route.", 404), methods=["GET", "POST"]),
+    ]
+
+
+async def _upload(workspace: Workspace, request: Request) -> Response:
+    """Stores the body: one file or, from a multipart form, a folder of them."""
+    name, run = (request.query_params.get(key, "").strip() for key in ("name", "run"))
+    if not name:
+        return _error("Name the file: POST /api/upload?name=batch.pkl", 400)
+    too_large = _error(
+        f"This file is larger than the whole workspace, {workspace.budget / 1e9:g} GB. "
+        "BATCHVIZ_WORKSPACE_GB raises that.",
+        413,
+    )
+    if int(request.headers.get("content-length", 0)) > workspace.budget:
+        return too_large
+    content_type = request.headers.get("content-type", "")
+    with workspace.receive() as incoming:
+        form = FormToZip(content_type, incoming) if content_type.startswith("multipart/") else None
+        async for chunk in request.stream():
+            await run_in_threadpool(form.write if form else incoming.write, chunk)
+            if incoming.size > workspace.budget:
+                return too_large
+        if form:
+            form.finish()
+        return JSONResponse(
+            {"stored": await run_in_threadpool(workspace.keep, incoming, name, run)}
+        )
+
+
+async def _original(workspace: Workspace, request: Request) -> Response:
+    entry = workspace.stored(request.path_params["id"])
+    path = await run_in_threadpool(workspace.original, entry.id)
+    if path.is_dir():
+        return StreamingResponse(zipped(path), headers=_attachment(f"{entry.name}.zip"))
+    name = entry.filename.removesuffix(".zip") + ".zip" if entry.member else entry.name
+    return FileResponse(path, headers=_attachment(name))
+
+
+async def _hdf5(workspace: Workspace, request: Request) -> Response:
+    entry = workspace.stored(request.path_params["id"])
+    path = await run_in_threadpool(workspace.hdf5_copy, entry.id)
+    return FileResponse(path, headers=_attachment(f"{PurePosixPath(entry.name).stem}.h5"))
+
+
+def _attachment(name: str) -> dict[str, str]:
+    return {
+        "content-type": "application/octet-stream",
+        "content-disposition": f"attachment; filename*=utf-8''{quote(name.rpartition('/')[2])}",
+        # Keeps Streamlit from compressing gigabytes on the thread that serves everyone.
+        "content-encoding": "identity",
+    }
+
+
+def _plotly(request: Request) -> Response:
+    headers = {
+        "cache-control": "private, max-age=86400",
+        "etag": f'W/"{version("plotly")}"',
+        "vary": "accept-encoding",
+    }
+    if request.headers.get("if-none-match") == headers["etag"]:
+        return Response(None, 304, headers)
+    if "gzip" not in request.headers.get("accept-encoding", ""):
+        return Response(gzip.decompress(packed_plotly()), 200, headers, "text/javascript")
+    return Response(packed_plotly(), 200, headers | {"content-encoding": "gzip"}, "text/javascript")
+
+
+@cache
+def packed_plotly() -> bytes:
+    """The plotly package's own plotly.min.js, compressed."""
+    return gzip.compress((files("plotly") / "package_data" / "plotly.min.js").read_bytes(), 4)
+
+
+def _error(sentence: str, status: int) -> Response:
+    return JSONResponse({"error": sentence}, status)

@@ -1,0 +1,134 @@
+"""The gate before every route and the websocket: a token once, then a cookie."""
+
+import hashlib
+import hmac
+from collections.abc import Callable
+from pathlib import Path
+from string import Template
+from urllib.parse import parse_qs, quote, unquote_plus
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import HTTPConnection, Request
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
+
+FORM = Template(Path(__file__).with_name("sign_in.html").read_text(encoding="utf-8"))
+MAX_FORM_BYTES = 4096
+COOKIE_DAYS = 30
+HEADERS = {
+    # Should a user's text ever be taken for Markdown, it still cannot fetch an outside image.
+    "content-security-policy": "frame-ancestors 'self'; img-src 'self' data: blob:",
+    "referrer-policy": "same-origin",
+    "x-content-type-options": "nosniff",
+}
+
+
+class SignIn:
+    """ASGI middleware that lets through only this site's pages, and only with the token.
+
+    Args:
+        token: `None` to ask for none.
+        hosts: Gives the names that requests must be addressed to when there is no token.
+            Otherwise any site could point a name of its own at this machine.
+    """
+
+    def __init__(self, app: ASGIApp, token: str | None, hosts: Callable[[], set[str]]) -> None:
+        self._app = app
+        self._token = token
+        self._hosts = hosts()
+        # Other servers on this host receive the cookie too, so it is not the token itself.
+        self._pass = hmac.new((token or "").encode(), b"cookie", "sha256").hexdigest()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(HEADERS)
+            await send(message)
+
+        answer: ASGIApp | None = None
+        if scope["type"] == "http":
+            answer = await self._intercept(Request(scope, receive))
+        elif scope["type"] == "websocket":
+            socket = HTTPConnection(scope)
+            if self._objection(socket) or not self._signed_in(socket):
+                answer = WebSocketClose(1008)
+        await (answer or self._app)(scope, receive, send_with_headers)
+
+    async def _intercept(self, request: Request) -> Response | None:
+        """The answer to a request that does not go on to the app."""
+        if objection := self._objection(request):
+            return JSONResponse({"error": objection}, 403)
+        if self._token is None:
+            return None
+        from_browser = "text/html" in request.headers.get("accept", "")
+        if request.method == "POST" and from_browser and _is_small_form(request):
+            typed = parse_qs((await request.body()).decode(errors="replace")).get("token", [""])[0]
+            # The whole link, pasted, is as good as its token.
+            pasted = unquote_plus(typed.partition("token=")[2])
+            right = any(_same(each.strip(), self._token) for each in (typed, pasted))
+            return self._welcome(request) if right else _form(wrong=True)
+        linked = "token" in request.query_params
+        if self._signed_in(request):
+            is_page = from_browser or not request.scope["path"].startswith("/api/")
+            return self._welcome(request) if linked and is_page else None
+        if from_browser or not request.scope["path"].startswith("/api/"):
+            return _form(wrong=linked)
+        error = "Send the token from the app's link as `Authorization: Bearer TOKEN`."
+        return JSONResponse({"error": error}, 401, {"www-authenticate": "Bearer"})
+
+    def _objection(self, request: HTTPConnection) -> str | None:
+        host, origin = request.headers.get("host", ""), request.headers.get("origin")
+        if origin not in (None, f"http://{host}", f"https://{host}"):
+            return "This request comes from another site: its Origin does not match its Host."
+        name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+        if self._token is None and name.lower() not in self._hosts:
+            return "Without a token, batchviz answers only to this machine's own names."
+        return None
+
+    def _signed_in(self, request: HTTPConnection) -> bool:
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        return (
+            self._token is None
+            or _same(request.cookies.get(_cookie_name(request), ""), self._pass)
+            or _same(request.query_params.get("token", ""), self._token)
+            or (scheme.lower() == "bearer" and _same(bearer, self._token))
+        )
+
+    def _welcome(self, request: Request) -> Response:
+        """Sets the cookie, and goes on to the address that was asked for, less the token."""
+        pairs = request.scope["query_string"].decode("latin-1").split("&")
+        query = "&".join(pair for pair in pairs if pair and pair.partition("=")[0] != "token")
+        # One leading slash only: with two, a browser would leave for another host.
+        path = "/" + quote(request.scope["path"].lstrip("/"))
+        response = RedirectResponse(f"{path}?{query}" if query else path, 303)
+        response.set_cookie(
+            _cookie_name(request),
+            self._pass,
+            max_age=COOKIE_DAYS * 86400,
+            httponly=True,
+            samesite="lax",
+            secure="https" in (request.scope["scheme"], request.headers.get("x-forwarded-proto")),
+        )
+        return response
+
+
+def _same(given: str, expected: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), expected.encode(errors="replace"))
+
+
+def _cookie_name(request: HTTPConnection) -> str:
+    """One per host and port: browsers share cookies among the ports of a host."""
+    return "batchviz-" + hashlib.sha256(request.headers.get("host", "").encode()).hexdigest()[:8]
+
+
+def _is_small_form(request: Request) -> bool:
+    size = request.headers.get("content-length", "")
+    is_form = request.headers.get("content-type") == "application/x-www-form-urlencoded"
+    return is_form and size.isdecimal() and int(size) <= MAX_FORM_BYTES
+
+
+def _form(*, wrong: bool) -> Response:
+    problem = "That is not this server's token. It changes when batchviz restarts." if wrong else ""
+    headers = {"cache-control": "no-store", "www-authenticate": "Bearer"}
+    return HTMLResponse(FORM.substitute(problem=problem), 401, headers)
