@@ -1,0 +1,26 @@
+"""Zips that are one input: npz and `torch.save`. A zip of many inputs is split by `sources`."""
+
+from typing import Any
+
+from batchviz.formats import npy, registry, torch_save
+from batchviz.formats.blob import Blob
+from batchviz.formats.folders import Archive
+from batchviz.formats.limits import Budget
+from batchviz.model import UnreadableError
+
+
+def decode(blob: Blob, budget: Budget) -> Any:
+    """The object that torch saved, or the arrays of an npz by name."""
+    archive = Archive(blob)
+    if archive.torch_root:
+        with registry.explained("torch.save"):
+            return torch_save.decode_archive(archive, budget)
+    if not archive.is_npz:
+        raise UnreadableError("The zip holds no data files, or lies in another archive; unpack it.")
+    members = [info for info in archive.zip.infolist() if not info.is_dir()]
+    budget.decoded.foresee(sum(info.file_size for info in members if info.compress_type))
+    with registry.explained("npz"):
+        return {
+            info.filename[:-4]: npy.decode(archive.open(info.filename, budget), budget)
+            for info in members
+        }

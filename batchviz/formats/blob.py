@@ -1,0 +1,125 @@
+"""Bytes that stay where they are: in a file, in a member of an archive, or in memory."""
+
+import io
+import mmap
+import tempfile
+import threading
+import weakref
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from batchviz.formats.limits import SMALL_BYTES, Budget
+from batchviz.model import UnreadableError
+
+CUT_SHORT = "The file is cut short; it may still be being written, or a copy was interrupted."
+
+
+class _File:
+    """An open file that threads share, closed once no blob needs it."""
+
+    def __init__(self, stream: Any) -> None:
+        self.stream = stream
+        self.lock = threading.Lock()
+        weakref.finalize(self, stream.close)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Blob:
+    """A range of bytes. `path` is set if they are the whole of a file on disk."""
+
+    _home: _File | memoryview
+    _start: int
+    size: int
+    path: Path | None = None
+
+    @classmethod
+    def of(cls, data: Any) -> "Blob":
+        """Wraps bytes in memory."""
+        return cls(memoryview(data), 0, len(data))
+
+    @classmethod
+    def at(cls, path: Path) -> "Blob":
+        """Opens a file. A pipe or a device would block, or never end, so it is refused."""
+        size = path.stat().st_size
+        if not path.is_file():
+            raise UnreadableError("It is not a regular file; save the batch to one first.")
+        return cls(_File(path.open("rb")), 0, size, path)
+
+    @classmethod
+    def spooled(cls, stream: Any, budget: Budget) -> "Blob":
+        """Drains a decompressing stream: into memory if it is small, else a temporary file."""
+        block = stream.read(SMALL_BYTES)
+        if len(block) < SMALL_BYTES and budget.admits(len(block)):
+            budget.decoded.charge(len(block))
+            return cls.of(block)
+        if budget.spool is None:
+            budget.spool = _File(tempfile.TemporaryFile())  # noqa: SIM115
+        spool = budget.spool
+        start = size = spool.stream.seek(0, io.SEEK_END)
+        while block:
+            budget.decoded.charge(len(block))
+            spool.stream.seek(size)  # The stream may itself be reading from the spool.
+            size += spool.stream.write(block)
+            block = stream.read(SMALL_BYTES)
+        spool.stream.flush()
+        return cls(spool, start, size - start)
+
+    def part(self, start: int, size: int | None = None) -> "Blob":
+        """`size` bytes from `start`, by default all the rest. They must be there."""
+        size = self.size - start if size is None else size
+        if not 0 <= start <= start + size <= self.size:
+            raise UnreadableError(CUT_SHORT)
+        return Blob(self._home, self._start + start, size)
+
+    def head(self, size: int) -> bytes:
+        """The first `size` bytes, or all if there are fewer."""
+        return self.part(0, min(size, self.size)).read()
+
+    def read(self) -> bytes:
+        """All the bytes."""
+        if isinstance(self._home, memoryview):
+            return bytes(self.view())
+        with self._home.lock:
+            self._home.stream.seek(self._start)
+            data = self._home.stream.read(self.size)
+        if len(data) < self.size:
+            raise UnreadableError(CUT_SHORT)
+        return data
+
+    def view(self) -> memoryview:
+        """The bytes with no copy of a large file. What is touched counts as resident memory."""
+        home = self._home
+        if isinstance(home, _File):
+            if self.size < SMALL_BYTES:
+                return memoryview(self.read())
+            home = memoryview(mmap.mmap(home.stream.fileno(), 0, access=mmap.ACCESS_READ))
+        return home[self._start : self._start + self.size]
+
+    def open(self) -> io.BufferedReader:
+        """The bytes as a file object with a position of its own."""
+        return io.BufferedReader(_Reader(self), 1 << 16)
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, blob: Blob) -> None:
+        self._blob = blob
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max((0, self._position, self._blob.size)[whence] + offset, 0)
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        size = min(len(buffer), self._blob.size - self._position)
+        if size <= 0:
+            return 0
+        buffer[:size] = self._blob.part(self._position, size).read()
+        self._position += size
+        return size

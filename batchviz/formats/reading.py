@@ -1,0 +1,78 @@
+"""The ways in and out: a source or a live object to a tree, and a tree to a copy."""
+
+import gc
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from batchviz.formats import registry
+from batchviz.formats.blob import Blob
+from batchviz.formats.folders import Directory
+from batchviz.formats.limits import Budget, check_version
+from batchviz.formats.resolver import Resolver
+from batchviz.formats.source import Source, archive_at, sources
+from batchviz.model import Tree, UnreadableError
+
+
+def read(source: Source | str | os.PathLike[str]) -> Tree:
+    """The inert tree of one input. Nothing that the input names is imported, called or opened.
+
+    Raises:
+        UnreadableError: If it is missing, damaged, unknown or past a limit, or is many inputs.
+    """
+    if not isinstance(source, Source):
+        source, *others = sources(source)
+        if others:
+            raise UnreadableError(f"It holds {len(others) + 1} inputs; name one of them.")
+    with _collector_paused(), registry.explained("stored"):
+        budget = Budget(Path(source.path).stat().st_size)
+        raw = _decode(source, budget)
+        if isinstance(raw, dict) and "batchviz_capture" in raw:
+            from batchviz.probe import FORMAT_VERSION
+
+            check_version(raw["batchviz_capture"], FORMAT_VERSION, "capture")
+        return Resolver(budget).resolve(raw)
+
+
+def from_live(value: object) -> Tree:
+    """The inert tree of an object in memory. It shares the object's arrays and changes nothing."""
+    from batchviz.probe import snapshot
+
+    with _collector_paused(), registry.explained("object's"):
+        return Resolver(Budget()).resolve(snapshot(value, copy=False))
+
+
+def write_copy(tree: Tree, path: str | os.PathLike[str]) -> None:
+    """Writes `tree` as HDF5 with no pickle in it, which `read` gives back as an equal tree."""
+    from batchviz.formats import hdf5_copy
+
+    with _collector_paused():
+        hdf5_copy.write(tree, Path(path))
+
+
+def _decode(source: Source, budget: Budget) -> Any:
+    path = Path(source.path)
+    if source.dataset:
+        folder = Directory(path) if path.is_dir() else archive_at(source.path)
+        module = import_module(f"{__package__}.{source.dataset}")
+        return module.decode_folder(folder, source.member, budget)
+    if source.member:
+        return registry.decode(archive_at(source.path).open(source.member, budget), budget)
+    if path.is_dir():
+        raise UnreadableError("The folder holds no data files.")
+    return registry.decode(Blob.at(path), budget)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Decoding makes millions of objects and no garbage; collecting would double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

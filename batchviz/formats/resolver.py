@@ -1,0 +1,209 @@
+"""The last step for every format: from what a parser made to a finite, fully unpacked tree."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from itertools import chain, compress, repeat
+from operator import attrgetter, is_
+from typing import Any
+
+import numpy as np
+
+from batchviz.formats import packed
+from batchviz.formats.blob import Blob
+from batchviz.formats.libraries import rebuild
+from batchviz.formats.limits import Budget, check_depth
+from batchviz.formats.pickles.arrays import PickledArray
+from batchviz.formats.pickles.stand_ins import Deferred, StandIn
+from batchviz.formats.stored import usable_dtype
+from batchviz.model import Instance, LazyArray, Ragged, Tree, stack_nested
+from batchviz.model.cells import objects
+
+_SCALARS = frozenset(
+    {type(None), bool, int, float, complex} | {np.dtype(code).type for code in "?bhilqBHILQefdgFDG"}
+)
+_PLAIN = _SCALARS | {str, list, tuple, dict}
+_LONG = 16
+_STRETCH = 4096
+
+
+class Resolver:
+    """Builds arrays and objects, unpacks packed cells, cuts cycles and counts what it meets.
+
+    A value that is referred to twice is built once but charged twice, since everything that
+    walks the tree later will meet it twice.
+    """
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
+        self._depth = self._deepest = 0
+        # By id: the node (kept so that its id is not reused), its tree, and what it cost.
+        self._seen: dict[int, tuple[Any, Tree, int, int, int]] = {}
+        self._builders: dict[type, Callable[[Any], Tree]] = {
+            dict: self._dict,
+            list: self._list,
+            set: self._list,
+            frozenset: self._list,
+            tuple: lambda node: tuple(self._list(node)),
+            str: self._packed,
+            bytes: self._packed,
+            bytearray: bytes,
+            memoryview: bytes,
+            Blob: lambda node: self.resolve(node.read()),
+            np.ndarray: self._array,
+            np.generic: self._scalar,
+            LazyArray: self._lazy,
+            Ragged: self._ragged,
+            Instance: self._instance,
+            StandIn: lambda node: self._object(node.as_instance()),
+            Deferred: lambda node: self.resolve(node.build(budget)),
+            object: lambda node: getattr(node, "__name__", type(node).__name__),
+        }
+
+    def resolve(self, node: Any) -> Tree:
+        """The tree for `node`. A reference back to something that encloses it becomes `None`."""
+        kind = type(node)
+        if kind in _SCALARS or (kind in (str, bytes) and not packed.is_packed(node)):
+            return node
+        if kind is PickledArray and node.ready is not None:
+            return node.ready
+        counted, arrays = self._budget.objects, self._budget.arrays
+        if seen := self._seen.get(id(node)):
+            _, tree, count, size, height = seen
+            counted.charge(count)
+            arrays.charge(size)
+            self._reach(self._depth + height)
+            return tree
+        self._seen[id(node)] = (node, None, 0, 0, 0)
+        count, size, deepest = counted.used, arrays.used, self._deepest
+        self._depth = self._deepest = self._depth + 1
+        check_depth(self._depth)
+        if kind not in self._builders:
+            known = next(base for base in kind.__mro__ if base in self._builders)
+            self._builders[kind] = self._builders[known]
+        tree = self._builders[kind](node)
+        self._depth -= 1
+        cost = counted.used - count, arrays.used - size, self._deepest - self._depth
+        self._seen[id(node)] = (node, tree, *cost)
+        self._reach(deepest)
+        return tree
+
+    def _reach(self, depth: int) -> None:
+        if depth > self._deepest:
+            check_depth(depth)
+            self._deepest = depth
+
+    def _dict(self, node: dict[Any, Any]) -> Tree:
+        if isinstance(spelled := node.get("__object__"), str):
+            module, _, name = spelled.rpartition(".")
+            parts = node.get("items", {}), node.get("attrs", {}), node.get("args", ())
+            return self._object(Instance(name, module, *parts))
+        return self._mapping(node)
+
+    def _mapping(self, node: dict[Any, Any]) -> dict[Any, Tree]:
+        self._budget.objects.charge(len(node))
+        resolve = self.resolve
+        return {k if type(k) is str else self._key(k): resolve(v) for k, v in node.items()}
+
+    def _key(self, node: Any) -> Any:
+        """A key stays what it is if that is a plain value; an enum is its value."""
+        key = self.resolve(node)
+        if isinstance(key, Instance):
+            key = key.args[0] if len(key.args) == 1 else f"{key.name}@{len(self._seen)}"
+        try:
+            hash(key)
+        except TypeError:
+            return str(key)
+        return key
+
+    def _list(self, node: Collection[Any]) -> Tree:
+        self._budget.objects.charge(len(node))
+        if type(node) is list and packed.is_column(node):
+            return self._packed_column(node)
+        if len(node) < _LONG:
+            return list(map(self.resolve, node))
+        cells = list(node)
+        return list(
+            chain.from_iterable(
+                self._stretch(cells[start : start + _STRETCH])
+                for start in range(0, len(cells), _STRETCH)
+            )
+        )
+
+    def _stretch(self, cells: list[Any]) -> list[Tree]:
+        """Part of a long list. The usual kinds take no Python call per cell."""
+        kinds = set(map(type, cells))
+        if kinds == {PickledArray}:
+            ready = list(map(attrgetter("ready"), cells))
+            if not any(map(is_, ready, repeat(None))):
+                self._budget.arrays.charge(sum(map(attrgetter("nbytes"), ready)))
+                return ready
+        if kinds <= _PLAIN and self._is_finished(cells, kinds):
+            return cells
+        return list(map(self.resolve, cells))
+
+    def _is_finished(self, level: list[Any], kinds: set[type]) -> bool:
+        """Whether there is nothing but plain values below, looking one whole level at a time."""
+        for height in range(8):
+            of_kind = {
+                kind: level if len(kinds) == 1 else _only(kind, level) for kind in kinds - _SCALARS
+            }
+            if any(map(str.startswith, of_kind.pop(str, ()), repeat(packed.PREFIX))):
+                return False
+            if not of_kind:
+                self._reach(self._depth + height)
+                return True
+            count = sum(sum(map(len, nodes)) for nodes in of_kind.values())
+            keys = set(chain.from_iterable(of_kind.get(dict, ()))) if count < 1 << 22 else {()}
+            if "__object__" in keys or not set(map(type, keys)) <= {str, int}:
+                return False
+            self._budget.objects.charge(count)
+            values = map(dict.values, of_kind.pop(dict, ()))
+            level = list(chain.from_iterable(chain(values, *of_kind.values())))
+            if not (kinds := set(map(type, level))) <= _PLAIN:
+                return False
+        return False
+
+    def _packed(self, cell: str | bytes) -> Tree:
+        return self.resolve(packed.unpack(cell, self._budget))
+
+    def _packed_column(self, cells: Sequence[Any]) -> Tree:
+        alike = packed.unpack_alike(cells, self._budget)
+        return alike if alike is not None else stack_nested(list(map(self.resolve, cells)))
+
+    def _array(self, node: np.ndarray) -> Tree:
+        if node.dtype.names:
+            return {name: self.resolve(node[name]) for name in node.dtype.names}
+        self._budget.arrays.charge(node.nbytes)
+        if node.ndim == 1 and node.dtype.kind in "OUS" and packed.is_column(node):
+            return self._packed_column(node.tolist())
+        if node.dtype.kind in "OT":
+            cells = self._list(tuple(node.ravel().tolist()))
+            return objects(cells).reshape(node.shape)
+        return np.asarray(node, usable_dtype(node.dtype))
+
+    def _scalar(self, node: np.generic) -> Tree:
+        array = self._array(np.asarray(node))
+        return array[()] if isinstance(array, np.ndarray) else array
+
+    def _lazy(self, node: LazyArray) -> Tree:
+        if node.dtype.kind in "US" and len(node) and packed.is_column(node.read(slice(0, 1))):
+            return self.resolve(node.read())
+        self._budget.arrays.charge(math.prod(node.shape) * node.dtype.itemsize)
+        return node
+
+    def _ragged(self, node: Ragged) -> Tree:
+        for stack in node.stacks:
+            self._budget.arrays.charge(math.prod(stack.shape) * stack.dtype.itemsize)
+        return node
+
+    def _instance(self, node: Instance) -> Instance:
+        attrs = {str(name): value for name, value in self._mapping(node.attrs).items()}
+        args = tuple(self._list(tuple(node.args)))
+        return Instance(node.name, node.module, self._mapping(node.items), attrs, args)
+
+    def _object(self, node: Instance) -> Tree:
+        return rebuild(self._instance(node), self._budget, self.resolve)
+
+
+def _only(kind: type, nodes: list[Any]) -> list[Any]:
+    return list(compress(nodes, map(is_, map(type, nodes), repeat(kind))))

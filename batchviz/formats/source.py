@@ -1,0 +1,113 @@
+"""What a path holds: one input, or a folder or zip of many."""
+
+import os
+import posixpath
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+from batchviz.formats.blob import Blob
+from batchviz.formats.folders import Archive, Directory
+
+# A file that marks a folder as one dataset, by the module that reads the dataset.
+DATASET_MARKS = {
+    "minari": re.compile(r"(.*/|)(main_data\.hdf5|0/part-0\.(arrow|parquet))"),
+    "memmap": re.compile(r"(.*/|)meta\.json"),
+}
+_NOT_DATA = re.compile(
+    r"(^|/)(\.[^/.]|__MACOSX/|__pycache__/)"
+    r"|(^|/)(readme|licen[cs]e|copying|notice|changelog|makefile|_success|namespace_metadata)"
+    r"(\.[^/]*)?$"
+    r"|\.(md|rst|txt|log|pdf|py|pyc|ipynb|sh|toml|ya?ml|ini|cfg|png|jpe?g|gif|svg|webp|mp4"
+    r"|tmp|partial|crc|lock)$",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    """One input, with all that another process needs to read it.
+
+    Attributes:
+        name: The path as given, followed by the place inside a folder or zip.
+        path: The file, dataset folder or zip on disk.
+        member: Inside a zip, the file, or the dataset's folder with its final slash.
+        dataset: The kind of dataset, for an input that is a folder of its own.
+    """
+
+    name: str
+    path: str
+    member: str = ""
+    dataset: str = ""
+
+
+def sources(path: str | os.PathLike[str]) -> list[Source]:
+    """The inputs at `path`, in natural order. Never raises: a bad input fails when it is read."""
+    name = os.fspath(path)
+    whole = Source(name, str(Path(name).absolute()))
+    try:
+        return list(_expand(whole)) or [whole]
+    except Exception:
+        return [whole]
+
+
+def archive_at(path: str) -> Archive:
+    """The zip at `path`. The last one stays open, as its members are read one after another."""
+    status = Path(path).stat()
+    return _open_archive(path, status.st_ino, status.st_mtime_ns, status.st_size)
+
+
+def natural(name: str) -> list[str | int]:
+    """A sort key that puts `shard_2` before `shard_10`."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def entries(names: Collection[str]) -> list[tuple[str, str]]:
+    """Each data file as `(name, "")` and each dataset as `(folder with its slash, kind)`."""
+    datasets = {
+        match[1]: kind
+        for kind, mark in DATASET_MARKS.items()
+        for match in filter(None, map(mark.fullmatch, names))
+    }
+    mapped = {folder for name in names if name.endswith(".memmap") for folder in _parents(name)}
+    datasets = {root: kind for root, kind in datasets.items() if kind != "memmap" or root in mapped}
+    found = {
+        next(((root, datasets[root]) for root in _parents(name) if root in datasets), (name, ""))
+        for name in names
+        if not _NOT_DATA.search(name)
+    }
+    return sorted(found, key=lambda entry: (natural(entry[0]), entry))
+
+
+@lru_cache(1)
+def _open_archive(path: str, *version: int) -> Archive:
+    return Archive(Blob.at(Path(path)))
+
+
+def _expand(whole: Source) -> Iterator[Source]:
+    path = Path(whole.path)
+    if path.is_dir():
+        for inner, kind in entries(Directory(path).names):
+            found = Source(_name(whole, inner, kind), str(path / inner), dataset=kind)
+            yield from [found] if kind else sources(found.name)
+    elif path.name == "main_data.hdf5" and path.is_file() and not path.is_symlink():
+        yield replace(whole, path=str(path.parent), dataset="minari")
+    elif Blob.at(path).head(4) == b"PK\x03\x04":
+        archive = archive_at(whole.path)
+        inside = [] if archive.is_npz or archive.torch_root else entries(archive.names)
+        for inner, kind in inside:
+            name = whole.name if len(inside) == 1 else _name(whole, inner, kind)
+            yield Source(name, whole.path, inner, kind)
+
+
+def _name(whole: Source, inner: str, kind: str) -> str:
+    if kind == "minari":
+        inner = re.sub(r"(^|/)data/$", "", inner)
+    return posixpath.join(whole.name, inner.strip("/")) if inner else whole.name
+
+
+def _parents(name: str) -> list[str]:
+    """The folders above a file, outermost first, each with its slash."""
+    return ["", *(name[: slash.end()] for slash in re.finditer("/", name))]

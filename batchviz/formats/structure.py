@@ -1,0 +1,103 @@
+"""A tree as msgpack, with every distinction kept. What msgpack lacks is a list led by a tag."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgpack
+import numpy as np
+
+from batchviz.formats.blob import Blob
+from batchviz.formats.limits import Budget
+from batchviz.formats.stored import array_at, checked_shape
+from batchviz.model import Dense, Form, Instance, LazyArray, Ragged, Tree, Withheld
+from batchviz.model.arrays import whole
+from batchviz.model.cells import objects
+
+# Stored files hold these numbers: add to the end only.
+_TAGS = [msgpack.ExtType(code, b"") for code in range(10)]
+_TUPLE, _INT, _COMPLEX, _SCALAR, _ARRAY, _OBJECTS, _ASIDE, _WITHHELD, _RAGGED, _INSTANCE = _TAGS
+
+
+def pack(tree: Tree, set_aside: Callable[[Dense], str | None]) -> bytes:
+    """The bytes of `tree`. `set_aside` may store an array elsewhere, and return its name."""
+
+    def spell(node: Any) -> list[Any]:
+        if isinstance(node, np.ndarray | LazyArray) and not isinstance(node, Withheld):
+            if node.dtype.hasobject:
+                return [_OBJECTS, [*node.shape], whole(node).ravel().tolist()]
+            if name := set_aside(node):
+                return [_ASIDE, name]
+            return [_ARRAY, node.dtype.str, whole(node).tobytes(), *node.shape]
+        return _spell(node)
+
+    return msgpack.packb(tree, default=spell, strict_types=True, unicode_errors="surrogatepass")
+
+
+def unpack(data: bytes, fetch: Callable[[str], Dense], budget: Budget) -> Tree:
+    """The tree that `pack` wrote. `fetch` returns the array that was set aside under a name."""
+
+    def array(dtype: str, data: bytes, *shape: int) -> Dense:
+        if data:
+            return np.frombuffer(data, dtype).reshape(shape)
+        return array_at(Blob.of(data), np.dtype(dtype), shape, budget)
+
+    def withheld(dtype: str, shape: list[int]) -> Withheld:
+        budget.objects.foresee(shape[0])
+        return Withheld(checked_shape(shape), np.dtype(dtype))
+
+    builders: dict[Any, Callable[..., Tree]] = {
+        _TUPLE: lambda *items: items,
+        _INT: lambda digits: int(digits, 16),
+        _COMPLEX: complex,
+        _SCALAR: lambda dtype, data: np.frombuffer(data, dtype)[0],
+        _ARRAY: array,
+        _OBJECTS: lambda shape, cells: objects(cells).reshape(shape),
+        _ASIDE: fetch,
+        _WITHHELD: withheld,
+        _RAGGED: _ragged,
+        _INSTANCE: lambda name, module, *parts: Instance(str(name), str(module), *parts),
+    }
+
+    def build(items: list[Any]) -> Tree:
+        if items and type(items[0]) is msgpack.ExtType:
+            return builders[items[0]](*items[1:])
+        return items
+
+    return msgpack.unpackb(
+        data,
+        list_hook=build,
+        ext_hook=lambda code, _: _TAGS[code],
+        strict_map_key=False,
+        unicode_errors="surrogatepass",
+    )
+
+
+def _spell(node: Any) -> Any:
+    match node:
+        case np.str_() | np.bytes_():
+            return node.item()
+        case np.generic():
+            return [_SCALAR, node.dtype.str, node.tobytes()]
+        case tuple():
+            return [_TUPLE, *node]
+        case int():
+            return [_INT, hex(node)]
+        case complex():
+            return [_COMPLEX, node.real, node.imag]
+        case Instance():
+            return [_INSTANCE, node.name, node.module, node.items, node.attrs, node.args]
+        case Withheld():
+            return [_WITHHELD, node.dtype.str, [*node.shape]]
+        case Ragged():
+            return [_RAGGED, node.forms, node.form_of, node.stacks]
+    raise TypeError(f"A tree cannot hold a {type(node).__name__}.")
+
+
+def _ragged(forms: Any, form_of: Dense, stacks: Any) -> Ragged:
+    forms = tuple(Form(shape and checked_shape(shape), str(kind)) for shape, kind in forms)
+    form_of = whole(form_of)
+    if form_of.max(initial=-1) >= len(forms) or len(forms) != len(stacks):
+        raise ValueError("a ragged column lacks some of its forms")
+    if np.bincount(form_of, minlength=len(forms)).tolist() != list(map(len, stacks)):
+        raise ValueError("a ragged column lacks some of its cells")
+    return Ragged(forms, form_of, tuple(stacks))

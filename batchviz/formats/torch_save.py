@@ -1,0 +1,50 @@
+"""Files from `torch.save`: a zip of a pickle and its storages, or the older run of pickles."""
+
+from typing import Any
+
+from batchviz.formats import pickles
+from batchviz.formats.blob import Blob
+from batchviz.formats.folders import Archive
+from batchviz.formats.limits import Budget
+from batchviz.formats.pickles.opcodes import Program, scan
+from batchviz.formats.pickles.tensors import Storage
+
+
+def decode(blob: Blob, budget: Budget) -> Any:
+    """The older form: five pickles, then each storage as a count and its elements."""
+    view, position, programs = blob.view(), 0, []
+    for _ in ("magic", "version", "system", "object", "storage keys"):
+        programs.append(scan(blob, view, position, budget))
+        position = programs[-1].stop
+    found, storages = _run(programs[3])
+    for key in pickles.run(programs[4]):
+        count = int.from_bytes(blob.part(position, 8).read(), "little")
+        storages[key].blob = blob.part(position + 8, count * storages[key].dtype.itemsize)
+        position += 8 + storages[key].blob.size
+    return found
+
+
+def decode_archive(archive: Archive, budget: Budget) -> Any:
+    """The zip form."""
+    root = archive.torch_root
+    blob = archive.open(f"{root}data.pkl", budget)
+    found, storages = _run(scan(blob, blob.view(), 0, budget))
+    order = f"{root}byteorder"
+    swapped = order in archive.names and archive.open(order, budget).head(3) == b"big"
+    for key, storage in storages.items():
+        storage.blob = archive.open(f"{root}data/{key}", budget)
+        storage.dtype = storage.dtype.newbyteorder(">") if swapped else storage.dtype
+    return found
+
+
+def _run(program: Program) -> tuple[Any, dict[str, Storage]]:
+    storages: dict[str, Storage] = {}
+
+    def storage_for(pid: Any) -> Any:
+        if pid[0] != "storage":
+            return pid[1]  # The class of a module that was saved with its source.
+        if pid[2] not in storages:
+            storages[pid[2]] = Storage(pid[1])
+        return storages[pid[2]]
+
+    return pickles.run(program, storage_for), storages
