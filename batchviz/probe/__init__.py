@@ -5,5 +5,6 @@ Imports in this package are relative, because `batchviz run` loads it under anot
 
 from .places import default_workspace
 from .plain import snapshot
+from .recorder import FORMAT_VERSION, SUFFIX, Recorder
 
-__all__ = ["default_workspace", "snapshot"]
+__all__ = ["FORMAT_VERSION", "SUFFIX", "Recorder", "default_workspace", "snapshot"]

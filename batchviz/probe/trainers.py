@@ -1,0 +1,121 @@
+"""What RLlib and Stable-Baselines3 objects say about a batch: its rule, sizes, gamma and spaces.
+
+Shared by the callbacks and by `batchviz run`. Nothing here imports either library.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from .plain import class_names, snapshot
+
+Settings = Any  # A dict, with the keys that `Recorder` takes.
+
+_REPLAY_COLUMNS = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
+
+
+def rllib_rule(name: str, size: Any, **params: Any) -> Settings:
+    """Return the settings for one of RLlib's slicing rules, in the release that is running."""
+    settings = {"rllib_version": sys.modules["ray"].__version__}
+    if size is None and not params:
+        return settings
+    return _given({**settings, "rule": f"rllib.{name}", "size": size, "params": params or None})
+
+
+def cyclic_rule(batch: Any, size: int | None, **params: Any) -> Settings:
+    """Return how a Learner cuts one module's batch: by sequence if it has any."""
+    if not size:
+        return rllib_rule("cyclic", None)
+    by_sequence = dict.get(batch, "seq_lens") is not None
+    return rllib_rule("cyclic", size, by_sequence=by_sequence, **params)
+
+
+def learner_settings(learner: Any, batch: Any, call: dict[str, Any]) -> Settings:
+    """Return the settings of a new-stack train batch, given the arguments of the update."""
+    policies = {}
+    for name, columns in batch.policy_batches.items():
+        module = learner.module[name] if name in learner.module.keys() else None  # noqa: SIM118
+        config = learner.config.get_config_for_module(name) if module is not None else None
+        policies[name] = {
+            **cyclic_rule(
+                columns, call.get("minibatch_size"), num_epochs=call.get("num_epochs", 1)
+            ),
+            **_discounts(getattr(config, "gamma", None), getattr(config, "lambda_", None)),
+            **_spaces(module),
+        }
+    return {"policies": policies}
+
+
+def policy_settings(policy: Any, rule: Settings) -> Settings:
+    """Return the settings of an old-stack policy's train batch."""
+    config, spaces = policy.config, _spaces(policy)
+    # A flattened or filtered observation is not bound by the space that the policy reports.
+    flattened = hasattr(policy.observation_space, "original_space")
+    if flattened or config.get("observation_filter", "NoFilter") != "NoFilter":
+        spaces.pop("observation_space", None)
+    uses_gae = config.get("use_gae") and not config.get("vtrace")
+    lambda_ = config.get("lambda_", config.get("lambda")) if uses_gae else None
+    return {**rule, **_discounts(config.get("gamma"), lambda_), **spaces}
+
+
+def sb3_rollout(model: Any) -> tuple[Any, Settings]:
+    """Return an on-policy model's rollout buffer, and its settings."""
+    buffer = _without_misleading_spaces(model, snapshot(model.rollout_buffer, copy=False))
+    size = getattr(model, "batch_size", None)
+    settings = {
+        **({"rule": "fixed", "size": size} if size else {}),
+        **_discounts(model.gamma, model.gae_lambda),
+        **{key: value for key, value in buffer["attrs"].items() if key.endswith("_space")},
+    }
+    return buffer, settings
+
+
+def sb3_newest_rows(model: Any, count: int) -> Any:
+    """Return the last `count` rows of a model's replay buffer, as a buffer of just that size."""
+    live = model.replay_buffer
+    stored = live.buffer_size - live.optimize_memory_usage if live.full else live.pos
+    rows = [row % live.buffer_size for row in range(live.pos - min(count, stored), live.pos)]
+    columns = {name: _take(getattr(live, name, None), rows) for name in _REPLAY_COLUMNS}
+    if live.optimize_memory_usage:
+        following = [(row + 1) % live.buffer_size for row in rows]
+        columns["next_observations"] = _take(live.observations, following)
+    kept = ("n_envs", "obs_shape", "action_dim", "observation_space", "action_space")
+    attrs = {
+        **{name: getattr(live, name) for name in kept},
+        **_given(columns),
+        "buffer_size": len(rows),
+        "pos": len(rows),
+        "full": False,
+        "optimize_memory_usage": False,
+    }
+    # Continuous actions are stored scaled to [-1, 1], whatever the space's bounds.
+    if "Box" in class_names(type(live.action_space)):
+        del attrs["action_space"]
+    name = "DictReplayBuffer" if isinstance(live.observations, dict) else "ReplayBuffer"
+    name = f"stable_baselines3.common.buffers.{name}"
+    return {"__object__": name, "items": {}, "attrs": attrs, "args": ()}
+
+
+def _take(column: Any, rows: list[int]) -> Any:
+    if isinstance(column, dict):
+        return {key: part[rows] for key, part in column.items()}
+    return None if column is None else column[rows]
+
+
+def _without_misleading_spaces(model: Any, buffer: Any) -> Any:
+    if model.get_vec_normalize_env() is not None:
+        buffer["attrs"].pop("observation_space", None)
+    return buffer
+
+
+def _discounts(gamma: Any, lambda_: Any) -> Settings:
+    return _given({"gamma": gamma, "lambda_": lambda_})
+
+
+def _spaces(owner: Any) -> Settings:
+    return _given({key: getattr(owner, key, None) for key in ("observation_space", "action_space")})
+
+
+def _given(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if value is not None}
