@@ -1,33 +1,22 @@
 """HDF5, through h5py's low-level calls, which cost a third as much per dataset."""
 
-import math
 import re
-from dataclasses import dataclass
 from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5a, h5d, h5g, h5l, h5o, h5s, h5z
+from h5py import h5a, h5d, h5g, h5l, h5o
 
 from batchviz.formats import hdf5_copy, json_text, pickles
 from batchviz.formats.blob import Blob
+from batchviz.formats.hdf5_datasets import Datasets, is_jpeg, points_elsewhere
 from batchviz.formats.libraries import tensor_dict
 from batchviz.formats.limits import Budget, check_depth
-from batchviz.formats.registry import explained
-from batchviz.formats.stored import StoredArray, bytes_of, usable_dtype
-from batchviz.model import Instance, LazyArray, UnreadableError
+from batchviz.formats.stored import bytes_of
+from batchviz.model import Instance
+from batchviz.model.arrays import read_rows, whole
 from batchviz.model.cells import objects
 
-# Any other filter would make HDF5 search the disk for a plugin, and load it.
-_BUILT_IN_FILTERS = {
-    h5z.FILTER_DEFLATE,
-    h5z.FILTER_SHUFFLE,
-    h5z.FILTER_FLETCHER32,
-    h5z.FILTER_SZIP,
-    h5z.FILTER_NBIT,
-    h5z.FILTER_SCALEOFFSET,
-    h5z.FILTER_LZF,
-}
 # Minari's statistics of each episode take longer to read than its steps.
 _MINARI_EPISODE = re.compile(rb"/episode_\d+")
 
@@ -39,25 +28,11 @@ def decode(blob: Blob, budget: Budget) -> Any:
     return hdf5_copy.restore(root, budget) if hdf5_copy.MARK in root.attrs else root
 
 
-@dataclass(eq=False)
-class _ChunkedArray(LazyArray):
-    """A dataset that is opened for each read, since an open one holds megabytes of cache."""
-
-    file: h5py.File
-    path: bytes
-    shape: tuple[int, ...]
-    dtype: np.dtype
-
-    def read(self, *window: slice) -> np.ndarray:
-        with explained("HDF5"):
-            return self.file[self.path][window].astype(self.dtype, copy=False)
-
-
 class _Reader:
     def __init__(self, file: h5py.File, blob: Blob, budget: Budget) -> None:
-        self._file, self._blob, self._budget = file, blob, budget
+        self._file, self._budget = file, budget
         self._by_address: dict[int, Any] = {}
-        self._types: dict[bytes, tuple[np.dtype, Any]] = {}
+        self._datasets = Datasets(file, blob, budget)
 
     def group(self, group: h5g.GroupID, path: bytes) -> Instance:
         check_depth(path.count(b"/"))
@@ -100,7 +75,7 @@ class _Reader:
                 target = self._file.id.links.get_val(step)
                 names, reached = target.split(b"/") + names, b"" if target[:1] == b"/" else reached
             elif link.type != h5l.TYPE_HARD:
-                raise _elsewhere(path)
+                raise points_elsewhere(path)
             elif names:
                 reached = step
             else:
@@ -108,57 +83,15 @@ class _Reader:
         return None
 
     def _dataset(self, dataset: h5d.DatasetID, path: bytes) -> Any:
-        settings = dataset.get_create_plist()
-        layout = settings.get_layout()
-        if layout == h5d.VIRTUAL or settings.get_external_count():
-            raise _elsewhere(path)
-        for index in range(settings.get_nfilters()):
-            if settings.get_filter(index)[0] not in _BUILT_IN_FILTERS:
-                raise UnreadableError(
-                    f"The dataset {_shown(path)} needs an HDF5 plugin, which batchviz does not "
-                    "load; save it with gzip, lzf or no compression."
-                )
-        shape = dataset.shape
-        if shape is None:
-            return None
-        stored_type = dataset.get_type()
-        if (key := stored_type.encode()) not in self._types:
-            self._types[key] = stored_type.dtype, h5py.h5t.py_create(stored_type.dtype)
-        dtype, memory_type = self._types[key]
-        size = math.prod(shape) * dtype.itemsize
-        plain = dtype.kind in "biufc"
-        if plain and size and shape and not self._budget.admits(size):
-            if layout == h5d.CHUNKED:
-                self._budget.decoded.foresee(math.prod(settings.get_chunk()) * dtype.itemsize)
-            if dataset.get_storage_size() < size:
-                self._budget.objects.foresee(shape[0])
-            elif layout == h5d.CONTIGUOUS and stored_type == memory_type:
-                return StoredArray(self._blob.part(dataset.get_offset(), size), dtype, shape)
-            return _ChunkedArray(self._file, path, shape, usable_dtype(dtype))
-        if not size:
-            self._budget.charge_unstored(shape)
-        self._budget.decoded.charge(size)
-        if plain:
-            values = np.empty(shape, dtype)
-            dataset.read(h5s.ALL, h5s.ALL, values, memory_type)
-        else:
-            values = self._cells(dataset, shape)
-        if path.startswith(b"/_meta/") and dtype == np.int8 and self._is_pickled(dataset):
-            return pickles.load(bytes_of(values), self._budget)
-        return values if shape else values[()]
-
-    def _cells(self, dataset: h5d.DatasetID, shape: tuple[int, ...]) -> np.ndarray:
-        """Text, records, and cells of variable length, of which bytes (JPEG) stay bytes."""
-        self._budget.objects.foresee(math.prod(shape))
-        readable = h5py.Dataset(dataset)
-        values = np.asarray(readable[...], None if shape else readable.dtype)
-        if readable.dtype.kind != "O":
-            return values
-        return objects([_cell(cell) for cell in values.ravel()]).reshape(values.shape)
-
-    def _is_pickled(self, dataset: h5d.DatasetID) -> bool:
-        """Tianshou stores a column of objects as the bytes of its pickle."""
-        return self._attributes(dataset).get("__data_type__", "ndarray") != "ndarray"
+        values = self._datasets.read(dataset, path)
+        kind = getattr(values, "dtype", None)
+        if kind == np.int8 and path.startswith(b"/_meta/"):  # Tianshou pickles object columns.
+            pickled = self._attributes(dataset).get("__data_type__", "ndarray") != "ndarray"
+            return pickles.load(bytes_of(values), self._budget) if pickled else values
+        if kind == np.uint8 and len(values.shape) == 2 and _MINARI_EPISODE.match(path):
+            equally_long_images = len(values) and is_jpeg(read_rows(values, 0, 1)[0])
+            return objects(list(map(bytes, whole(values)))) if equally_long_images else values
+        return values
 
     def _attributes(self, node: h5g.GroupID | h5d.DatasetID) -> dict[str, Any]:
         if not h5a.get_num_attrs(node):
@@ -167,27 +100,7 @@ class _Reader:
         return {name: _attribute(stored[name]) for name in stored}
 
 
-def _cell(cell: Any) -> Any:
-    if isinstance(cell, bytes):
-        return cell.decode(errors="replace")
-    if isinstance(cell, np.ndarray):
-        return (
-            cell.tobytes() if cell.dtype == np.uint8 and cell[:2].tobytes() == b"\xff\xd8" else cell
-        )
-    return None
-
-
 def _attribute(value: Any) -> Any:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return value.item() if isinstance(value, np.number | np.bool_) else value
-
-
-def _shown(path: bytes) -> str:
-    return repr(path.decode(errors="replace")[1:80])
-
-
-def _elsewhere(path: bytes) -> UnreadableError:
-    return UnreadableError(
-        f"{_shown(path)} points to another file, which batchviz never opens; copy the data in."
-    )

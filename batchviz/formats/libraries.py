@@ -53,7 +53,7 @@ def lazy_stack(parts: list[Tree], axis: int, name: str | None = None) -> Tree:
     sizes = {part.attrs["batch_size"] for part in parts}
     if len(sizes) != 1:
         return parts
-    size, names = list(*sizes), parts[0].attrs["names"]
+    size, names = list(sizes.pop()), parts[0].attrs["names"]
     names = list(names or [None] * len(size))
     size.insert(axis, len(parts))
     names.insert(axis, name)

@@ -16,7 +16,7 @@ def decode_folder(folder: Folder, root: str, budget: Budget) -> Tree:
     check_depth(root.count("/"))
     meta = json_text.decode(folder.open(f"{root}meta.json", budget), budget)
     if "stack_dim" in meta and f"{root}0/meta.json" in folder.names:
-        parts = []
+        parts: list[Tree] = []
         while f"{root}{len(parts)}/meta.json" in folder.names:
             parts.append(decode_folder(folder, f"{root}{len(parts)}/", budget))
         return lazy_stack(parts, meta["stack_dim"])

@@ -23,12 +23,12 @@ def read(source: Source | str | os.PathLike[str]) -> Tree:
     Raises:
         UnreadableError: If it is missing, damaged, unknown or past a limit, or is many inputs.
     """
-    if not isinstance(source, Source):
-        source, *others = sources(source)
+    if not (isinstance(source, Source) and (source.member or source.dataset)):
+        source, *others = sources(source.path if isinstance(source, Source) else source)
         if others:
             raise UnreadableError(f"It holds {len(others) + 1} inputs; name one of them.")
     with _collector_paused(), registry.explained("stored"):
-        budget = Budget(Path(source.path).stat().st_size)
+        budget = Budget(source.path.stat().st_size)
         raw = _decode(source, budget)
         if isinstance(raw, dict) and "batchviz_capture" in raw:
             from batchviz.probe import FORMAT_VERSION
@@ -54,13 +54,13 @@ def write_copy(tree: Tree, path: str | os.PathLike[str]) -> None:
 
 
 def _decode(source: Source, budget: Budget) -> Any:
-    path = Path(source.path)
+    path = source.path
     if source.dataset:
-        folder = Directory(path) if path.is_dir() else archive_at(source.path)
+        folder = Directory(path) if path.is_dir() else archive_at(path)
         module = import_module(f"{__package__}.{source.dataset}")
         return module.decode_folder(folder, source.member, budget)
     if source.member:
-        return registry.decode(archive_at(source.path).open(source.member, budget), budget)
+        return registry.decode(archive_at(path).open(source.member, budget), budget)
     if path.is_dir():
         raise UnreadableError("The folder holds no data files.")
     return registry.decode(Blob.at(path), budget)

@@ -18,9 +18,8 @@ from batchviz.formats.stored import usable_dtype
 from batchviz.model import Instance, LazyArray, Ragged, Tree, stack_nested
 from batchviz.model.cells import objects
 
-_SCALARS = frozenset(
-    {type(None), bool, int, float, complex} | {np.dtype(code).type for code in "?bhilqBHILQefdgFDG"}
-)
+_NUMERIC = frozenset(map(np.dtype, "?bhilqBHILQefdgFDG"))
+_SCALARS = {type(None), bool, int, float, complex} | {dtype.type for dtype in _NUMERIC}
 _PLAIN = _SCALARS | {str, list, tuple, dict}
 _LONG = 16
 _STRETCH = 4096
@@ -65,7 +64,10 @@ class Resolver:
         if kind in _SCALARS or (kind in (str, bytes) and not packed.is_packed(node)):
             return node
         if kind is PickledArray and node.ready is not None:
-            return node.ready
+            node, kind = node.ready, np.ndarray
+        if kind is np.ndarray and node.dtype in _NUMERIC:
+            self._budget.arrays.charge(node.nbytes)
+            return node
         counted, arrays = self._budget.objects, self._budget.arrays
         if seen := self._seen.get(id(node)):
             _, tree, count, size, height = seen
@@ -135,8 +137,10 @@ class Resolver:
         if kinds == {PickledArray}:
             ready = list(map(attrgetter("ready"), cells))
             if not any(map(is_, ready, repeat(None))):
-                self._budget.arrays.charge(sum(map(attrgetter("nbytes"), ready)))
-                return ready
+                cells, kinds = ready, {np.ndarray}
+        if kinds == {np.ndarray} and set(map(attrgetter("dtype"), cells)) <= _NUMERIC:
+            self._budget.arrays.charge(sum(map(attrgetter("nbytes"), cells)))
+            return cells
         if kinds <= _PLAIN and self._is_finished(cells, kinds):
             return cells
         return list(map(self.resolve, cells))

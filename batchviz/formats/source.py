@@ -21,7 +21,7 @@ _NOT_DATA = re.compile(
     r"|(^|/)(readme|licen[cs]e|copying|notice|changelog|makefile|_success|namespace_metadata)"
     r"(\.[^/]*)?$"
     r"|\.(md|rst|txt|log|pdf|py|pyc|ipynb|sh|toml|ya?ml|ini|cfg|png|jpe?g|gif|svg|webp|mp4"
-    r"|tmp|partial|crc|lock)$",
+    r"|tmp|part|partial|crc|lock)$",
     re.IGNORECASE,
 )
 
@@ -38,7 +38,7 @@ class Source:
     """
 
     name: str
-    path: str
+    path: Path
     member: str = ""
     dataset: str = ""
 
@@ -46,20 +46,26 @@ class Source:
 def sources(path: str | os.PathLike[str]) -> list[Source]:
     """The inputs at `path`, in natural order. Never raises: a bad input fails when it is read."""
     name = os.fspath(path)
-    whole = Source(name, str(Path(name).absolute()))
+    whole = Source(name, Path(name).absolute())
     try:
         return list(_expand(whole)) or [whole]
     except Exception:
         return [whole]
 
 
-def archive_at(path: str) -> Archive:
+def is_dataset(folder: Path) -> bool:
+    """Whether `folder` is one input, rather than a folder of inputs."""
+    found = entries(Directory(folder).names)
+    return len(found) == 1 and found[0] in {("", "memmap"), ("", "minari"), ("data/", "minari")}
+
+
+def archive_at(path: Path) -> Archive:
     """The zip at `path`. The last one stays open, as its members are read one after another."""
-    status = Path(path).stat()
+    status = path.stat()
     return _open_archive(path, status.st_ino, status.st_mtime_ns, status.st_size)
 
 
-def natural(name: str) -> list[str | int]:
+def _natural(name: str) -> list[str | int]:
     """A sort key that puts `shard_2` before `shard_10`."""
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", name))]
 
@@ -78,22 +84,22 @@ def entries(names: Collection[str]) -> list[tuple[str, str]]:
         for name in names
         if not _NOT_DATA.search(name)
     }
-    return sorted(found, key=lambda entry: (natural(entry[0]), entry))
+    return sorted(found, key=lambda entry: (_natural(entry[0]), entry))
 
 
 @lru_cache(1)
-def _open_archive(path: str, *version: int) -> Archive:
-    return Archive(Blob.at(Path(path)))
+def _open_archive(path: Path, *version: int) -> Archive:
+    return Archive(Blob.at(path))
 
 
 def _expand(whole: Source) -> Iterator[Source]:
-    path = Path(whole.path)
+    path = whole.path
     if path.is_dir():
         for inner, kind in entries(Directory(path).names):
-            found = Source(_name(whole, inner, kind), str(path / inner), dataset=kind)
-            yield from [found] if kind else sources(found.name)
+            found = Source(_name(whole, inner, kind), path / inner, dataset=kind)
+            yield from sources(found.name) if inner.lower().endswith(".zip") else [found]
     elif path.name == "main_data.hdf5" and path.is_file() and not path.is_symlink():
-        yield replace(whole, path=str(path.parent), dataset="minari")
+        yield replace(whole, path=path.parent, dataset="minari")
     elif Blob.at(path).head(4) == b"PK\x03\x04":
         archive = archive_at(whole.path)
         inside = [] if archive.is_npz or archive.torch_root else entries(archive.names)

@@ -38,7 +38,7 @@ class StoredArray(LazyArray):
         else:
             window = ()
         values = np.frombuffer(blob.read(), self.stored_dtype).reshape(shape)
-        return values[(*window, ...)].astype(self.dtype, copy=False)
+        return (values[window] if window else values).astype(self.dtype, copy=False)
 
 
 @lru_cache(256)

@@ -19,6 +19,7 @@ class Deferred(ABC):
 
     def __setstate__(self, state: Any) -> None:
         """Ignored, so that a pickle cannot rewrite what was checked."""
+        return
 
 
 class StandIn:

@@ -4,7 +4,6 @@ import operator
 from dataclasses import dataclass
 from typing import Any
 
-
 from batchviz.formats.blob import Blob
 from batchviz.formats.limits import Budget
 from batchviz.formats.pickles.stand_ins import Deferred, StandIn
@@ -98,7 +97,7 @@ WORKING: dict[tuple[str, str], Any] = {
     ("torch", "_load_from_bytes"): _EmbeddedStorage,
     ("torch", "_rebuild_tensor"): lambda *args: _Tensor(*args[:4]),
     ("torch", "_rebuild_tensor_v2"): lambda *args: _Tensor(*args[:4]),
-    ("torch", "_rebuild_tensor_v3"): lambda *args: _Tensor(*args[:4], args[6]),
+    ("torch", "_rebuild_tensor_v3"): lambda *args: _Tensor(*args[:4], *args[6:7]),
     ("torch", "_rebuild_meta_tensor_no_storage"): lambda *args: _MetaTensor(*args[:2]),
     ("torch", "_rebuild_from_type_v2"): lambda function, kind, args, state: function(*args),
     ("torch", "_rebuild_from_type"): lambda function, kind, args, state: function(*args),

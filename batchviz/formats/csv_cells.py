@@ -1,0 +1,134 @@
+"""What the text of a CSV column means: numbers, flags, lists as Python or NumPy print them."""
+
+import ast
+import re
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from batchviz.formats import arrow, json_text
+from batchviz.formats.limits import Budget
+from batchviz.model import Tree, UnreadableError, stack_nested
+
+_MISSING = r"^(|NA|N/A|n/a|#N/A|<NA>|null|NULL|None)$"
+_NUMBER = r"(?i)^[-+−]?(\d[\d.,]*(e[-+]?\d+)?|[.,]\d+|nan|inf|infinity)$"
+_FLAG = r"(?i)^(true|false|yes|no|1|0)$"
+_NESTED = r"^([\[({]|(array|tensor|np\.\w+)\()"
+# `array([1.], dtype=float32)` and `np.float32(1.0)` become what they wrap.
+_UNWRAP = (
+    (r",\s*(dtype|device|grad_fn|requires_grad)=[^,)]*", ""),
+    (r"(?:array|tensor|np\.\w+)\(([^()]*)\)", r"\1"),
+)
+_TO_JSON = (
+    (r"\(", "["),
+    (r"[\s,]*[\])]", "]"),
+    (r"\[\s+", "["),
+    (r"[\s,]+", ","),
+    (r"\.([^\d]|$)", r".0\1"),
+    (r"\bTrue\b", "true"),
+    (r"\bFalse\b", "false"),
+    (r"\bNone\b", "null"),
+    (r"\bnan\b", "NaN"),
+    (r"\binf\b", "Infinity"),
+)
+
+
+def column(name: str, text: pa.Array, separator: str, budget: Budget) -> Tree:
+    """The values of one column. Text that is not all of one kind is refused, not guessed at."""
+    if (plain := _cast(text)) is not None:
+        return arrow.column(plain, budget)
+    text = pc.if_else(
+        pc.match_substring_regex(text, _MISSING), pa.nulls(len(text), text.type), text
+    )
+    sample = text.drop_null()[:1000]
+    if not len(sample):
+        return arrow.column(text, budget)
+    for pattern in (_NESTED, _NUMBER, _FLAG):
+        if pc.match_substring_regex(sample, pattern).true_count > 0.6 * len(sample):
+            break
+    else:
+        return arrow.column(text, budget)
+    if pattern == _NESTED:
+        return _nested(name, text, budget)
+    if pattern == _NUMBER and pc.match_substring_regex(text, _FLAG).false_count:
+        _require(name, text, _NUMBER, "is not a number, unlike most of the column")
+        return arrow.column(_numbers(name, text, separator), budget)
+    _require(name, text, _FLAG, "is neither true nor false, unlike most of the column")
+    return arrow.column(pc.match_substring_regex(text, r"(?i)^[ty1]"), budget)
+
+
+def _cast(text: pa.Array) -> pa.Array | None:
+    """Whole numbers, else floats. Ids too long for 64 bits stay text, to keep every digit."""
+    for kind in (pa.int64(), pa.uint64(), pa.float64()):
+        with suppress(pa.ArrowInvalid):
+            text[:100].cast(kind)  # A failing cast is slow, so it should fail early.
+            values = text.cast(kind)
+            too_long = kind == pa.float64() and pc.match_substring_regex(text[:100], r"^\d{17,}$")
+            return text if too_long and not too_long.false_count else values
+    return None
+
+
+def _numbers(name: str, text: pa.Array, separator: str) -> pa.Array:
+    text = pc.replace_substring(text, "−", "-")
+    if pc.match_substring(text, ",").true_count:
+        plain = r"^[^,.]*,?[^,.]*$"
+        _require(name, text, plain, "mixes separators; write numbers as 1234.5")
+        grouped_or_whole = r"^[^,]*$|^[-+]?[1-9]\d{0,2},\d{3}$"
+        if separator != ";" and not pc.match_substring_regex(text, grouped_or_whole).false_count:
+            _require(name, text, r"^[^,]*$", "may have a decimal or a thousands comma; drop it")
+        text = pc.replace_substring(text, ",", ".")
+    _require(name, text, r"^[^.]*\.?[^.]*$", "has thousands separators; write numbers as 1234.5")
+    return _cast(text) or text
+
+
+def _nested(name: str, text: pa.Array, budget: Budget) -> Tree:
+    budget.objects.foresee(text.nbytes // 8)
+    if (cells := _as_json(text)) is None:
+        text = _replaced(text, _UNWRAP)
+        if pc.match_substring_regex(text, "['\"{]").true_count:
+            literals = {cell: _literal(cell) for cell in pc.unique(text).to_pylist()}
+            return stack_nested([literals[cell] for cell in text.to_pylist()])
+        elided = "is shortened with '...', so its values are lost; save the cells with tolist()"
+        _refuse(name, text, pc.match_substring(text, "..."), elided)
+        spelled = _replaced(text, _TO_JSON)
+        if (cells := _as_json(spelled)) is None:
+            row = next(row for row in range(len(text)) if _as_json(spelled[row : row + 1]) is None)
+            raise _refusal(name, text, row, "is not a list of numbers")
+    array = json_text.as_array(cells)
+    return stack_nested(cells) if array is None else array
+
+
+def _as_json(text: pa.Array) -> list[Any] | None:
+    with suppress(ValueError):
+        cells = json_text.loads(f"[{','.join(cell or 'null' for cell in text.to_pylist())}]")
+        return cells if len(cells) == len(text) else None
+    return None
+
+
+def _literal(cell: str | None) -> Any:
+    """A dict or a list with text in it, as Python prints them; the text itself if it is not one."""
+    with suppress(ValueError, SyntaxError, TypeError):
+        return cell and ast.literal_eval(re.sub(r"\binf\b", "1e999", cell))
+    return cell
+
+
+def _replaced(text: pa.Array, rules: tuple[tuple[str, str], ...]) -> pa.Array:
+    for pattern, replacement in rules:
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    return text
+
+
+def _require(name: str, text: pa.Array, pattern: str, fault: str) -> None:
+    _refuse(name, text, pc.invert(pc.match_substring_regex(text, pattern)), fault)
+
+
+def _refuse(name: str, text: pa.Array, faulty: pa.Array, fault: str) -> None:
+    if faulty.true_count:
+        raise _refusal(name, text, pc.indices_nonzero(faulty)[0].as_py(), fault)
+
+
+def _refusal(name: str, text: pa.Array, row: int, fault: str) -> UnreadableError:
+    value = text[row].as_py()
+    return UnreadableError(f"In column {name!r:.40}, row {row + 1}, {value[:40]!r} {fault}.")

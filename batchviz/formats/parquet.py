@@ -1,0 +1,60 @@
+"""Parquet: a table of steps, or RLlib's one column of episodes in msgpack."""
+
+import re
+from functools import partial
+from typing import Any
+
+import msgpack
+import numpy as np
+import pyarrow.parquet as pq
+
+from batchviz.formats import arrow, pickles
+from batchviz.formats.blob import Blob
+from batchviz.formats.limits import Budget
+from batchviz.formats.stored import array_at
+
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+_MSGPACK_MAP = re.compile(rb"[\x81-\x8f\xde\xdf]")
+
+
+def decode(blob: Blob, budget: Budget) -> Any:
+    """The columns by name, or a list of episode states."""
+    columns = read_columns(blob, budget)
+    episodes = columns.get("item")
+    if len(columns) == 1 and isinstance(episodes, np.ndarray) and all(map(_is_msgpack, episodes)):
+        hook = partial(_from_msgpack, budget)
+        return [msgpack.unpackb(cell, object_hook=hook, strict_map_key=False) for cell in episodes]
+    return columns
+
+
+def read_columns(blob: Blob, budget: Budget) -> dict[str, Any]:
+    """The table's columns, once its footer shows that they are within the limits."""
+    metadata = pq.read_metadata(blob.open())
+    for index, leaf in enumerate(metadata.schema):
+        chunks = [metadata.row_group(g).column(index) for g in range(metadata.num_row_groups)]
+        count = sum(chunk.num_values for chunk in chunks)
+        stored = sum(chunk.total_uncompressed_size for chunk in chunks)
+        budget.decoded.charge(max(count * max(leaf.length, 8), stored))
+    # Read plainly, one long string would be copied for each row that has it.
+    text = [leaf.path for leaf in metadata.schema if leaf.physical_type == "BYTE_ARRAY"]
+    budget.objects.foresee(metadata.num_rows)
+    table = pq.ParquetFile(blob.open(), read_dictionary=text).read(use_threads=False)
+    table = table.drop_columns(list(filter(_UNNAMED_INDEX.fullmatch, table.column_names)))
+    return arrow.columns(table, budget)
+
+
+def _is_msgpack(cell: Any) -> bool:
+    return isinstance(cell, bytes) and bool(_MSGPACK_MAP.match(cell))
+
+
+def _from_msgpack(budget: Budget, found: dict[Any, Any]) -> Any:
+    """msgpack-numpy spells an array or a NumPy scalar as a map with byte keys."""
+    if b"nd" not in found:
+        return {k.decode() if isinstance(k, bytes) else k: v for k, v in found.items()}
+    data = found[b"data"]
+    if found.get(b"kind") == b"O":
+        return pickles.load(Blob.of(data), budget)
+    if not data:
+        return array_at(Blob.of(data), np.dtype(found[b"type"]), found[b"shape"], budget)
+    values = np.frombuffer(data, found[b"type"])
+    return values.reshape(found[b"shape"]) if found[b"nd"] else values[0]
