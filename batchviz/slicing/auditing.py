@@ -98,6 +98,8 @@ class Audit:
         own_stop = own_start + pieces.steps if width is None else last * width
         start, stop = clamp(pieces.start, pieces.stop, length)
         wrong = (stop != own_stop) | (stop < geometry.row_of(last - 1, width))
+        if width is not None:  # Padded rows hold whole sequences, whatever `seq_lens` were cut to.
+            wrong |= pieces.steps != geometry.row_of(last) - geometry.row_of(first)
         if not cuts.reaches_back:
             wrong |= start != own_start
         return cuts.per_slice(wrong & (pieces.start != pieces.stop))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -72,9 +73,9 @@ class Pieces:
     def __len__(self) -> int:
         return len(self.slice)
 
-    def __getitem__(self, which: object) -> Pieces:
-        arrays = (getattr(self, field.name) for field in fields(self))
-        return Pieces(*(None if array is None else array[which] for array in arrays))  # type: ignore[arg-type]
+    def __getitem__(self, which: Any) -> Pieces:
+        arrays = vars(self).items()
+        return Pieces(**{name: array[which] for name, array in arrays if array is not None})
 
     @property
     def sequences(self) -> tuple[Ints, Ints] | None:
@@ -84,7 +85,8 @@ class Pieces:
         return self.first_seq, self.stop_seq
 
 
-NO_PIECES = Pieces(*[np.zeros(0, np.int64)] * 4)
+_NONE = np.zeros(0, np.int64)
+NO_PIECES = Pieces(_NONE, _NONE, _NONE, _NONE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +135,7 @@ class Cuts:
         length = self.geometry.state_rows
         if length is None:
             return None
-        if self.geometry.layout == "BT" or not self.geometry.sequences:
+        if not self.geometry.states_by_sequence:
             return pieces.start, pieces.stop, length
         return pieces.sequences and (*pieces.sequences, length)
 

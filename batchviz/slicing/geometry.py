@@ -31,6 +31,11 @@ def as_lengths(values: ArrayLike, name: str) -> Ints:
     return lengths.astype(np.int64)
 
 
+def _length(value: float) -> int:
+    """One length, which a malformed batch may give as any number."""
+    return int(min(value, MAX_NUMBER)) if value > 0 else 0
+
+
 def running_total(lengths: Ints) -> Ints:
     """Return where each length starts, and then the total: shape (n + 1,)."""
     return np.concatenate(([0], np.cumsum(lengths)))
@@ -67,12 +72,12 @@ class Geometry:
             raise SlicingError(f"`layout` is 'flat' or 'BT', not {layout!r}.")
         lengths = as_lengths([] if seq_lens is None else seq_lens, "seq_lens")
         self.seq_lens: Ints | None = lengths if len(lengths) else None
-        self.rows = {name: max(int(length), 0) for name, length in rows.items()}
+        self.rows = {name: _length(length) for name, length in rows.items()}
         self.nested = tuple(nested)
-        self.state_rows = state_rows
+        self.state_rows = None if state_rows is None else _length(state_rows)
         self.layout = layout
         self.zero_padded = bool(zero_padded)
-        self.max_seq_len = max_seq_len
+        self.max_seq_len = None if max_seq_len is None else _length(max_seq_len)
         self.sequences = len(lengths)
         self.longest = int(lengths.max(initial=0))
         self.offsets = running_total(lengths)
@@ -92,10 +97,12 @@ class Geometry:
 
     def replace(self, **changes: Any) -> Geometry:
         """Return a copy with some arguments changed."""
+        arguments = self._arguments() | changes
         if "seq_lens" in changes:
-            return Geometry(**self._arguments() | changes)
+            return Geometry(**arguments)
         # The offsets are shared: trying many sizes must not add up the lengths each time.
-        copy = Geometry(**self._arguments() | changes | {"seq_lens": None})
+        del arguments["seq_lens"]
+        copy = Geometry(**arguments)
         copy.seq_lens, copy.sequences = self.seq_lens, self.sequences
         copy.longest, copy.offsets = self.longest, self.offsets
         return copy
@@ -128,11 +135,16 @@ class Geometry:
         return max(self.groups, default=0)
 
     @property
+    def states_by_sequence(self) -> bool:
+        """Whether RLlib cuts the initial states by sequence number, not like a data column."""
+        return self.layout == "flat" and self.sequences > 0
+
+    @property
     def claimed_width(self) -> int | None:
         """The rows that each sequence is said to take, or None if they are said to be packed."""
         if not self.zero_padded:
             return None
-        return self.longest if self.max_seq_len is None else max(int(self.max_seq_len), 0)
+        return self.longest if self.max_seq_len is None else self.max_seq_len
 
     def width_of(self, length: int) -> int | None:
         """Return the rows that a sequence really takes in a column this long; None if packed."""

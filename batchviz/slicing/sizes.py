@@ -1,7 +1,8 @@
 """Which other sizes work, found by running the rule."""
 
 from collections.abc import Iterable
-from math import isqrt
+from math import inf, isqrt
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,6 +18,9 @@ NEIGHBOURS = 32
 PROMISING = 12
 # Slices that the search for a working size may plan, on each side.
 EFFORT = 500_000
+
+# Several findings and the survey ask about the same plan.
+_NEAREST: WeakKeyDictionary[Plan, list[int]] = WeakKeyDictionary()
 
 
 def survey(plan: Plan, sizes: Iterable[int] | None = None) -> list[tuple[int, Outcome]]:
@@ -34,26 +38,29 @@ def nearest_working(plan: Plan) -> list[int]:
     """Return the nearest clean size below the current one and the nearest above, where found."""
     if not _has_size(plan):
         return []
-    size = _size(plan)
-    promising = _promising(plan)
-    neighbours = set(range(size - NEIGHBOURS, size + NEIGHBOURS + 1))
-    candidates = sorted(promising | neighbours)
-    below = [other for other in reversed(candidates) if 0 < other < size]
-    above = [other for other in candidates if other > size]
-    found = (_first_clean(plan, side, promising) for side in (below, above))
-    return [other for other in found if other]
+    if plan not in _NEAREST:
+        size = _size(plan)
+        # The effort after which each size is no longer worth trying.
+        patience = (
+            dict.fromkeys(range(size - NEIGHBOURS, size + NEIGHBOURS + 1), EFFORT)
+            | dict.fromkeys(_promising(plan), 2 * EFFORT)
+            | dict.fromkeys(_landmarks(plan), inf)
+        )
+        candidates = sorted(patience.items())
+        below = [pair for pair in reversed(candidates) if 0 < pair[0] < size]
+        above = [pair for pair in candidates if pair[0] > size]
+        _NEAREST[plan] = [found for side in (below, above) if (found := _first_clean(plan, side))]
+    return list(_NEAREST[plan])
 
 
-def _first_clean(plan: Plan, sizes: list[int], promising: set[int]) -> int | None:
-    """Try sizes in order. As the effort runs out, try only promising ones, then only the last."""
+def _first_clean(plan: Plan, candidates: list[tuple[int, float]]) -> int | None:
     effort = 0
-    for size in sizes:
-        if effort > (2 * EFFORT if size in promising else EFFORT) and size < plan.geometry.count:
-            continue
-        outcome, slices = _try(plan, size)
-        if outcome == "clean":
-            return size
-        effort += slices
+    for size, patience in candidates:
+        if effort <= patience:
+            outcome, slices = _try(plan, size)
+            if outcome == "clean":
+                return size
+            effort += max(slices, plan.geometry.sequences // 2) if slices else 0
     return None
 
 
@@ -88,10 +95,17 @@ def _promising(plan: Plan) -> set[int]:
             divisors[max(place - PROMISING, 0) : place + PROMISING],
             count // np.maximum(count // size + around, 1),
             (size // max(longest, 1) + around) * longest,
-            [1, count, longest, longest + 1, longest + plan.arguments.get("overlap", 0)],
         )
     )
     return set(sizes[sizes > 0].tolist())
+
+
+def _landmarks(plan: Plan) -> set[int]:
+    """The few sizes that are tried whatever they cost: those that fit the longest sequence."""
+    longest, overlap = plan.geometry.longest, plan.arguments.get("overlap", 0)
+    if plan.rule.size_param == "num_shards":
+        return {1}
+    return {longest + overlap, longest + 1, 2 * longest, 8 * longest, plan.geometry.count}
 
 
 def _strip(plan: Plan) -> list[int]:

@@ -1,5 +1,7 @@
 """The ways of cutting that several rules share."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from batchviz.slicing.cuts import Cuts, Failure, Pieces, taken
@@ -34,7 +36,9 @@ def evenly(total: int, parts: int, *, longer_first: bool) -> tuple[Ints, Ints]:
 def by_rows(geometry: Geometry, start: Ints, stop: Ints) -> Pieces:
     """Take the same rows of every column, knowing nothing of sequences."""
     steps = np.zeros_like(start)
-    for length in geometry.groups:  # `len()` is that of the first column with any rows.
+    # `len()` is that of the first column with any rows. Only the new stack's state is counted.
+    state = [geometry.state_rows] if geometry.layout == "BT" and geometry.state_rows else []
+    for length in [*geometry.groups, *state]:
         rows = taken(start, stop, length)
         steps = np.where(steps, steps, rows) if steps.any() else rows
     return Pieces(numbered(len(start)), start, stop, steps)
@@ -54,8 +58,10 @@ def whole(geometry: Geometry) -> Pieces:
     """Take the batch as it is."""
     zero, states = np.array([0]), geometry.state_rows or 0
     rows, steps = np.array([geometry.extent]), np.array([geometry.count])
+    if not geometry.states_by_sequence:
+        rows = np.maximum(rows, states)
     if not geometry.sequences:
-        return Pieces(zero, zero, np.maximum(rows, states), steps)
+        return Pieces(zero, zero, rows, steps)
     return Pieces(zero, zero, rows, steps, zero, np.array([max(geometry.sequences, states)]))
 
 
@@ -94,7 +100,7 @@ def _snapped(geometry: Geometry, start: Ints, stop: Ints) -> Pieces:
     start, stop = (np.where(end < 0, end + geometry.count + 1, end) for end in (start, stop))
     first, last = geometry.sequence_at(start), geometry.sequence_at(stop)
     pieces = by_sequences(geometry, first, last, geometry.claimed_width)
-    return Pieces(**vars(pieces) | {"snapped": (first == last) & (start < stop)})
+    return replace(pieces, snapped=(first == last) & (start < stop))
 
 
 def follow(successor: Ints) -> Ints:

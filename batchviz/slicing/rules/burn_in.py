@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from batchviz.slicing.cuts import Cuts, Failure, Pieces, Runs, clamp, merge, runs_of, taken
-from batchviz.slicing.geometry import Flags, Geometry, Ints, running_total
+from batchviz.slicing.geometry import Flags, Geometry, Ints, SlicingError, running_total
 from batchviz.slicing.rule import Recording, Rule
 from batchviz.slicing.windows import numbered
 
@@ -51,12 +51,16 @@ class Overlapping(Cuts):
     def state_rows(self) -> Ints | None:
         if self.geometry.state_rows is None:
             return None
+        if self.geometry.layout == "BT":  # RLlib takes the new stack's state for a data column.
+            return self.rows(self.geometry.state_rows)
         zeros = min(self.geometry.state_rows, 1)
         return np.where(self.zero_state, zeros, taken(*self._state_before(self.pieces.start)))
 
     def state_runs(self, index: int) -> Runs | None:
         if self.geometry.state_rows is None:
             return None
+        if self.geometry.layout == "BT":
+            return self.runs(index, self.geometry.state_rows)
         if self.zero_state[index]:
             return merge([(None, min(self.geometry.state_rows, 1))])
         return runs_of(*self._state_before(self.of_slice(index).start))
@@ -91,6 +95,11 @@ def cut(
             reason = f"slice {at:,} (rows {begin[at]:,}–{stop[at]:,}) holds no episode id"
             raise Failure("IndexError", reason, at if geometry.sequences else None)
         raise Failure("AttributeError", f"`{nested}` is nested, so RLlib cannot make filler for it")
+    if nested:
+        raise SlicingError(
+            f"`rllib.burn_in` cannot be predicted for the nested column {nested!r}: "
+            "RLlib would cut its tuple or dict instead of its rows."
+        )
 
     sequences = (index, index + 1) if geometry.sequences else (None, None)
     pieces = Pieces(index, start, stop, lengths, *sequences)
@@ -114,8 +123,11 @@ def _made_up_lengths(count: int, pad_to: int, overlap: int) -> Ints:
 
 def _check_padding(cuts: Overlapping, pad_to: int, episode_ids: int) -> None:
     """Raise for the first column that cannot be padded: slice by slice, columns by name."""
+    lengths = cuts.geometry.rows | {"eps_id": episode_ids}
+    if cuts.geometry.layout == "BT" and cuts.geometry.state_rows is not None:
+        lengths["state_in"] = cuts.geometry.state_rows
     columns: dict[int, str] = {}
-    for column, length in sorted([*cuts.geometry.rows.items(), ("eps_id", episode_ids)]):
+    for column, length in sorted(lengths.items()):
         columns.setdefault(length, column)
     count, first = cuts.count, None
     for length, column in columns.items():
