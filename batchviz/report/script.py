@@ -211,7 +211,7 @@ def _batch(plan: Plan) -> str:
     if geometry.state_rows is not None:
         key = "state_in" if geometry.layout == "BT" else "state_in_0"
         lines.append(f'data["{key}"] = np.zeros({geometry.state_rows:d})')
-    claims = f"_zero_padded={geometry.zero_padded}, _max_seq_len={geometry.claimed_width}"
+    claims = f"_zero_padded={geometry.zero_padded}, _max_seq_len={geometry.max_seq_len}"
     if geometry.sequences and plan.rule.name == "rllib.legacy_timeslices":
         claims += ", _seq_lens=np.array(seq_lens), _dont_check_lens=True"
     elif geometry.sequences:

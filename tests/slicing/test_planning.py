@@ -127,3 +127,9 @@ def test_equally_long_columns_share_their_rows():
 def test_rules_are_registered_under_their_names():
     assert all(rule.name == name for name, rule in RULES.items())
     assert RULES["rllib.loaded_batch"].versions == ("1.7.0", "2.61.0")
+
+
+def test_ray_1_8_cuts_by_the_max_seq_len_from_before_it_padded():
+    geometry = Geometry([1, 7, 7, 1], {"obs": 16}, state_rows=4, max_seq_len=6)
+    made = plan(geometry, "rllib.loaded_batch", version="1.8", size=2)
+    assert made.describe(0)["rows"] == {"obs": [[0, 1], [None, 5]]}  # As Ray 1.8.0 gave it.

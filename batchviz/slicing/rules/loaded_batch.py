@@ -1,7 +1,6 @@
 """Old-stack PPO: `load_batch_into_buffer` pads the batch, `learn_on_loaded_batch` cuts it."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -23,55 +22,67 @@ class Padded(Cuts):
     padded_length: int
     states_per_step: bool
 
-    def _sequences(self, pieces: Pieces) -> tuple[Ints, Ints]:
-        return clamp(*pieces.sequences or (pieces.start, pieces.stop), self.geometry.sequences)
-
-    def _edges(self, index: int) -> list[int]:
-        (first,), (stop,) = self._sequences(self.of_slice(index))
-        return self.geometry.offsets[first : stop + 1].tolist()
+    def _padded_rows(self, pieces: Pieces) -> tuple[Ints, Ints]:
+        width, sequences = self.geometry.longest, self.geometry.sequences
+        if self.geometry.zero_padded or pieces.sequences is None:
+            return clamp(pieces.start, pieces.stop, self.padded_length)
+        first, stop = clamp(*pieces.sequences, sequences)
+        return first * width, stop * width
 
     def rows(self, length: int) -> Ints:
         if length != self.padded_length:
             return super().rows(length)
-        first, stop = self._sequences(self.pieces)
-        return (stop - first) * self.geometry.longest
+        start, stop = self._padded_rows(self.pieces)
+        return stop - start
 
     def runs(self, index: int, length: int) -> Runs | None:
         if length != self.padded_length:
             return super().runs(index, length)
-        width = self.geometry.longest
-        spans = pairwise(self._edges(index))
-        return merge(run for a, b in spans for run in ((a, b), (None, width - (b - a))))
+        start, stop = (end.item() for end in self._padded_rows(self.of_slice(index)))
+        width, runs = max(self.geometry.longest, 1), []
+        for seq_index in range(start // width, -(-stop // width)):
+            first, end = self.geometry.offsets[seq_index : seq_index + 2].tolist()
+            shift = first - seq_index * width  # From a padded row to the stored one.
+            low, high = max(start + shift, first), min(stop + shift, first + width)
+            runs += [(low, min(high, end)), (None, high - max(low, end))]
+        return merge(runs)
 
     def state_runs(self, index: int) -> Runs | None:
-        if not self.states_per_step:
+        sequences = self.of_slice(index).sequences
+        if not self.states_per_step or sequences is None:
             return super().state_runs(index)
-        return merge((row, row + 1) for row in self._edges(index)[:-1])
+        first, stop = (end.item() for end in sequences)
+        return merge((row, row + 1) for row in self.geometry.offsets[:-1][first:stop].tolist())
 
 
-def cut(geometry: Geometry, size: int, model_max_seq_len: int, pads_nested: bool = True) -> Cuts:
+def cut(geometry: Geometry, size: int, model_max_seq_len: int, before_1_9: bool = False) -> Cuts:
     """Mark the batch as padded, pad it if it has a state, and cut full minibatches."""
     if not size:
         raise Failure("AssertionError", "a minibatch of 0 steps is too small")
-    if geometry.zero_padded or geometry.state_rows is None or geometry.layout == "BT":
+    states = geometry.state_rows
+    if geometry.zero_padded or states is None or geometry.layout == "BT":
         marked = geometry.replace(zero_padded=True)
         return Cuts(marked, _minibatches(marked, size))
-    states = geometry.state_rows
+    # Ray 1.8 skips nested columns, and cuts by the `max_seq_len` from before it padded.
+    skipped = set(filter(geometry.is_nested, geometry.rows)) if before_1_9 else set()
+    stale_width = before_1_9 and geometry.max_seq_len not in (None, geometry.longest)
+    lacks_width = before_1_9 and geometry.max_seq_len is None and not geometry.sequences
     if not geometry.sequences:
         start, stop = back_to_back(geometry.count, model_max_seq_len)
         geometry = geometry.replace(seq_lens=np.minimum(stop, geometry.count) - start)
-    skipped = set() if pads_nested else set(filter(geometry.is_nested, geometry.rows))
-    _check_lengths(geometry, skipped, pads_nested)
+    _check_lengths(geometry, skipped, before_1_9)
     per_step = states != geometry.sequences
     if per_step and geometry.sequences and geometry.offsets[-2] >= states:
         reason = f"there are {states:,} initial states for {geometry.sequences:,} sequences"
         raise Failure("IndexError", reason)
-    # If all columns are padded alike, the minibatches can be told in the rows as they were stored.
+    if lacks_width and size < geometry.count:
+        raise Failure("TypeError", "the batch came without `seq_lens`, so it has no `max_seq_len`")
+    # If padding goes well, the minibatches can be told in the rows as they were stored.
     length, geometry = geometry.count, geometry.replace(state_rows=geometry.sequences)
-    if skipped:
+    if skipped or stale_width:
         length = geometry.sequences * geometry.longest
         rows = {name: old if name in skipped else length for name, old in geometry.rows.items()}
-        geometry = geometry.replace(rows=rows, zero_padded=True, max_seq_len=None)
+        geometry = geometry.replace(rows=rows, zero_padded=True)
     return Padded(geometry, _minibatches(geometry, size), length, per_step)
 
 
@@ -81,15 +92,15 @@ def _minibatches(geometry: Geometry, size: int) -> Pieces:
     return getitem(geometry, *back_to_back(geometry.count // size * size, size))
 
 
-def _check_lengths(geometry: Geometry, skipped: set[str], pads_nested: bool) -> None:
+def _check_lengths(geometry: Geometry, skipped: set[str], before_1_9: bool) -> None:
     columns = [column for column in geometry.rows if column not in skipped]
-    if not columns and not pads_nested:
+    if not columns and before_1_9:
         raise Failure("IndexError", "every column is nested, which leaves none to pad")
     for column in columns:
         length = geometry.rows[column]
         if length != geometry.count:
             # Ray 1.7 compares the first column with `seq_lens` before it copies any row.
-            runs_out = length < geometry.count and (pads_nested or column != columns[0])
+            runs_out = length < geometry.count and not (before_1_9 and column == columns[0])
             raise Failure(
                 "IndexError" if runs_out else "AssertionError",
                 f"`{column}` has {length:,} rows and cannot be padded to fit "
@@ -105,7 +116,7 @@ RULE = Rule(
     setting="minibatch_size",
     defaults={"model_max_seq_len": 20},
     recordings=(
-        Recording("1.7.0", since=(1, 6), until=(1, 8), quirks={"pads_nested": False}),
+        Recording("1.7.0", since=(1, 6), until=(1, 8), quirks={"before_1_9": True}),
         Recording(since=(1, 9)),
     ),
 )
