@@ -2,6 +2,7 @@
 
 import logging
 import sqlite3
+import time
 from contextlib import suppress
 from threading import Event, Thread
 from typing import Any
@@ -16,6 +17,10 @@ from batchviz.workspace.worker import Worker
 
 LARGE_BYTES = 16 << 20
 KEPT_PER_FINDING = 3
+_POSTPONE = """
+    UPDATE entries SET problem = 'It seems to be still being written.'
+    WHERE id = ? AND state = 'decoding'
+"""
 
 
 class Decoder:
@@ -53,11 +58,14 @@ class Decoder:
             lane.join()
 
     def _work(self, worker: Worker, comparison: str) -> None:
-        oldest = f"state = 'decoding' AND size {comparison} ? ORDER BY position LIMIT 1"
+        oldest = (
+            f"state = 'decoding' AND size {comparison} ? AND (problem = '' OR patient_until < ?) "
+            "ORDER BY position LIMIT 1"
+        )
         pause = 0.0
         while not self._stopping.wait(pause):
             try:
-                waiting = self._store.entries.where(oldest, LARGE_BYTES)
+                waiting = self._store.entries.where(oldest, LARGE_BYTES, time.time())
                 pause = 0 if waiting else 0.05
                 for entry in waiting:
                     self._decode(worker, entry)
@@ -73,6 +81,10 @@ class Decoder:
         try:
             result = worker.call(seconds, reading.decode, store.folder, entry, previous)
         except UnreadableError as error:
+            if time.time() < entry.patient_until:
+                with store.database.write() as db:
+                    db.execute(_POSTPONE, (entry.id,))
+                return
             result = {"problem": str(error), "findings": [("unreadable", "")]}
         with store.database.write() as db:
             if _record(db, entry, previous, result):

@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from batchviz.workspace.records import Entry
 
@@ -103,10 +103,20 @@ class Incoming:
         os.fsync(self._file.fileno())
 
 
-def stamp(path: Path) -> str:
-    """Text that changes when a file, or any file of a dataset, does."""
-    found = [file.stat() for file in files_of(path)]
-    return f"{sum(s.st_size for s in found)} {max((s.st_mtime_ns for s in found), default=0)}"
+class Stamp(NamedTuple):
+    """The size and last change of a file, or of all the files of a dataset."""
+
+    size: int
+    time: float
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        """The stamp that a path has now."""
+        found = [file.stat() for file in files_of(path)]
+        return cls(sum(s.st_size for s in found), max((s.st_mtime for s in found), default=0))
+
+    def __str__(self) -> str:
+        return f"{self.size} {self.time}"
 
 
 def files_of(path: Path) -> list[Path]:

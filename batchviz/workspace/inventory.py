@@ -4,7 +4,6 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from batchviz.model import UnreadableError
 from batchviz.workspace import database, reading
 from batchviz.workspace.entries import LISTED
 from batchviz.workspace.files import Folder
@@ -13,7 +12,7 @@ from batchviz.workspace.records import Entry
 if TYPE_CHECKING:
     from batchviz.formats import Source
 
-UNFINISHED = (".tmp", ".part", ".partial")
+UNFINISHED = (".tmp", ".part", ".partial", ".crdownload")
 
 
 def is_workspace(path: Path) -> bool:
@@ -48,10 +47,6 @@ def stored_sources(path: Path) -> "list[Source] | None":
         rows = db.execute(f"SELECT * FROM entries WHERE {LISTED} ORDER BY position").fetchall()
     entries = list(map(Entry.from_row, rows))
     stored = {(entry.run, entry.name) for entry in entries}
-    sources = []
-    for entry in entries:
-        try:
-            sources.append(reading.source_of(folder, entry))
-        except UnreadableError:  # Whatever is at that path now gets its own verdict.
-            sources.append(Source(entry.name, folder.source(entry)))
-    return sources + [Source(f.name, f) for run, f in waiting if (run, f.name) not in stored]
+    return [reading.source_of(folder, entry) for entry in entries] + [
+        Source(file.name, file) for run, file in waiting if (run, file.name) not in stored
+    ]

@@ -2,13 +2,11 @@
 
 import os
 from contextlib import suppress
-from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from batchviz.model import BatchvizError, Tree, UnreadableError
-from batchviz.workspace.files import Folder, stamp
+from batchviz.workspace.files import Folder, Stamp
 from batchviz.workspace.records import Entry, WorkspaceError
 
 if TYPE_CHECKING:
@@ -28,24 +26,37 @@ def warm_up() -> None:
     import batchviz.api  # noqa: F401
 
 
-def members(path: Path) -> list[str]:
-    """The files and datasets in a zip; one empty name for any other file."""
-    return list(_sources(path))
+def members(path: Path) -> list[tuple[str, str, str]]:
+    """Each input in a zip: what it adds to the zip's name, its member, and its kind of dataset."""
+    from batchviz import formats
+
+    return [(s.name.removeprefix(str(path)), s.member, s.dataset) for s in formats.sources(path)]
+
+
+def inputs_in(folder: Path) -> list[Path]:
+    """The files and datasets in a folder. No file is opened."""
+    from batchviz.formats.folders import Directory
+    from batchviz.formats.source import entries
+
+    found = {folder / inner: kind for inner, kind in entries(Directory(folder).names)}
+    # Minari keeps every dataset in a subfolder of the same name.
+    return [
+        path.parent if kind == "minari" and path.name == "data" else path
+        for path, kind in found.items()
+    ]
 
 
 def source_of(folder: Folder, entry: Entry) -> "Source":
     """Where an entry is read from, under the entry's name."""
-    from batchviz.formats import Source
+    from batchviz import formats
 
-    path = unchanged_source(folder, entry)
-    source = _sources(path)[entry.member] if entry.member else Source(entry.name, path)
-    return replace(source, name=entry.name)
+    return formats.Source(entry.name, folder.source(entry), entry.member, entry.dataset)
 
 
 def unchanged_source(folder: Folder, entry: Entry) -> Path:
     """The path of an entry's bytes, if they are still the ones that its id stands for."""
     path = folder.source(entry)
-    if not path.exists() or (entry.path and stamp(path) != entry.stamp):
+    if not path.exists() or (entry.path and str(Stamp.of(path)) != entry.stamp):
         raise UnreadableError("Its file has changed or gone since it was opened. Open it again.")
     return path
 
@@ -64,9 +75,10 @@ def tree_of(folder: Folder, entry: Entry) -> Tree:
     """An entry's tree, from its cache if it has one."""
     from batchviz import formats
 
-    cache = folder.cache(entry.id)
-    cached = cache.exists()
-    return formats.read(formats.Source(entry.name, cache) if cached else source_of(folder, entry))
+    if (cache := folder.cache(entry.id)).exists():
+        return formats.read(cache)
+    unchanged_source(folder, entry)
+    return formats.read(source_of(folder, entry))
 
 
 def diagnose(tree: Tree, entry: Entry, previous: "Diagnosis | None") -> "Diagnosis":
@@ -110,14 +122,3 @@ def decode(folder: Folder, entry: Entry, previous: Entry | None) -> dict[str, An
         "writer": ascii(capture.get("writer")),
         "dropped": dropped if isinstance(dropped, int) and 0 < dropped < 2**32 else 0,
     }
-
-
-@lru_cache(maxsize=4)
-def _listing(path: Path, _stamp: str) -> "dict[str, Source]":
-    from batchviz import formats
-
-    return {source.member or "": source for source in formats.sources(path)}
-
-
-def _sources(path: Path) -> "dict[str, Source]":
-    return _listing(path, stamp(path))

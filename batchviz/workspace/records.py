@@ -40,7 +40,7 @@ class Entry:
         run: The run that it belongs to; empty for none.
         time: When it arrived, in seconds since the epoch.
         size: Bytes of the source.
-        problem: Unless it is ready or decoding, the sentence that says why it cannot be shown.
+        problem: The sentence that says why it cannot be shown; empty if it is ready or queued.
         severity: `error` or `warning`, whichever is its worst finding; empty if it has neither.
         summary: `Diagnosis.summary()` under the starting settings; empty until it is ready.
         digest: SHA-256 of the stored file; empty for a source that was left where it is.
@@ -63,7 +63,9 @@ class Entry:
     path: str = field(repr=False)
     stamp: str = field(repr=False)
     member: str = field(repr=False)
+    dataset: str = field(repr=False)
     follows: str = field(repr=False)
+    patient_until: float = field(repr=False)
     previous: str = field(repr=False)
 
     @classmethod

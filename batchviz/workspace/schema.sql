@@ -16,7 +16,9 @@ CREATE TABLE entries (
     path          TEXT NOT NULL,                      -- ... or, with no digest, this path outside,
     stamp         TEXT NOT NULL,                      -- for as long as it has this size and time
     member        TEXT NOT NULL,                      -- which file or dataset of a zip
+    dataset       TEXT NOT NULL,                      -- and which kind of dataset
     follows       TEXT NOT NULL,                      -- GLOB for the names that it is a sequel to
+    patient_until REAL NOT NULL,                      -- till then, unreadable means unfinished
     previous      TEXT NOT NULL DEFAULT '',           -- the entry that it was diagnosed against
     settings_json TEXT NOT NULL,
     problem       TEXT NOT NULL DEFAULT '',

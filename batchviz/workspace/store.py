@@ -16,20 +16,21 @@ from batchviz.workspace import reading
 from batchviz.workspace.budget import Budget
 from batchviz.workspace.database import Database
 from batchviz.workspace.entries import LISTED, Entries, label
-from batchviz.workspace.files import Folder, Incoming, safe_filename, stamp
+from batchviz.workspace.files import Folder, Incoming, Stamp, safe_filename
 from batchviz.workspace.worker import Worker
 
 COPIED_UP_TO = 64 << 20
+Member = tuple[str, str, str]
 
 # The same bytes under the same name are the same entry. It is decoded afresh only if it had been
 # removed or had failed, or comes with other settings.
 _UPSERT = f"""
     INSERT INTO entries (
-        id, name, run, time, size, evictable, digest, filename, path, stamp, member, follows,
-        settings_json
+        id, name, run, time, size, evictable, digest, filename, path, stamp, member, dataset,
+        follows, patient_until, settings_json
     ) VALUES (
         :id, :name, :run, :time, :size, :evictable, :digest, :filename, :path, :stamp, :member,
-        :follows, coalesce(:settings, '{{}}')
+        :dataset, :follows, :patient_until, coalesce(:settings, '{{}}')
     )
     ON CONFLICT (id) DO UPDATE SET
         state = 'decoding', problem = '', severity = '', summary = '{{}}', filename = :filename,
@@ -46,6 +47,7 @@ class Arrival:
         settings: `Settings.to_dict()` to start from; `None` leaves a known file's as they are.
         streamed: Whether it may be evicted.
         follows: A GLOB for the names, in its run, of the batches to diagnose it against.
+        patient_until: Until this time, a file that cannot be read is taken to be unfinished.
     """
 
     name: str
@@ -53,6 +55,7 @@ class Arrival:
     settings: dict[str, Any] | None = field(default=None, hash=False)
     streamed: bool = False
     follows: str = ""
+    patient_until: float = 0
 
     @classmethod
     def of(cls, name: str, run: str = "", settings: dict[str, Any] | None = None) -> "Arrival":
@@ -99,13 +102,12 @@ class Store:
 
     def open(self, path: Path, arrival: Arrival) -> list[str]:
         """Takes in a local file: a copy if it is small, else, as for a dataset, only its place."""
-        stamped = stamp(path)
-        size = int(stamped.split()[0])
-        if path.is_file() and size <= COPIED_UP_TO:
+        stamp = Stamp.of(path)
+        if path.is_file() and stamp.size <= COPIED_UP_TO:
             return self.copy(path, arrival)
         members = self._members(path)
         with self.database.write() as db:
-            return _insert(db, arrival, members, size, path=str(path.resolve()), stamp=stamped)
+            return _insert(db, arrival, members, stamp.size, path=str(path), stamp=str(stamp))
 
     def count_cache(self, db: sqlite3.Connection, entry_id: str) -> None:
         """Charges a cache that a worker may have written to the budget, inside a transaction."""
@@ -116,20 +118,20 @@ class Store:
                 cache.unlink()
             self.budget.trim_caches(db, spare=entry_id)
 
-    def _members(self, path: Path) -> list[str]:
+    def _members(self, path: Path) -> list[Member]:
         if zipfile.is_zipfile(path):
             with suppress(UnreadableError):  # Decoding will meet it again, and record it.
-                return self._lister.call(reading.seconds_allowed(0), reading.members, path) or [""]
-        return [""]
+                return self._lister.call(reading.seconds_allowed(0), reading.members, path)
+        return [("", "", "")]
 
 
 def _insert(
-    db: sqlite3.Connection, arrival: Arrival, members: list[str], size: int, **place: str
+    db: sqlite3.Connection, arrival: Arrival, members: list[Member], size: int, **place: str
 ) -> list[str]:
     common = dict.fromkeys(["digest", "filename", "path", "stamp"], "") | place
     ids = []
-    for member in members:
-        name, run = label(f"{arrival.name}/{member}".strip("/")) or "unnamed", label(arrival.run)
+    for suffix, member, dataset in members:
+        name, run = label(arrival.name + suffix) or "unnamed", label(arrival.run)
         identity = [run, name, member, common["digest"], common["path"], common["stamp"]]
         ids.append(hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16])
         row = {
@@ -140,7 +142,9 @@ def _insert(
             "size": size,
             "evictable": arrival.streamed and bool(common["digest"]),
             "member": member,
+            "dataset": dataset,
             "follows": "" if member else arrival.follows,
+            "patient_until": arrival.patient_until,
             "settings": None if arrival.settings is None else json.dumps(arrival.settings),
         }
         db.execute(_UPSERT, common | row)

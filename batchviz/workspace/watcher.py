@@ -17,15 +17,17 @@ from threading import Event, Thread
 from typing import Any
 
 from batchviz.model import BatchvizError
+from batchviz.workspace import reading
 from batchviz.workspace.entries import label
-from batchviz.workspace.files import files_of, stamp
-from batchviz.workspace.inventory import inbox_files
+from batchviz.workspace.files import Stamp, files_of
+from batchviz.workspace.inventory import UNFINISHED, inbox_files
 from batchviz.workspace.records import Entry, State
 from batchviz.workspace.store import Arrival, Store
 
 POLL_S = 0.15
 SETTLE_S = 0.5
 RETRY_S = 5
+PATIENCE_S = 15
 
 
 @dataclass
@@ -35,8 +37,8 @@ class _Followed:
     root: Path
     settings: dict[str, Any] | None
     old: set[Path]
-    taken: dict[Path, str] = field(default_factory=dict)
-    changing: dict[Path, tuple[str, float]] = field(default_factory=dict)
+    taken: dict[Path, Stamp] = field(default_factory=dict)
+    changing: dict[Path, tuple[Stamp, float]] = field(default_factory=dict)
 
 
 class Watcher:
@@ -97,20 +99,17 @@ class Watcher:
                     path.unlink()
 
     def _found(self, root: Path) -> list[Path]:
-        from batchviz import formats
-
-        with suppress(BatchvizError):  # Nothing to read there yet.
-            paths = dict.fromkeys(source.path for source in formats.sources(root))
-            return [path for path in paths if not path.is_relative_to(self._store.folder.root)]
-        return []
+        own = self._store.folder.root
+        found = (path for path in reading.inputs_in(root) if path.suffix not in UNFINISHED)
+        return [path for path in found if not path.is_relative_to(own)]
 
     def _scan(self, followed: _Followed) -> None:
         due = []
         for path in self._found(followed.root):
             with suppress(FileNotFoundError, PermissionError):
-                stamped = stamp(path)
+                stamped = Stamp.of(path)
                 if followed.taken.get(path) != stamped and _settled(followed, path, stamped):
-                    due.append((int(stamped.split()[1]), path, stamped))
+                    due.append((stamped.time, path, stamped))
         for _, path, stamped in sorted(due):
             if self._stopping.is_set():
                 return
@@ -118,43 +117,48 @@ class Watcher:
                 self._take(followed, path, stamped)
             followed.taken[path] = stamped
 
-    def _take(self, followed: _Followed, path: Path, stamped: str) -> None:
+    def _take(self, followed: _Followed, path: Path, stamped: Stamp) -> None:
         store, key = self._store, os.fsencode(path)
         version = f"{stamped} {json.dumps(followed.settings)}"
         seen = store.database.rows("SELECT stamp, entries FROM seen WHERE path = ?", key)
         if seen and seen[0]["stamp"] == version:
             return
+        if seen:
+            self._forget_drafts(seen[0]["entries"].split(), path)
         # Files that lay there together are one series only if they are numbered as one.
         follows = _series(path) if path in followed.old and path.suffix != ".bvz" else "*"
         run = path.parent.relative_to(followed.root.parent).as_posix()
-        ids = store.open(path, Arrival(path.name, run, followed.settings, True, follows))
-        earlier = [store.entries.get(each) for each in (seen[0]["entries"].split() if seen else ())]
-        if drafts := [e.id for e in earlier if e and e.id not in ids and self._was_draft(e, path)]:
-            with store.database.write() as db:
-                replaced = "This file was still being written. The finished one is in the same run."
-                store.entries.bury(db, drafts, State.DELETED, replaced)
-            store.entries.sweep()
+        patient_until = min(stamped.time, time.time()) + PATIENCE_S
+        arrival = Arrival(path.name, run, followed.settings, True, follows, patient_until)
+        ids = store.open(path, arrival)
         with store.database.write() as db:
             db.execute("REPLACE INTO seen VALUES (?, ?, ?)", (key, version, " ".join(ids)))
+
+    def _forget_drafts(self, entry_ids: list[str], path: Path) -> None:
+        entries = self._store.entries
+        drafts = [e.id for e in map(entries.get, entry_ids) if e and self._was_draft(e, path)]
+        with self._store.database.write() as db:
+            why = "This file changed after it was read. Its newer state is in the same run."
+            entries.bury(db, drafts, State.DELETED, why)
 
     def _was_draft(self, entry: Entry, path: Path) -> bool:
         """Whether an entry holds only an unfinished state of a file that has changed since."""
         noted = self._store.database.rows("SELECT 1 FROM notes WHERE entry = ?", entry.id)
         if entry.removed or noted:
             return False
-        if entry.state is State.UNREADABLE or entry.path:
+        if entry.problem or entry.path:
             return True
         with path.open("rb") as file:
             return hashlib.sha256(file.read(entry.size)).hexdigest() == entry.digest
 
 
-def _settled(followed: _Followed, path: Path, stamped: str) -> bool:
+def _settled(followed: _Followed, path: Path, stamped: Stamp) -> bool:
     """Whether a file's writer seems to have finished, going by our clock and not the file's."""
-    last, since = followed.changing.get(path, ("", 0.0))
+    last, since = followed.changing.get(path, (None, 0.0))
     if last != stamped:
         followed.changing[path] = stamped, time.monotonic()
         return False
-    if time.monotonic() - since < SETTLE_S or stamped.startswith("0 "):
+    if time.monotonic() - since < SETTLE_S or not stamped.size:
         return False
     return not any(map(_open_for_writing, files_of(path)))
 

@@ -1,0 +1,66 @@
+import signal
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+from urllib.parse import urlparse
+
+import httpx
+import psutil
+
+from batchviz.bundled import APP_ROOT
+from batchviz.workspace import Workspace
+from tests.server.running import BATCHVIZ, App, eventually
+
+CLASSIC = Path(__file__).parents[1] / "data" / "classics" / "empty_minibatch.pkl"
+
+
+def listening(app):
+    found = psutil.Process(app.process.pid).net_connections()
+    return {each.laddr.ip for each in found if each.status == "LISTEN"}
+
+
+def test_streamlit_run_has_the_same_defaults_and_hides_the_token_from_the_browser(tmp_path):
+    browser = tmp_path / "browser"
+    browser.write_text(f'#!/bin/sh\necho "$@" > {tmp_path}/part; mv {tmp_path}/part {tmp_path}/url')
+    browser.chmod(0o700)
+    command = [sys.executable, "-m", "streamlit", "run", APP_ROOT / "app.py", "--server.port"]
+    env = {"BATCHVIZ_TOKEN": "", "BROWSER": str(browser)}
+    with App(tmp_path / "workspace", command=command, env=env) as app:
+        token = app.link.partition("?token=")[2]
+        assert len(token) >= 32
+        assert app.http.get("/").status_code == 401
+        assert httpx.get(app.link, trust_env=False).status_code == 303
+        assert listening(app) == {"127.0.0.1"}
+        eventually((tmp_path / "url").exists)
+        opened = (tmp_path / "url").read_text().strip()
+        page = Path(urlparse(opened).path)
+        assert token not in opened
+        assert app.link in page.read_text()
+        assert page.stat().st_mode & 0o077 == 0
+        assert "Streamlit" not in app.output
+    assert not page.exists()
+
+
+def test_no_token_checks_the_host_and_ctrl_c_ends_all_quietly(tmp_path):
+    with App(tmp_path, CLASSIC, "--no-token", "--rule", "fixed", "--size", "128") as app:
+        assert app.link == f"{app.url}/"
+        assert listening(app) == {"127.0.0.1"}
+        for host, status in [("localhost:1234", 200), ("[::1]:80", 200), ("other.test", 403)]:
+            assert httpx.get(app.url, headers={"host": host}, trust_env=False).status_code == status
+        with closing(Workspace(tmp_path)) as workspace:
+            (entry,) = workspace.entries.page()
+        assert (entry.name, entry.settings.size) == (CLASSIC.name, 128)
+        workers = eventually(psutil.Process(app.process.pid).children)
+        printed = app.output
+        assert app.kill(signal.SIGINT) == 0
+        assert app.output == printed
+        assert not any(worker.is_running() for worker in workers)
+
+
+def test_a_port_in_use_is_named(app, tmp_path):
+    command = [*BATCHVIZ, "--port", str(app.port), "--workspace", tmp_path / "unused"]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+    assert ended.returncode == 2
+    assert f"127.0.0.1:{app.port}" in ended.stderr
+    assert not (tmp_path / "unused").exists()

@@ -1,0 +1,97 @@
+import io
+import json
+import socket
+import zipfile
+from contextlib import closing
+from importlib.resources import files
+from pathlib import Path
+
+import h5py
+import pytest
+
+from batchviz.server.folders import zipped
+from batchviz.workspace import State, Workspace
+from tests.server.running import eventually
+
+CORPUS = Path(__file__).parents[1] / "data" / "corpus"
+MINARI = CORPUS / "minari_cartpole"
+MINARI_FILES = {
+    path.relative_to(MINARI).as_posix(): path.read_bytes()
+    for path in sorted(MINARI.rglob("*"))
+    if path.is_file()
+}
+
+
+@pytest.fixture(scope="module")
+def workspace(app):
+    with closing(Workspace(app.workspace)) as workspace:
+        yield workspace
+
+
+def test_an_upload_downloads_as_it_came_and_as_hdf5(app, workspace):
+    source = CORPUS / "rllib261_old_lstm_padded.pkl"
+    (entry_id,) = app.upload(source, name="ü.pkl")
+    original = app.http.get(f"/api/entries/{entry_id}/original")
+    assert original.content == source.read_bytes()
+    assert original.headers["content-disposition"] == "attachment; filename*=utf-8''%C3%BC.pkl"
+    assert workspace.wait(entry_id).state is State.READY
+    with h5py.File(io.BytesIO(app.http.get(f"/api/entries/{entry_id}/hdf5").content)) as copy:
+        assert len(copy)
+    workspace.entries.delete(entry_id)
+    gone = app.http.get(f"/api/entries/{entry_id}/original")
+    assert (gone.status_code, gone.json()) == (404, {"error": "This batch was deleted."})
+
+
+def test_a_form_of_files_is_one_dataset_and_stored_once(app, workspace):
+    parts = [("file", part) for part in MINARI_FILES.items()]
+    first, again = (app.http.post("/api/upload?name=pole", files=parts).json() for _ in range(2))
+    (entry_id,) = first["stored"]
+    assert again == first
+    assert (workspace.wait(entry_id).name, workspace.wait(entry_id).state) == ("pole", State.READY)
+    manifest = {each["file"]: each for each in json.loads((CORPUS / "manifest.json").read_text())}
+    assert workspace.wait(entry_id).summary["steps"] == manifest[MINARI.name]["total_timesteps"]
+
+
+def test_a_dataset_folder_downloads_as_a_zip():
+    with zipfile.ZipFile(io.BytesIO(b"".join(zipped(MINARI)))) as archive:
+        held = {name.partition("/")[2]: archive.read(name) for name in archive.namelist()}
+    assert held == MINARI_FILES
+
+
+def test_bad_requests_get_a_sentence(app):
+    form = {"content-type": "multipart/form-data; boundary=x"}
+    cut_short = b'--x\r\nContent-Disposition: form-data; filename="a"\r\n\r\nabc'
+    answers = [
+        app.http.post("/api/upload", content=b"x"),
+        app.http.post("/api/upload?name=d", files=[("file", ("../a.npz", b"x"))]),
+        app.http.post("/api/upload?name=d", content=b"no form", headers=form),
+        app.http.post("/api/upload?name=d", content=cut_short, headers=form),
+        app.http.get("/api/entries/..%2F..%2Fworkspace.db/original"),
+        app.http.get("/api/entries/workspace.db/hdf5"),
+    ]
+    assert [answer.status_code for answer in answers] == [400, 400, 400, 400, 404, 404]
+    assert all(answer.json()["error"] for answer in answers)
+    assert "Traceback" not in app.output
+
+
+def test_an_upload_cut_short_or_too_large_leaves_nothing(app, workspace):
+    def begin(size):
+        connection = socket.create_connection(("127.0.0.1", app.port))
+        head = f"POST /api/upload?name=cut&token={app.token} HTTP/1.1\r\nHost: localhost\r\n"
+        connection.sendall(f"{head}Content-Length: {size}\r\n\r\nabc".encode())
+        return connection
+
+    with begin(10**15) as connection:
+        assert connection.recv(12) == b"HTTP/1.1 413"
+    with begin(1000):
+        eventually(lambda: list((app.workspace / "tmp").glob("tmp*")))
+    eventually(lambda: not list((app.workspace / "tmp").glob("tmp*")))
+    assert workspace.entries.count(search="cut") == 0
+
+
+def test_plotly_is_served_compressed_and_cacheable(app):
+    response = app.http.get("/api/plotly.min.js")
+    assert response.content == (files("plotly") / "package_data/plotly.min.js").read_bytes()
+    assert response.headers["content-encoding"] == "gzip"
+    again = app.http.get("/api/plotly.min.js", headers={"if-none-match": response.headers["etag"]})
+    assert again.status_code == 304

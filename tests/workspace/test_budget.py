@@ -1,0 +1,32 @@
+import pytest
+
+from batchviz.workspace import FullError, State, Workspace
+
+
+def test_the_oldest_healthy_streamed_batches_go_first_and_visibly(save, tmp_path):
+    size = save(tmp_path / "probe.npz", steps=2000).stat().st_size
+    with Workspace(tmp_path / "workspace", budget=int(8.5 * size)) as workspace:
+
+        def add(name, run="ppo", **faults):
+            (entry_id,) = workspace.add(save(tmp_path / name, steps=2000, **faults), run=run)
+            assert workspace.wait(entry_id).state is State.READY
+            return entry_id
+
+        upload, noted, plain, before_bad = add("u", run=""), add("a"), add("b"), add("c")
+        workspace.notes.add(noted, "A", "look")
+        bad = add("d", nan=True)
+        later = [add(f"e{i}") for i in range(8)]
+        stored = {entry.id for entry in workspace.entries.page()}
+        assert {upload, noted, before_bad, bad, later[-1]} <= stored
+        assert not {plain, later[0]} & stored
+        assert "make room" in workspace.entries.get(plain).problem
+        assert workspace.entries.runs()[0].evicted == 13 - len(stored)
+        assert len(workspace.entries.trend("ppo")) == 12
+        assert workspace.used <= workspace.budget
+        assert len(list((workspace.root / "sources").iterdir())) == len(stored)
+
+        with pytest.raises(FullError, match="never evicted"):
+            workspace.add(save(tmp_path / "large", steps=12_000))
+        assert {entry.id for entry in workspace.entries.page()} == stored
+        assert all(workspace.original(each).exists() for each in stored)
+        assert workspace.diagnosis(bad).findings[0].code == "non-finite"

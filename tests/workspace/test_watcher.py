@@ -1,0 +1,78 @@
+import sys
+import time
+
+import pytest
+
+from batchviz.workspace import State, Workspace, watcher
+from tests.server.running import eventually
+
+
+@pytest.fixture(autouse=True)
+def quick(monkeypatch):
+    monkeypatch.setattr(watcher, "POLL_S", 0.02)
+    monkeypatch.setattr(watcher, "SETTLE_S", 0.05)
+
+
+def listed(workspace):
+    return {entry.name: (entry.state, entry.severity) for entry in workspace.entries.page()}
+
+
+def test_two_apps_empty_one_inbox_and_each_file_is_listed_once(workspace, save):
+    with Workspace(workspace.root) as other:
+        inbox = workspace.root / "inbox" / "ppo"
+        unfinished = save(inbox / "x.npz.tmp")
+        for i in range(10):
+            save(inbox / f".{i}").rename(inbox / f"{i}.npz")
+        eventually(lambda: listed(other) == {f"{i}.npz": (State.READY, "") for i in range(10)})
+        eventually(lambda: list(inbox.iterdir()) == [unfinished])
+    assert workspace.entries.count("ppo") == 10
+
+
+def test_only_a_numbered_series_and_later_arrivals_are_compared(workspace, save, tmp_path):
+    for name, width in [("a_1.npz", 4), ("a_2.npz", 5), ("other.npz", 6)]:
+        save(tmp_path / "dump" / name, width=width)
+    workspace.open(tmp_path / "dump")
+    eventually(lambda: len(workspace.entries.trend("dump")) == 3)
+    save(tmp_path / "dump" / "new.npz", width=7)
+    eventually(lambda: len(workspace.entries.trend("dump")) == 4)
+    drifted = {entry.name for entry in workspace.entries.page() if entry.severity}
+    assert drifted == {"a_2.npz", "new.npz"}
+    assert len(list((tmp_path / "dump").iterdir())) == 4
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who is writing")
+def test_a_file_being_written_is_waited_for(workspace, save, tmp_path):
+    data = save(tmp_path / "whole.npz").read_bytes()
+    (folder := tmp_path / "dump").mkdir()
+    workspace.open(folder)
+    with (folder / "slow.npz").open("wb", buffering=0) as file:
+        file.write(data[:500])
+        save(folder / "quick.npz")
+        eventually(lambda: listed(workspace) == {"quick.npz": (State.READY, "")})
+        file.write(data[500:])
+    eventually(lambda: listed(workspace).get("slow.npz") == (State.READY, ""))
+
+
+def test_a_file_written_in_several_goes_is_never_called_damaged(workspace, save, tmp_path):
+    data = save(tmp_path / "whole.npz").read_bytes()
+    (folder := tmp_path / "dump").mkdir()
+    workspace.open(folder)
+    (folder / "slow.npz").write_bytes(data[:500])
+    save(folder / "quick.npz")
+    eventually(lambda: listed(workspace).get("quick.npz") == (State.READY, ""))
+    time.sleep(0.2)
+    assert listed(workspace).get("slow.npz", [State.DECODING])[0] is State.DECODING
+    (folder / "slow.npz").write_bytes(data)
+    eventually(lambda: [e.state for e in workspace.entries.page(search="slow")] == [State.READY])
+
+
+def test_a_deleted_file_does_not_come_back_with_a_restart(save, tmp_path):
+    save(tmp_path / "dump" / "a.npz")
+    with Workspace(tmp_path / "workspace") as first:
+        first.open(tmp_path / "dump")
+        first.entries.delete(eventually(first.entries.page)[0].id)
+    save(tmp_path / "dump" / "b.npz")
+    with Workspace(tmp_path / "workspace") as second:
+        second.open(tmp_path / "dump")
+        eventually(lambda: "b.npz" in listed(second))
+        assert list(listed(second)) == ["b.npz"]
