@@ -2,6 +2,6 @@
 
 import streamlit as st
 
-from batchviz import server, ui
+from batchviz import server
 
-app = st.App(ui.main, **server.options())
+app = st.App(server.show, **server.options())

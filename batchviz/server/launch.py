@@ -4,9 +4,10 @@ import gc
 import os
 import secrets
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing, nullcontext, suppress
-from threading import Thread
+from functools import cache
+from threading import Lock, Thread
 from typing import Any
 
 import streamlit as st
@@ -14,9 +15,19 @@ from starlette.middleware import Middleware
 
 from batchviz.bundled import APP_ROOT
 from batchviz.server import links
-from batchviz.server.routes import routes
+from batchviz.server.routes import packed_plotly, routes
 from batchviz.server.sign_in import SignIn
 from batchviz.workspace import Workspace, WorkspaceError, current
+
+# Two threads that import one package by different modules can each see half of it.
+_loading = Lock()
+
+
+def show() -> None:
+    """The app's entry point: `batchviz.ui.main`, which is imported only once the port is open."""
+    with _loading:
+        main = _pages()
+    main()
 
 
 def options(*, use_token: bool = True, browser: bool | None = None) -> dict[str, Any]:
@@ -50,18 +61,28 @@ def options(*, use_token: bool = True, browser: bool | None = None) -> dict[str,
 
 def serve(host: str | None, port: int | None, *, use_token: bool, browser: bool) -> None:
     """Runs the app on the current workspace until it is interrupted."""
-    from batchviz import ui
-
     # Streamlit looks for .streamlit/config.toml beside the program that it takes itself to be.
     sys.argv = [str(APP_ROOT / "app.py")]
     flags = {"server.address": host, "server.port": port}
     with suppress(KeyboardInterrupt):
-        app = st.App(ui.main, **options(use_token=use_token, browser=browser))
+        app = st.App(show, **options(use_token=use_token, browser=browser))
         app.run(config={name: value for name, value in flags.items() if value is not None})
 
 
 def _warm_up(workspace: Workspace) -> None:
+    """Loads, while the browser fetches Streamlit's own scripts, what the first page needs."""
+    with _loading:
+        _pages()
+    packed_plotly()
     workspace.warm_up()
+
+
+@cache
+def _pages() -> Callable[[], None]:
+    import batchviz.api  # noqa: F401
+    from batchviz.ui import main
+
     # Streamlit collects garbage after every rerun. This takes all that was imported out of it.
     gc.collect()
     gc.freeze()
+    return main

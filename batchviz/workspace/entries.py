@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from batchviz.workspace.database import Database
 from batchviz.workspace.files import Folder
-from batchviz.workspace.records import Entry, Run, State, WorkspaceError
+from batchviz.workspace.records import SELECT_ENTRIES, Entry, Run, State, WorkspaceError
 
 MAX_NAME = 300
 LISTED = "state IN ('decoding', 'ready', 'unreadable')"
@@ -111,7 +111,7 @@ class Entries:
 
     def where(self, condition: str, *values: object) -> list[Entry]:
         """The entries that meet an SQL condition."""
-        rows = self._database.rows(f"SELECT * FROM entries WHERE {condition}", *values)
+        rows = self._database.rows(f"{SELECT_ENTRIES} WHERE {condition}", *values)
         return list(map(Entry.from_row, rows))
 
 

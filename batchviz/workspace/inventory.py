@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from batchviz.workspace import database, reading
 from batchviz.workspace.entries import LISTED
 from batchviz.workspace.files import Folder
-from batchviz.workspace.records import Entry
+from batchviz.workspace.records import SELECT_ENTRIES, Entry
 
 if TYPE_CHECKING:
     from batchviz.formats import Source
@@ -44,7 +44,7 @@ def stored_sources(path: Path) -> "list[Source] | None":
     # The inbox first: a file that a running app takes in meanwhile is then in the index.
     waiting = inbox_files(folder)
     with closing(database.read_only(path)) as db:
-        rows = db.execute(f"SELECT * FROM entries WHERE {LISTED} ORDER BY position").fetchall()
+        rows = db.execute(f"{SELECT_ENTRIES} WHERE {LISTED} ORDER BY position").fetchall()
     entries = list(map(Entry.from_row, rows))
     stored = {(entry.run, entry.name) for entry in entries}
     return [reading.source_of(folder, entry) for entry in entries] + [

@@ -1,10 +1,11 @@
 """What a workspace holds, as plain values."""
 
-import json
 import sqlite3
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
+
+import orjson
 
 from batchviz.model import BatchvizError
 
@@ -70,21 +71,26 @@ class Entry:
 
     @classmethod
     def from_row(cls, row: sqlite3.Row) -> "Entry":
-        """Reads a row of the `entries` table."""
-        values = {each.name: row[each.name] for each in fields(cls)}
-        return cls(**values | {"state": State(row["state"]), "summary": json.loads(row["summary"])})
+        """Reads the `COLUMNS` of a row of the `entries` table."""
+        values = dict(zip(COLUMNS, row, strict=True))
+        values.update(state=State(row["state"]), summary=orjson.loads(row["summary"]))
+        return cls(**values)
 
     @property
     def settings(self) -> "Settings":
         """The settings that it opens with."""
         from batchviz.api import Settings
 
-        return Settings.from_dict(json.loads(self.settings_json))
+        return Settings.from_dict(orjson.loads(self.settings_json))
 
     @property
     def removed(self) -> bool:
         """Whether only a tombstone is left."""
         return self.state in (State.DELETED, State.EVICTED)
+
+
+COLUMNS = tuple(each.name for each in fields(Entry))
+SELECT_ENTRIES = f"SELECT {', '.join(COLUMNS)} FROM entries"
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ CREATE INDEX entries_cached ON entries (position, cache_size) WHERE cache_size >
 
 -- Stored files. A size of -1 marks one that no entry needs and that is about to be removed.
 CREATE TABLE sources (digest TEXT PRIMARY KEY, size INTEGER NOT NULL) WITHOUT ROWID;
+CREATE INDEX sources_by_size ON sources (size);
 
 -- Files outside the workspace that have been taken in, so that none is taken in twice.
 CREATE TABLE seen (path TEXT PRIMARY KEY, stamp TEXT NOT NULL, entries TEXT NOT NULL);

@@ -102,7 +102,7 @@ class Worker:
 
 def serve(memory: int) -> None:
     """The child's side: answers calls until the parent closes the pipe or dies."""
-    answers = os.fdopen(os.dup(1), "wb")
+    calls, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a library prints is not an answer.
     if sys.platform == "linux":
         import resource
@@ -112,8 +112,8 @@ def serve(memory: int) -> None:
             resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
         with suppress(OSError):  # When a container runs out of memory, take this process first.
             Path("/proc/self/oom_score_adj").write_text("1000")
-    while sys.stdin.buffer.peek():
-        seconds, function, args = pickle.load(sys.stdin.buffer)
+    while calls.peek():
+        seconds, function, args = pickle.load(calls)
         faulthandler.dump_traceback_later(seconds, exit=True)  # Fires inside native code too.
         answers.write(_answer(function, args, memory) + b"\n")
         answers.flush()

@@ -53,9 +53,8 @@ class Workspace:
         return self
 
     def warm_up(self) -> None:
-        """Loads what the first file would otherwise wait for, here and in the worker."""
+        """Starts a worker, which the first file would otherwise wait for."""
         self._decoder.warm_up()
-        reading.warm_up()
 
     def close(self) -> None:
         """Stops the background work. What is unfinished resumes at the next start."""

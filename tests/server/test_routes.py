@@ -66,7 +66,7 @@ def test_bad_requests_get_a_sentence(app):
         app.http.post("/api/upload?name=d", files=[("file", ("../a.npz", b"x"))]),
         app.http.post("/api/upload?name=d", content=b"no form", headers=form),
         app.http.post("/api/upload?name=d", content=cut_short, headers=form),
-        app.http.get("/api/entries/..%2F..%2Fworkspace.db/original"),
+        app.http.get("/api/entries/%2Fetc%2Fhostname/original"),
         app.http.get("/api/entries/workspace.db/hdf5"),
     ]
     assert [answer.status_code for answer in answers] == [400, 400, 400, 400, 404, 404]
