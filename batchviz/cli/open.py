@@ -26,11 +26,12 @@ def open_app(
         Path | None, Option(metavar="DIR", help="Where batches and notes are kept.")
     ] = None,
     no_token: Annotated[bool, Option("--no-token", help="Let anyone in who can connect.")] = False,
+    settings: "Settings | None" = None,
 ) -> None:
     """Open the app in a browser."""
     launch(
         paths or [],
-        None,
+        settings,
         workspace=workspace,
         host=host,
         port=port,

@@ -4,7 +4,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 
-from batchviz.workspace.entries import LISTED, Entries
+from batchviz.workspace.entries import Entries
 from batchviz.workspace.records import FullError, State, WorkspaceError
 
 DEFAULT_GB = 20
@@ -14,13 +14,14 @@ USED = """
     SELECT (SELECT total(size) FROM sources WHERE size > 0),
         (SELECT total(cache_size) FROM entries WHERE cache_size > 0)
 """
-# A kept batch also keeps the one before it, without which a drift could not be shown again.
-_EVICTABLE = f"""
-    SELECT id FROM entries AS candidate
+# A kept fault also keeps the batches that it was found against, or it could not be shown again.
+_EVICTABLE = """
+    SELECT id FROM entries
     WHERE evictable AND state IN ('ready', 'unreadable')
         AND id NOT IN (SELECT entry FROM notes)
-        AND NOT EXISTS (
-            SELECT 1 FROM entries WHERE previous = candidate.id AND +{LISTED}
+        AND id NOT IN (
+            SELECT earlier FROM entries CROSS JOIN compared ON entry = id
+            WHERE state = 'ready' AND severity != ''
                 AND (NOT evictable OR id IN (SELECT entry FROM notes))
         )
     ORDER BY state = 'unreadable' OR severity != '', position

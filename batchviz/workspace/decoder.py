@@ -12,6 +12,7 @@ import orjson
 from batchviz.model import BatchvizError, UnreadableError
 from batchviz.workspace import reading
 from batchviz.workspace.records import Entry, State, WorkspaceError
+from batchviz.workspace.series import predecessors
 from batchviz.workspace.store import Store
 from batchviz.workspace.worker import Worker
 
@@ -76,10 +77,10 @@ class Decoder:
 
     def _decode(self, worker: Worker, entry: Entry) -> None:
         store = self._store
-        previous = self._predecessor(entry)
-        seconds = reading.seconds_allowed(entry.size + (previous.size if previous else 0))
+        earlier = predecessors(store.entries, entry)
+        seconds = reading.seconds_allowed(sum(each.size for each in [entry, *earlier]))
         try:
-            result = worker.call(seconds, reading.decode, store.folder, entry, previous)
+            result = worker.call(seconds, reading.decode, store.folder, entry, earlier)
         except UnreadableError as error:
             if time.time() < entry.patient_until:
                 with store.database.write() as db:
@@ -87,35 +88,24 @@ class Decoder:
                 return
             result = {"problem": str(error), "findings": [("unreadable", "")]}
         with store.database.write() as db:
-            if _record(db, entry, previous, result):
+            if _record(db, entry, result):
+                compared = [(entry.id, each.id) for each in earlier]
+                db.executemany("INSERT OR IGNORE INTO compared VALUES (?, ?)", compared)
                 _count(db, entry, result)
             store.count_cache(db, entry.id)
 
-    def _predecessor(self, entry: Entry) -> Entry | None:
-        if not entry.follows:
-            return None
-        found = self._store.entries.where(
-            "run = ? AND position < ? AND +state = 'ready' AND name GLOB ? "
-            "ORDER BY position DESC LIMIT 1",
-            *(entry.run, entry.position, entry.follows),
-        )
-        return next(iter(found), None)
 
-
-def _record(
-    db: sqlite3.Connection, entry: Entry, previous: Entry | None, result: dict[str, Any]
-) -> bool:
+def _record(db: sqlite3.Connection, entry: Entry, result: dict[str, Any]) -> bool:
     """Stores a result, unless the entry has been decoded, removed or changed meanwhile."""
     severities = {severity for _, severity in result["findings"]}
     changed = db.execute(
-        "UPDATE entries SET state = ?, problem = ?, severity = ?, summary = ?, previous = ? "
+        "UPDATE entries SET state = ?, problem = ?, severity = ?, summary = ? "
         "WHERE id = ? AND state = 'decoding' AND settings_json = ?",
         (
             State.UNREADABLE if "problem" in result else State.READY,
             result.get("problem", ""),
             next((worst for worst in ("error", "warning") if worst in severities), ""),
             orjson.dumps(result.get("summary", {})).decode(),
-            previous.id if previous else "",
             entry.id,
             entry.settings_json,
         ),

@@ -86,6 +86,7 @@ class Entries:
         freed = 0
         for entry_id in entry_ids:
             freed += self.drop_cache(db, entry_id)
+            db.execute("DELETE FROM compared WHERE entry = ?", (entry_id,))
             for (digest,) in db.execute(
                 "UPDATE entries SET state = ?, problem = ? WHERE id = ? RETURNING digest",
                 (to, why, entry_id),

@@ -1,17 +1,19 @@
 """From an entry to its tree and diagnosis. A source is first read in a worker, never in the app."""
 
 import os
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from batchviz.model import BatchvizError, Tree, UnreadableError
+from batchviz.model import Tree, UnreadableError
 from batchviz.workspace.files import Folder, Stamp
 from batchviz.workspace.records import Entry, WorkspaceError
+from batchviz.workspace.series import Series
 
 if TYPE_CHECKING:
-    from batchviz.api import Diagnosis
     from batchviz.formats import Source
+
+_series = Series()  # The worker's.
 
 
 def seconds_allowed(size: int) -> float:
@@ -81,13 +83,6 @@ def tree_of(folder: Folder, entry: Entry) -> Tree:
     return formats.read(source_of(folder, entry))
 
 
-def diagnose(tree: Tree, entry: Entry, previous: "Diagnosis | None") -> "Diagnosis":
-    """An entry's diagnosis under its starting settings."""
-    from batchviz import api
-
-    return api.diagnose(tree, entry.settings, name=entry.name, previous=previous)
-
-
 def write_cache(folder: Folder, entry: Entry, tree: Tree = None) -> None:
     """Writes an entry's cache, whole or not at all."""
     from batchviz import formats
@@ -105,13 +100,10 @@ def write_cache(folder: Folder, entry: Entry, tree: Tree = None) -> None:
         draft.unlink(missing_ok=True)
 
 
-def decode(folder: Folder, entry: Entry, previous: Entry | None) -> dict[str, Any]:
+def decode(folder: Folder, entry: Entry, earlier: list[Entry]) -> dict[str, Any]:
     """Reads, diagnoses and caches a new entry; returns what the index keeps about it."""
-    tree, earlier = tree_of(folder, entry), None
-    if previous:
-        with suppress(BatchvizError):
-            earlier = diagnose(tree_of(folder, previous), previous, None)
-    diagnosis = diagnose(tree, entry, earlier)
+    diagnosis = _series.diagnose(entry, earlier, partial(tree_of, folder))
+    tree = diagnosis.tree
     if needs_cache(folder, entry):
         write_cache(folder, entry, tree)
     capture = tree if isinstance(tree, dict) and "batchviz_capture" in tree else {}

@@ -67,7 +67,6 @@ class Entry:
     dataset: str = field(repr=False)
     follows: str = field(repr=False)
     patient_until: float = field(repr=False)
-    previous: str = field(repr=False)
 
     @classmethod
     def from_row(cls, row: sqlite3.Row) -> "Entry":

@@ -19,7 +19,6 @@ CREATE TABLE entries (
     dataset       TEXT NOT NULL,                      -- and which kind of dataset
     follows       TEXT NOT NULL,                      -- GLOB for the names that it is a sequel to
     patient_until REAL NOT NULL,                      -- till then, unreadable means unfinished
-    previous      TEXT NOT NULL DEFAULT '',           -- the entry that it was diagnosed against
     settings_json TEXT NOT NULL,
     problem       TEXT NOT NULL DEFAULT '',
     summary       TEXT NOT NULL DEFAULT '{}'
@@ -27,8 +26,10 @@ CREATE TABLE entries (
 CREATE INDEX entries_by_run ON entries (run, position, state, severity, time);
 CREATE INDEX entries_by_state ON entries (state, position);
 CREATE INDEX entries_by_digest ON entries (digest, state);
-CREATE INDEX entries_by_previous ON entries (previous);
 CREATE INDEX entries_cached ON entries (position, cache_size) WHERE cache_size > 0;
+
+-- The earlier entries of its run that each entry was diagnosed against.
+CREATE TABLE compared (entry TEXT, earlier TEXT, PRIMARY KEY (entry, earlier)) WITHOUT ROWID;
 
 -- Stored files. A size of -1 marks one that no entry needs and that is about to be removed.
 CREATE TABLE sources (digest TEXT PRIMARY KEY, size INTEGER NOT NULL) WITHOUT ROWID;

@@ -60,6 +60,7 @@ class Workspace:
         """Stops the background work. What is unfinished resumes at the next start."""
         self._decoder.close()
         self._watcher.close()
+        self._diagnoses.close()
         self._store.close()
 
     __enter__ = start

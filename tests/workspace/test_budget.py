@@ -12,9 +12,9 @@ def test_the_oldest_healthy_streamed_batches_go_first_and_visibly(save, tmp_path
             assert workspace.wait(entry_id).state is State.READY
             return entry_id
 
-        upload, noted, plain, before_bad = add("u", run=""), add("a"), add("b"), add("c")
+        upload, before_bad, bad = add("u", run=""), add("a"), add("b", nan=True)
+        plain, noted = add("c"), add("d")
         workspace.notes.add(noted, "A", "look")
-        bad = add("d", nan=True)
         later = [add(f"e{i}") for i in range(8)]
         stored = {entry.id for entry in workspace.entries.page()}
         assert {upload, noted, before_bad, bad, later[-1]} <= stored

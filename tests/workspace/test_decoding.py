@@ -12,7 +12,7 @@ import pytest
 from batchviz.api import Settings
 from batchviz.model import UnreadableError
 from batchviz.workspace import State, Workspace, decoder, store
-from batchviz.workspace.diagnoses import SharedCache
+from batchviz.workspace.memo import Memo
 from tests.server.running import eventually
 
 CORPUS = Path(__file__).parents[1] / "data" / "corpus"
@@ -34,15 +34,16 @@ def test_viewers_share_one_diagnosis_and_a_lost_cache_is_rebuilt(workspace, save
 
 
 def test_a_run_is_diagnosed_in_sequence_also_when_reopened(workspace, save, tmp_path):
-    files = [save(tmp_path / f"{i}.npz", width=width) for i, width in enumerate([4, 4, 5])]
+    files = [save(tmp_path / f"{i}.npz", width=width) for i, width in enumerate([4, 4, 5, 5, 4])]
     ids = [workspace.add(file, run="ppo")[0] for file in files]
     (alone,) = workspace.add(files[2])
     assert workspace.wait(alone).severity == ""
     (run,) = workspace.entries.runs()
-    assert (run.name, run.batches, run.faulty, run.first_bad) == ("ppo", 3, 1, ids[2])
+    assert (run.name, run.batches, run.faulty, run.first_bad) == ("ppo", 5, 2, ids[2])
     assert [entry.id for entry in workspace.entries.trend("ppo")] == ids
     with closing(Workspace(workspace.root)) as reopened:
-        assert [codes(reopened.diagnosis(each)) for each in ids] == [[], [], ["shape-drift"]]
+        found = [codes(reopened.diagnosis(each)) for each in ids]
+    assert found == [[], [], ["shape-drift"], ["shape-drift"], []]
 
 
 def test_large_hdf5_and_datasets_are_read_where_they_lie(workspace, tmp_path, monkeypatch):
@@ -88,7 +89,7 @@ def test_a_stuck_large_file_holds_up_no_small_one_and_its_crash_is_survived(
 
 
 def test_the_shared_cache_is_bounded_by_count_and_weight():
-    cache, made = SharedCache(count=3, weight=10), []
+    cache, made = Memo(count=3, weight=10), []
     for key, weight in [*zip("abcadb", [1] * 6, strict=True), ("x", 20), ("y", 20), ("x", 20)]:
         cache.get(key, lambda key=key: made.append(key) or key, weight)
     cache.get("b", lambda: made.append("b") or "b", 1)
