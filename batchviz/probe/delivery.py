@@ -54,9 +54,10 @@ def post(link: str, parcel: Parcel) -> None:
     """
     # http.client follows no redirect and uses no proxy, so the token goes to this host alone.
     import http.client
-    from urllib.parse import parse_qs, urlsplit
+    from urllib.parse import parse_qs, urlencode, urlsplit
 
     url = urlsplit(link)
+    path = "/api/upload?" + urlencode({"name": parcel.name, "run": parcel.run})
     tokens = parse_qs(url.query).get("token")
     headers = {"Authorization": f"Bearer {tokens[0]}"} if tokens else {}
     connect = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
@@ -65,7 +66,7 @@ def post(link: str, parcel: Parcel) -> None:
             connection.connect()
             # A refusal can arrive, and close the connection, before the whole file is sent.
             with contextlib.suppress(ConnectionError):
-                connection.request("POST", f"/api/upload?name={parcel.name}", parcel.data, headers)
+                connection.request("POST", path, parcel.data, headers)
             response = connection.getresponse()
             answer = response.read(2000).decode(errors="replace")
         except (OSError, http.client.HTTPException) as error:

@@ -7,6 +7,7 @@ import functools
 import itertools
 import os
 import pickle
+import socket
 import sys
 import time
 from collections.abc import Iterator
@@ -46,6 +47,7 @@ class Recorder:
         self.run = run or default_run()
         self.max_queued_bytes = max_queued_bytes
         self.settings = settings
+        self.saves = 0
         self._start_writer()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -83,6 +85,7 @@ class Recorder:
 
         If the target does not take it, it goes to the user's workspace.
         """
+        self.saves += 1
         with self.harmless() as outbox:
             parcel = self._pack(obj, part, event, {**settings, **self.settings}, context)
             try:
@@ -149,8 +152,6 @@ def versions() -> dict[str, str]:
 
 def this_process() -> dict[str, Any]:
     """Return this process's id, its host and what kind of process it is."""
-    import platform
-
     script = "".join(getattr(sys, "argv", [])[:1])
     processes = sys.modules.get("multiprocessing.process")
     if script.endswith("default_worker.py"):
@@ -159,4 +160,4 @@ def this_process() -> dict[str, Any]:
         kind = "multiprocessing worker"
     else:
         kind = "script"
-    return {"pid": os.getpid(), "host": platform.node(), "kind": kind}
+    return {"pid": os.getpid(), "host": socket.gethostname(), "kind": kind}

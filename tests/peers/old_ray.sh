@@ -11,7 +11,8 @@ build() {
     "$python" -m venv "$venv"
     # gym 0.21 has metadata that newer packaging tools reject.
     "$venv/bin/pip" install -q "pip<24.1" setuptools==65.5.0 wheel==0.38.4
-    "$venv/bin/pip" install -q --no-compile --no-build-isolation "$@" gym==0.21.0 \
+    "$venv/bin/pip" install -q --no-build-isolation gym==0.21.0
+    "$venv/bin/pip" install -q "$@" \
         "numpy<1.24" "protobuf<3.21" "redis<4" "aioredis<2" "aiohttp<3.8" "click<8.1" \
         "importlib-metadata<5" dm-tree lz4 scipy scikit-image matplotlib \
         "opencv-python-headless==4.5.*"

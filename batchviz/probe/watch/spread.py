@@ -1,0 +1,85 @@
+"""Carrying the probe into workers that do not simply inherit this process's environment."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .watcher import Watcher
+
+_RAY_HOOK = "RAY_RUNTIME_ENV_HOOK"
+
+runtime_env_hook: Callable[[Any], Any] | None = None  # Ray imports its hook by name.
+
+
+def with_probe(boot: str, python_path: str | None) -> str:
+    """Return a PYTHONPATH that starts with the probe's folder."""
+    entries = python_path.split(os.pathsep) if python_path else []
+    return os.pathsep.join([boot, *(entry for entry in entries if entry != boot)])
+
+
+class Spread:
+    """Advice for the calls that start workers."""
+
+    def __init__(self, watcher: Watcher, boot: str) -> None:
+        self._watcher = watcher
+        self._boot = boot
+
+    def process_start(self, original: Callable[..., Any], process: Any) -> Any:
+        """Start a multiprocessing worker with the probe, even if the script set PYTHONPATH."""
+        with self._inheritable():
+            return original(process)
+
+    def ray_init(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Add the probe to the job's runtime environment, which a running cluster obeys too."""
+        global runtime_env_hook
+        theirs = os.environ.get(_RAY_HOOK)
+
+        def hook(runtime_env: Any) -> Any:
+            if theirs:
+                module, _, name = theirs.rpartition(".")
+                runtime_env = getattr(importlib.import_module(module), name)(runtime_env)
+            return self._extended(runtime_env or {})
+
+        runtime_env_hook = hook
+        with self._inheritable(), _variable(_RAY_HOOK, f"{__name__}.runtime_env_hook"):
+            return original(*args, **kwargs)
+
+    def ray_actor(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Note where actors can run, so that the supervisor can tell which nodes it missed."""
+        own = kwargs.get("runtime_env")
+        if own and "PYTHONPATH" in (own.get("env_vars") or {}):
+            kwargs["runtime_env"] = self._extended(own)
+        actor = original(*args, **kwargs)
+        if not self._watcher.ray_nodes:
+            with contextlib.suppress(Exception):
+                nodes = sys.modules["ray"].nodes()
+                self._watcher.ray_nodes = [n["NodeManagerHostname"] for n in nodes if n["Alive"]]
+        return actor
+
+    def _extended(self, runtime_env: Any) -> dict[str, Any]:
+        variables = dict(runtime_env.get("env_vars") or {})
+        # Ray expands ${PYTHONPATH} to what the worker would have had.
+        path = with_probe(self._boot, variables.get("PYTHONPATH", "${PYTHONPATH}"))
+        variables.update(PYTHONPATH=path, BATCHVIZ_SPOOL=str(self._watcher.spool.root))
+        return {**runtime_env, "env_vars": variables}
+
+    def _inheritable(self) -> contextlib.AbstractContextManager[None]:
+        return _variable("PYTHONPATH", with_probe(self._boot, os.environ.get("PYTHONPATH")))
+
+
+@contextlib.contextmanager
+def _variable(name: str, value: str) -> Iterator[None]:
+    before = os.environ.get(name)
+    os.environ[name] = value
+    try:
+        yield
+    finally:
+        if before is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = before
