@@ -4,6 +4,7 @@ import glob
 import hashlib
 import json
 import logging
+import math
 import os
 import re
 import signal
@@ -21,7 +22,7 @@ from batchviz.workspace import reading
 from batchviz.workspace.entries import label
 from batchviz.workspace.files import Stamp, files_of
 from batchviz.workspace.inventory import UNFINISHED, inbox_files
-from batchviz.workspace.records import Entry, State
+from batchviz.workspace.records import Entry, FullError, State, WorkspaceError
 from batchviz.workspace.store import Arrival, Store
 
 POLL_S = 0.15
@@ -89,14 +90,23 @@ class Watcher:
         self._threads[-1].start()
 
     def _empty_inbox(self) -> None:
+        refusal: WorkspaceError | None = None
+        refused_size = math.inf
         for run, path in inbox_files(self._store.folder):
             if self._stopping.is_set():
                 return
-            # Removed only once it is stored; after a crash in between, it gives the same entry.
             with suppress(FileNotFoundError):  # Another app took it.
-                if not _open_for_writing(path):
+                if (size := path.stat().st_size) >= refused_size or _open_for_writing(path):
+                    continue
+                try:
                     self._store.copy(path, Arrival.of(path.name, run))
-                    path.unlink()
+                    path.unlink()  # After a crash just before this, it gives the same entry again.
+                except FullError as error:  # A smaller file may still fit.
+                    refusal, refused_size = error, size
+                except PermissionError as error:
+                    refusal = WorkspaceError(f"Cannot take in {path.name}: {error.strerror}.")
+        if refusal:
+            raise refusal
 
     def _found(self, root: Path) -> list[Path]:
         own = self._store.folder.root

@@ -48,8 +48,9 @@ def test_a_form_of_files_is_one_dataset_and_stored_once(app, workspace):
     (entry_id,) = first["stored"]
     assert again == first
     assert (workspace.wait(entry_id).name, workspace.wait(entry_id).state) == ("pole", State.READY)
-    manifest = {each["file"]: each for each in json.loads((CORPUS / "manifest.json").read_text())}
-    assert workspace.wait(entry_id).summary["steps"] == manifest[MINARI.name]["total_timesteps"]
+    manifest = json.loads((CORPUS / "manifest.json").read_text())
+    (truth,) = (each for each in manifest if each["file"].startswith(MINARI.name))
+    assert workspace.wait(entry_id).summary["steps"] == truth["total_timesteps"]
 
 
 def test_a_dataset_folder_downloads_as_a_zip():

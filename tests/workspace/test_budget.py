@@ -1,6 +1,7 @@
 import pytest
 
 from batchviz.workspace import FullError, State, Workspace
+from tests.server.running import eventually
 
 
 def test_the_oldest_healthy_streamed_batches_go_first_and_visibly(save, tmp_path):
@@ -30,3 +31,12 @@ def test_the_oldest_healthy_streamed_batches_go_first_and_visibly(save, tmp_path
         assert {entry.id for entry in workspace.entries.page()} == stored
         assert all(workspace.original(each).exists() for each in stored)
         assert workspace.diagnosis(bad).findings[0].code == "non-finite"
+
+
+def test_a_capture_that_does_not_fit_waits_in_the_inbox_and_blocks_no_other(save, tmp_path):
+    large = save(tmp_path / "inbox" / "ppo" / "large.npz", steps=5000)
+    save(tmp_path / "inbox" / "ppo" / "small.npz")
+    with Workspace(tmp_path, budget=100_000) as workspace:
+        assert "no room" in eventually(lambda: workspace.problems)[0]
+        assert [entry.name for entry in workspace.entries.page()] == ["small.npz"]
+        assert large.exists()
