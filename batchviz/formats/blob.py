@@ -74,16 +74,20 @@ class Blob:
 
     def head(self, size: int) -> bytes:
         """The first `size` bytes, or all if there are fewer."""
-        return self.part(0, min(size, self.size)).read()
+        return self.read(0, min(size, self.size))
 
-    def read(self) -> bytes:
-        """All the bytes."""
+    def read(self, start: int = 0, size: int | None = None) -> bytes:
+        """The bytes of `part(start, size)`."""
+        size = self.size - start if size is None else size
+        if not 0 <= start <= start + size <= self.size:
+            raise UnreadableError(CUT_SHORT)
+        start += self._start
         if isinstance(self._home, memoryview):
-            return bytes(self.view())
+            return bytes(self._home[start : start + size])
         with self._home.lock:
-            self._home.stream.seek(self._start)
-            data = self._home.stream.read(self.size)
-        if len(data) < self.size:
+            self._home.stream.seek(start)
+            data = self._home.stream.read(size)
+        if len(data) < size:
             raise UnreadableError(CUT_SHORT)
         return data
 
@@ -120,6 +124,6 @@ class _Reader(io.RawIOBase):
         size = min(len(buffer), self._blob.size - self._position)
         if size <= 0:
             return 0
-        buffer[:size] = self._blob.part(self._position, size).read()
+        buffer[:size] = self._blob.read(self._position, size)
         self._position += size
         return size

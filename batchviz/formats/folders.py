@@ -95,7 +95,7 @@ class Archive(Folder):
                 return Blob.spooled(stream, budget)
         if info.compress_type != zipfile.ZIP_STORED:  # zipfile expands the others without bound.
             raise UnreadableError("The zip uses a compression other than deflate; unpack it first.")
-        name_and_extra = struct.unpack("<26xHH", self._blob.part(info.header_offset, 30).read())
+        name_and_extra = struct.unpack("<26xHH", self._blob.read(info.header_offset, 30))
         member = self._blob.part(info.header_offset + 30 + sum(name_and_extra), info.file_size)
         if info.CRC and member.size <= SMALL_BYTES and zlib.crc32(member.read()) != info.CRC:
             raise UnreadableError(f"The file is damaged: {name!r:.80} fails its checksum.")

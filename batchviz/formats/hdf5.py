@@ -7,13 +7,13 @@ import h5py
 import numpy as np
 from h5py import h5a, h5d, h5g, h5l, h5o
 
-from batchviz.formats import hdf5_copy, json_text, pickles
+from batchviz.formats import hdf5_copy, hdf5_shortcut, json_text, pickles
 from batchviz.formats.blob import Blob
 from batchviz.formats.hdf5_datasets import Datasets, is_jpeg, points_elsewhere
 from batchviz.formats.libraries import tensor_dict
 from batchviz.formats.limits import Budget, check_depth
 from batchviz.formats.stored import bytes_of
-from batchviz.model import Instance
+from batchviz.model import Dense, Instance
 from batchviz.model.arrays import read_rows, whole
 from batchviz.model.cells import objects
 
@@ -30,7 +30,9 @@ def decode(blob: Blob, budget: Budget) -> Any:
 
 class _Reader:
     def __init__(self, file: h5py.File, blob: Blob, budget: Budget) -> None:
-        self._file, self._budget = file, budget
+        self._file, self._blob, self._budget = file, blob, budget
+        created = file.id.get_create_plist()
+        self._has_usual_addresses = created.get_sizes() == (8, 8) and not created.get_userblock()
         self._by_address: dict[int, Any] = {}
         self._datasets = Datasets(file, blob, budget)
 
@@ -54,12 +56,25 @@ class _Reader:
     def _member(self, parent: h5g.GroupID, name: bytes, address: int, path: bytes) -> Any:
         if address not in self._by_address:
             self._by_address[address] = None  # What a link back to an enclosing group gets.
-            node = h5o.open(parent, name)
-            if isinstance(node, h5d.DatasetID):
-                self._by_address[address] = self._dataset(node, path)
-            elif isinstance(node, h5g.GroupID):
-                self._by_address[address] = self.group(node, path)
+            self._by_address[address] = self._load(parent, name, address, path)
         return self._by_address[address]
+
+    def _load(self, parent: h5g.GroupID, name: bytes, address: int, path: bytes) -> Any:
+        header = hdf5_shortcut.header_at(self._blob, address) if self._has_usual_addresses else None
+        values = self._datasets.read_small(header) if header else None
+        if values is None:
+            node = h5o.open(parent, name)
+            if not isinstance(node, h5d.DatasetID):
+                return self.group(node, path) if isinstance(node, h5g.GroupID) else None
+            values = self._datasets.read(node, path, header)
+        code = values.dtype.char if hasattr(values, "dtype") else ""
+        if code == "b" and path.startswith(b"/_meta/"):  # Tianshou pickles object columns.
+            described = self._attributes(h5o.open(parent, name))
+            if described.get("__data_type__", "ndarray") != "ndarray":
+                return pickles.load(bytes_of(values), self._budget)
+        if code == "B" and _MINARI_EPISODE.match(path) and _are_images(values):
+            return objects(list(map(bytes, whole(values))))
+        return values
 
     def _follow(self, path: bytes) -> Any:
         """Follows a soft link one name at a time, as HDF5 itself would go on into other files."""
@@ -82,22 +97,16 @@ class _Reader:
                 return self._member(self._file.id, step, link.u, step)
         return None
 
-    def _dataset(self, dataset: h5d.DatasetID, path: bytes) -> Any:
-        values = self._datasets.read(dataset, path)
-        kind = getattr(values, "dtype", None)
-        if kind == np.int8 and path.startswith(b"/_meta/"):  # Tianshou pickles object columns.
-            pickled = self._attributes(dataset).get("__data_type__", "ndarray") != "ndarray"
-            return pickles.load(bytes_of(values), self._budget) if pickled else values
-        if kind == np.uint8 and len(values.shape) == 2 and _MINARI_EPISODE.match(path):
-            equally_long_images = len(values) and is_jpeg(read_rows(values, 0, 1)[0])
-            return objects(list(map(bytes, whole(values)))) if equally_long_images else values
-        return values
-
     def _attributes(self, node: h5g.GroupID | h5d.DatasetID) -> dict[str, Any]:
         if not h5a.get_num_attrs(node):
             return {}
         stored = (h5py.Group(node) if isinstance(node, h5g.GroupID) else h5py.Dataset(node)).attrs
         return {name: _attribute(stored[name]) for name in stored}
+
+
+def _are_images(values: Dense) -> bool:
+    """JPEG frames that happen to be equally long are stored as the rows of one array."""
+    return len(values.shape) == 2 and len(values) > 0 and is_jpeg(read_rows(values, 0, 1)[0])
 
 
 def _attribute(value: Any) -> Any:

@@ -9,7 +9,9 @@ import h5py
 import numpy as np
 from h5py import h5d, h5p, h5s, h5t, h5z
 
+from batchviz.formats import hdf5_shortcut
 from batchviz.formats.blob import Blob
+from batchviz.formats.hdf5_shortcut import Header
 from batchviz.formats.limits import Budget
 from batchviz.formats.registry import explained
 from batchviz.formats.stored import StoredArray, usable_dtype
@@ -39,26 +41,35 @@ class Datasets:
 
     def __init__(self, file: h5py.File, blob: Blob, budget: Budget) -> None:
         self._file, self._blob, self._budget = file, blob, budget
-        self._types: dict[bytes, tuple[np.dtype, h5t.TypeID]] = {}
+        self._plain_types: dict[bytes, np.dtype] = {}
 
-    def read(self, dataset: h5d.DatasetID, path: bytes) -> Tree:
+    def read_small(self, header: Header) -> np.ndarray | None:
+        """The values, if they are few and h5py has already told us what their type means."""
+        if (dtype := self._plain_types.get(header.type_code)) is None:
+            return None
+        size = math.prod(header.shape) * dtype.itemsize
+        if not self._budget.has_room(size):
+            return None
+        values = hdf5_shortcut.values(self._blob, header, dtype)
+        if values is not None and self._budget.admits(size):
+            self._budget.decoded.charge(size)
+        return values
+
+    def read(self, dataset: h5d.DatasetID, path: bytes, header: Header | None) -> Tree:
         """The values of the dataset that hard links lead to along `path`."""
         settings = dataset.get_create_plist()
         _check_contained(settings, path)
         if (shape := dataset.shape) is None:
             return None
         stored_type = dataset.get_type()
-        if (key := stored_type.encode()) not in self._types:
-            self._types[key] = stored_type.dtype, h5t.py_create(stored_type.dtype)
-        dtype, memory_type = self._types[key]
+        dtype = stored_type.dtype
         size = math.prod(shape) * dtype.itemsize
         numeric = dtype.kind in "biufc"
+        as_in_memory = numeric and stored_type == h5t.py_create(dtype)
+        if header and as_in_memory:
+            self._plain_types[header.type_code] = dtype
         if numeric and size and shape and not self._budget.admits(size):
-            if (
-                stored_type == memory_type
-                and dataset.get_storage_size()
-                and (start := dataset.get_offset())
-            ):
+            if as_in_memory and dataset.get_storage_size() and (start := dataset.get_offset()):
                 return StoredArray(self._blob.part(start, size), dtype, shape)
             return self._chunked(dataset, path, usable_dtype(dtype))
         if not size:
@@ -66,7 +77,7 @@ class Datasets:
         self._budget.decoded.charge(size)
         if numeric:
             values = np.empty(shape, dtype)
-            dataset.read(h5s.ALL, h5s.ALL, values, memory_type)
+            dataset.read(h5s.ALL, h5s.ALL, values)
         else:
             values = self._cells(h5py.Dataset(dataset))
         return values if shape else values[()]

@@ -3,9 +3,12 @@
 import codecs
 import json
 import re
+import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import chain
+from contextlib import suppress
+from functools import reduce
+from operator import iconcat
 from typing import Any
 
 import numpy as np
@@ -55,7 +58,7 @@ def _documents(blob: Blob, budget: Budget) -> Iterator[Any]:
             try:
                 yield loads(line)
             except json.JSONDecodeError:
-                yield from _spread_documents(blob.part(start).read(), number, budget)
+                yield from _spread_documents(blob.read(start), number, budget)
                 return
         start += len(line)
 
@@ -98,18 +101,22 @@ def _make_arrays(columns: dict[str, Any]) -> None:
 def as_array(cells: list[Any]) -> np.ndarray | None:
     """A rectangular nest of numbers as an array; `None` for anything else."""
     shape = [len(cells)]
-    while (kinds := set(map(type, cells))) == {list}:
-        if len(widths := set(map(len, cells))) > 1 or len(shape) > 16:
-            return None
-        shape += widths
-        cells = list(chain.from_iterable(cells))
-    if not kinds or not kinds <= {bool, int, float}:
-        return None
-    dtype = float if float in kinds else np.int64 if int in kinds else bool
     try:
-        return np.fromiter(cells, dtype, len(cells)).reshape(shape)
-    except OverflowError:
+        while type(cells[0]) is list and len(shape) < 16:
+            (width,) = set(map(len, cells))
+            shape.append(width)
+            cells = reduce(iconcat, cells, [])
+    except (IndexError, TypeError, ValueError):
         return None
+    if type(cells[0]) is bool and set(map(type, cells)) == {bool}:
+        return np.frombuffer(bytes(cells), bool).reshape(shape)
+    # struct is three times as fast as NumPy at this, and takes no text or null for a number.
+    codes = {"d": "f8"} if float in map(type, cells) else {"q": "i8", "Q": "u8"}
+    for code, dtype in codes.items():
+        with suppress(struct.error):
+            data = struct.Struct(f"{len(cells)}{code}").pack(*cells)
+            return np.frombuffer(data, dtype).reshape(shape)
+    return None
 
 
 def _unify_dtypes(documents: list[Any]) -> None:
@@ -121,6 +128,10 @@ def _unify_dtypes(documents: list[Any]) -> None:
                 if isinstance(cells, np.ndarray):
                     places[policy, name].append(columns)
     for (_, name), batches in places.items():
-        dtype = np.result_type(*{columns[name].dtype for columns in batches})
+        dtypes = {columns[name].dtype for columns in batches}
+        dtype = np.result_type(*dtypes)
+        rounds = dtype.kind == "f" and dtype not in dtypes  # Signed beside unsigned.
+        if rounds and all(columns[name].min() >= 0 for columns in batches):
+            dtype, rounds = np.dtype(np.uint64), False
         for columns in batches:
-            columns[name] = columns[name].astype(dtype, copy=False)
+            columns[name] = columns[name].astype(object if rounds else dtype, copy=False)

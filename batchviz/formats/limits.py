@@ -27,8 +27,9 @@ class Meter:
 
     def charge(self, amount: int) -> None:
         """Adds to the count."""
-        self.foresee(amount)
         self.used += amount
+        if self.used > self.limit:
+            self.foresee(0)
 
     def foresee(self, amount: int) -> None:
         """Refuses now what a header says will pass the limit later."""
@@ -60,10 +61,13 @@ class Budget:
 
     def admits(self, size: int) -> bool:
         """Whether an array of `size` bytes is read now. If not, it stays on disk."""
-        if size > _TINY_BYTES and (size > SMALL_BYTES or self._resident + size > _RESIDENT_BYTES):
-            return False
-        self._resident += size
-        return True
+        if admitted := self.has_room(size):
+            self._resident += size
+        return admitted
+
+    def has_room(self, size: int) -> bool:
+        """What `admits` would answer, without counting the bytes."""
+        return size <= _TINY_BYTES or size <= min(SMALL_BYTES, _RESIDENT_BYTES - self._resident)
 
     def charge_unstored(self, shape: Sequence[int]) -> None:
         """Counts the rows of an array that has no bytes to vouch for its shape."""

@@ -17,10 +17,10 @@ _MAX_HEADER_BYTES = 1 << 18
 def decode(blob: Blob, budget: Budget) -> Any:
     """The array. A dict or other object, which NumPy wraps in a 0-d array, comes unwrapped."""
     start = 10 if blob.head(7) == b"\x93NUMPY\x01" else 12
-    size = int.from_bytes(blob.part(8, start - 8).read(), "little")
+    size = int.from_bytes(blob.read(8, start - 8), "little")
     if blob.head(6) != b"\x93NUMPY" or size > _MAX_HEADER_BYTES:
         raise ValueError("an array has no proper header")
-    header = ast.literal_eval(blob.part(start, size).read().decode(errors="replace"))
+    header = ast.literal_eval(blob.read(start, size).decode(errors="replace"))
     dtype, data = descr_to_dtype(header["descr"]), blob.part(start + size)
     if not dtype.hasobject:
         build = fortran_array if header["fortran_order"] else array_at

@@ -20,7 +20,7 @@ from batchviz.model.cells import objects
 
 _NUMERIC = frozenset(map(np.dtype, "?bhilqBHILQefdgFDG"))
 _SCALARS = {type(None), bool, int, float, complex} | {dtype.type for dtype in _NUMERIC}
-_PLAIN = _SCALARS | {str, list, tuple, dict}
+_PLAIN = _SCALARS | {str, list, tuple, dict, np.ndarray}
 _LONG = 16
 _STRETCH = 4096
 
@@ -138,9 +138,6 @@ class Resolver:
             ready = list(map(attrgetter("ready"), cells))
             if not any(map(is_, ready, repeat(None))):
                 cells, kinds = ready, {np.ndarray}
-        if kinds == {np.ndarray} and set(map(attrgetter("dtype"), cells)) <= _NUMERIC:
-            self._budget.arrays.charge(sum(map(attrgetter("nbytes"), cells)))
-            return cells
         if kinds <= _PLAIN and self._is_finished(cells, kinds):
             return cells
         return list(map(self.resolve, cells))
@@ -153,6 +150,10 @@ class Resolver:
             }
             if any(map(str.startswith, of_kind.pop(str, ()), repeat(packed.PREFIX))):
                 return False
+            arrays = of_kind.pop(np.ndarray, ())
+            if not set(map(attrgetter("dtype"), arrays)) <= _NUMERIC:
+                return False
+            self._budget.arrays.charge(sum(map(attrgetter("nbytes"), arrays)))
             if not of_kind:
                 self._reach(self._depth + height)
                 return True

@@ -15,7 +15,7 @@ _SPECIAL = {"BOOL": "bool", "F8_E4M3": "float8_e4m3fn", "F8_E5M2": "float8_e5m2"
 def decode(blob: Blob, budget: Budget) -> Any:
     """The tensors by name. The library's own reader is not used, as it maps the whole file."""
     size = int.from_bytes(blob.head(8), "little")
-    header, data = orjson.loads(blob.part(8, size).read()), blob.part(8 + size)
+    header, data = orjson.loads(blob.read(8, size)), blob.part(8 + size)
     header.pop("__metadata__", None)
     tensors = {}
     for name, entry in header.items():

@@ -18,7 +18,7 @@ def decode(blob: Blob, budget: Budget) -> Any:
         position = programs[-1].stop
     found, storages = _run(programs[3])
     for key in pickles.run(programs[4]):
-        count = int.from_bytes(blob.part(position, 8).read(), "little")
+        count = int.from_bytes(blob.read(position, 8), "little")
         storages[key].blob = blob.part(position + 8, count * storages[key].dtype.itemsize)
         position += 8 + storages[key].blob.size
     return found

@@ -41,7 +41,7 @@ class Program:
 
 def scan(blob: Blob, view: memoryview, start: int, budget: Budget) -> Program:
     """Checks the pickle at `start` of `blob`, whose bytes are `view`."""
-    skip = _harmless_run(len(view).bit_length()).match
+    skip = _harmless_run(min(max(len(view).bit_length(), 20), 31)).match
     pieces: list[bytes | memoryview] = []
     payloads: list[Blob] = []
     position = kept = start
@@ -87,9 +87,9 @@ def _harmless_run(size_bits: int) -> re.Pattern[bytes]:
 
     Each memo entry takes a byte of pickle, so no honest index has more bits than the file's size.
     """
-    whole, spare = divmod(min(max(size_bits, 20), 31), 8)
+    whole, spare = divmod(size_bits, 8)
     index = rb".{%d}[\0-\x%02x]\0{%d}" % (whole, (1 << spare) - 1, 3 - whole)
-    digits = len(str(1 << max(size_bits, 16)))
+    digits = len(str(1 << size_bits))
     short = b"|".join(rb"\x%02x.{%d}" % (size, size) for size in range(65))
     wide = b"|".join(rb"\x%02x\0\0\0.{%d}" % (size, size) for size in range(33))
     bare = rb"[]\x94()012NQRabdelostu}\x81\x85-\x89\x8f-\x93]"
