@@ -10,7 +10,8 @@ from batchviz.model.ragged import ABSENT, Array, Form, simplest
 from batchviz.model.tree import Instance, Tree
 
 _NUMBERS = (bool, int, float, np.number, np.bool_)
-_NO_CELL = object()
+ABSENT_CELL = object()
+"""Stands in a list of cells for a step that has none."""
 
 
 def stack(cells: Sequence[Tree]) -> Array:
@@ -41,19 +42,23 @@ def stack_nested(cells: Sequence[Tree]) -> Tree:
     if (alike := _stack_alike(cells)) is not None:
         return alike
     nests = [_children(cell) for cell in cells]
-    present = sum(cell is not _NO_CELL and cell is not None for cell in cells)
+    present = sum(cell is not ABSENT_CELL and cell is not None for cell in cells)
     if 2 * sum(nest is not None for nest in nests) <= present:
         return stack(cells)
     nests_or_empty = [nest or {} for nest in nests]
     keys = dict.fromkeys(key for nest in nests_or_empty for key in nest)
     if len(keys) > 256 and len(keys) * len(cells) > 16 * sum(map(len, nests_or_empty)):
         return objects(cells)  # Keyed by something that changes every step: not columns.
-    return {key: stack_nested([nest.get(key, _NO_CELL) for nest in nests_or_empty]) for key in keys}
+    return {
+        key: stack_nested([nest.get(key, ABSENT_CELL) for nest in nests_or_empty]) for key in keys
+    }
 
 
 def objects(cells: Sequence[Tree]) -> np.ndarray:
     """The cells as they are, in a one-dimensional object array."""
-    return np.fromiter((None if cell is _NO_CELL else cell for cell in cells), object, len(cells))
+    return np.fromiter(
+        (None if cell is ABSENT_CELL else cell for cell in cells), object, len(cells)
+    )
 
 
 def _numbers(value: Any) -> np.ndarray | None:
@@ -111,7 +116,7 @@ def _describe(cell: Tree) -> tuple[Form, Any]:
         return Form((), "number"), cell
     if isinstance(cell, list | tuple) and (array := _numbers(cell)) is not None:
         return Form(array.shape, "list"), array
-    if cell is None or cell is _NO_CELL:
+    if cell is None or cell is ABSENT_CELL:
         return (Form(None, "none") if cell is None else ABSENT), False
     kind = "text" if isinstance(cell, str) else "bytes" if isinstance(cell, bytes) else "object"
     return Form((), kind), cell

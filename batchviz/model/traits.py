@@ -13,6 +13,8 @@ class Trait(Flag):
     """The lanes are environments that ran side by side."""
     RAW = auto()
     """Observations are as the environment gave them, so they must match its space."""
+    PREPROCESSED = auto()
+    """The trainer may have reshaped observations in any way since the environment gave them."""
     REPLAY = auto()
     """Drawn from a replay buffer, so the same step may come again."""
     TOKENS = auto()

@@ -42,7 +42,11 @@ def located(noun: str, indices: Sequence[int], count: int) -> str:
     plural = counted(2, noun)[2:]
     if count == 1:
         return f"{noun} {first[0]:,}"
-    if count == len(indices) > 2 and first[0] + count - 1 == indices[-1] and first[1] == first[0] + 1:
+    if (
+        count == len(indices) > 2
+        and first[0] + count - 1 == indices[-1]
+        and first[1] == first[0] + 1
+    ):
         return f"{plural} {first[0]:,}–{int(indices[-1]):,}"
     if count <= 3:
         return f"{plural} {listed(f'{index:,}' for index in first)}"

@@ -1,0 +1,169 @@
+"""The one answer that every interface shows."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from batchviz import checks
+from batchviz.api.result import Result
+from batchviz.checks import Finding, Settings, Severity, Subject
+from batchviz.checks.history import History, Trace
+from batchviz.checks.running import worst_rank
+from batchviz.layouts import batches_in
+from batchviz.model import Batch, Tree
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis:
+    """A source's batches, with their plans and findings.
+
+    Attributes:
+        name: What the source is called.
+        settings: What the user gave; each result adds what its batch recorded.
+        results: One for each policy of each batch, in order.
+        tree: What the source holds, for reading it again under other roles.
+        earlier: By policy, the batches that came before this source's.
+    """
+
+    name: str
+    settings: Settings
+    results: tuple[Result, ...]
+    tree: Tree = None
+    earlier: Mapping[str, History] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        from batchviz.report.terminal import plain_text
+
+        return plain_text(self)
+
+    def _repr_html_(self) -> str:
+        from batchviz.report.notebook import notebook_html
+
+        return notebook_html(self)
+
+    @property
+    def batches(self) -> list[Batch]:
+        """One for each policy of each batch."""
+        return [result.batch for result in self.results]
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Those of all batches."""
+        return [finding for result in self.results for finding in result.findings]
+
+    @property
+    def worst(self) -> Result:
+        """The first batch with the worst finding: the one to look at."""
+        return min(
+            self.results, key=lambda result: min(worst_rank(result.findings), Severity.NOTE.rank)
+        )
+
+    @property
+    def ok(self) -> bool:
+        """Whether there is no error."""
+        return self.worst.severity is not Severity.ERROR
+
+    @property
+    def timesteps(self) -> int:
+        """The real steps of all batches."""
+        return sum(batch.steps for batch in self.batches)
+
+    @property
+    def reward_sum(self) -> float | None:
+        """Their reward; `None` if a batch has none, or it is not finite."""
+        sums = [batch.reward_sum for batch in self.batches if batch.steps or batch.has_roles]
+        known = [total for total in sums if total is not None]
+        return (
+            sum(known) if known and len(known) == len(sums) and math.isfinite(sum(known)) else None
+        )
+
+    def with_settings(self, settings: Settings) -> "Diagnosis":
+        """The diagnosis under other settings. Only what they change is worked out again."""
+        if (settings.roles, settings.time_axis) != (self.settings.roles, self.settings.time_axis):
+            return _diagnose(self.tree, settings, self.name, self.earlier)
+        _check_codes(settings)
+        results = tuple(result.with_settings(settings) for result in self.results)
+        return replace(self, settings=settings, results=results)
+
+    def summary(self) -> dict[str, Any]:
+        """A few plain numbers, for lists and trends."""
+        batches, worst = self.batches, self.worst
+        lengths = [batch.sequences.lengths for batch in batches if batch.sequences]
+        sequences, rows = sum(map(len, lengths)), sum(batch.row_count for batch in batches)
+        severities = [finding.severity for finding in self.findings]
+        return {
+            "layout": worst.batch.layout,
+            "verdict": worst.verdict,
+            "severity": worst.severity and str(worst.severity),
+            "headline": worst.findings[0].title if worst.findings else "",
+            "errors": severities.count(Severity.ERROR),
+            "warnings": severities.count(Severity.WARNING),
+            "steps": self.timesteps,
+            "reward_sum": self.reward_sum,
+            "padding_share": 1 - self.timesteps / rows if rows else 0.0,
+            "sequences": sequences,
+            "seq_len_min": min((int(each.min()) for each in lengths), default=None),
+            "seq_len_mean": sum(int(each.sum()) for each in lengths) / sequences
+            if lengths
+            else None,
+            "seq_len_max": max((int(each.max()) for each in lengths), default=None),
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """One file's entry in `batchviz check --json`."""
+        return {
+            "path": self.name,
+            "error": None,
+            "timesteps": self.timesteps,
+            "reward_sum": self.reward_sum,
+            "batches": [result.to_dict() for result in self.results],
+        }
+
+
+def diagnose(
+    tree: Tree, settings: Settings, name: str = "batch", previous: Diagnosis | None = None
+) -> Diagnosis:
+    """Reads a tree's batches and runs every check on each.
+
+    Args:
+        previous: The source that came before it in a run, for the checks on a series.
+
+    Raises:
+        UnreadableError: The tree holds no batch.
+        SettingsError: The settings do not fit it.
+    """
+    earlier = {}
+    if previous is not None:
+        earlier = {policy: history.carried_over() for policy, history in previous.earlier.items()}
+        for batch in previous.batches:
+            earlier.setdefault(batch.policy, History()).add(Trace(batch))
+    return _diagnose(tree, settings, name, earlier)
+
+
+def _diagnose(
+    tree: Tree, settings: Settings, name: str, earlier: Mapping[str, History]
+) -> Diagnosis:
+    _check_codes(settings)
+    batches = batches_in(tree, settings.roles, settings.time_axis)
+    return Diagnosis(name, settings, _examine(batches, settings, earlier), tree, earlier)
+
+
+def _examine(
+    batches: Sequence[Batch], settings: Settings, earlier: Mapping[str, History]
+) -> tuple[Result, ...]:
+    histories = {policy: history.carried_over() for policy, history in earlier.items()}
+    with_steps = {batch.index for batch in batches if batch.steps}
+    last = {batch.policy: batch for batch in batches}
+    results = []
+    for batch in batches:
+        history = histories.setdefault(batch.policy, History())
+        results.append(Result.of(Subject(batch, settings, history, batch.index not in with_steps)))
+        if batch is not last[batch.policy]:
+            history.add(Trace(batch))
+    return tuple(results)
+
+
+def _check_codes(settings: Settings) -> None:
+    for code in settings.ignore:
+        checks.named(code)

@@ -1,0 +1,150 @@
+"""All that is known of one batch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from batchviz import checks
+from batchviz.checks import Finding, Settings, Severity, Subject
+from batchviz.checks.running import Outcome, ranked, run
+from batchviz.model import Batch
+from batchviz.model.words import counted
+from batchviz.slicing import Plan
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """One batch with its plan and findings.
+
+    Attributes:
+        outcomes: What each check made of it, by code; ignored checks too.
+    """
+
+    subject: Subject
+    outcomes: Mapping[str, Outcome]
+
+    @classmethod
+    def of(cls, subject: Subject) -> "Result":
+        """Runs every check."""
+        return cls(subject, {code: run(check, subject) for code, check in checks.CHECKS.items()})
+
+    def __repr__(self) -> str:
+        return f"Result({self.batch!r}: {self.verdict})"
+
+    def with_settings(self, settings: Settings) -> "Result":
+        """Runs again only the checks that use a setting that has changed."""
+        subject = replace(self.subject, given=settings)
+        before, after = self.settings.to_dict(), subject.settings.to_dict()
+        changed = {name for name in before | after if before.get(name) != after.get(name)}
+        redone = {
+            code: run(c, subject) for code, c in checks.CHECKS.items() if changed & set(c.uses)
+        }
+        return Result(subject, {**self.outcomes, **redone})
+
+    @property
+    def batch(self) -> Batch:
+        """The batch."""
+        return self.subject.batch
+
+    @property
+    def settings(self) -> Settings:
+        """The user's settings over the recorded ones."""
+        return self.subject.settings
+
+    @property
+    def plan(self) -> Plan | None:
+        """The slices, if a rule was given or recorded."""
+        return self.subject.plan
+
+    @cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        """The worst first, each followed by those that it explains."""
+        return ranked(self._heeded)
+
+    @property
+    def stories(self) -> list[tuple[Finding, list[Finding]]]:
+        """Each cause with its consequences."""
+        causes = (finding for finding in self.findings if finding.cause is None)
+        return [(cause, [f for f in self.findings if f.cause is cause]) for cause in causes]
+
+    @property
+    def severity(self) -> Severity | None:
+        """That of the worst finding."""
+        return min((f.severity for f in self.findings), key=lambda s: s.rank, default=None)
+
+    @property
+    def passed(self) -> list[str]:
+        """The checks that ran and found nothing."""
+        return [code for code, outcome in self._heeded.items() if outcome == Outcome()]
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """The checks that could not run, with what each needs."""
+        return {code: outcome.needs for code, outcome in self._heeded.items() if outcome.needs}
+
+    @property
+    def ignored(self) -> tuple[str, ...]:
+        """The checks that the settings silence."""
+        return self.settings.ignore
+
+    @property
+    def verdict(self) -> str:
+        """A few words. "Healthy" is said only of a batch whose roles are known."""
+        worst = [
+            min((f.severity for f in (cause, *rest)), key=lambda s: s.rank)
+            for cause, rest in self.stories
+        ]
+        faults = [
+            counted(worst.count(severity), severity)
+            for severity in (Severity.ERROR, Severity.WARNING)
+            if severity in worst
+        ]
+        verdict = ", ".join(faults) or "healthy"
+        if not faults and not self.batch.has_roles:
+            verdict = "lengths and shapes agree, but the roles are unknown"
+        return verdict if self.plan else f"{verdict}; slicing not checked"
+
+    @property
+    def facts(self) -> list[str]:
+        """What the batch is: its layout, steps, episodes and sequences."""
+        batch, sequences = self.batch, self.batch.sequences
+        facts = [batch.layout, counted(batch.steps, "step")]
+        if batch.episodes.count:
+            facts.append(counted(batch.episodes.count, "episode"))
+        if sequences:
+            padding = f", padded to {sequences.width}" if sequences.width else ""
+            facts.append(counted(len(sequences), "sequence") + padding)
+        return facts
+
+    @property
+    def assumptions(self) -> list[str]:
+        """Sentences on what was guessed, the slicing rule included."""
+        said, plan = list(self.batch.assumptions), self.plan
+        if plan and not self.settings.rule and self.settings.size is not None:
+            said.append(f"The rule is taken to be `{plan.rule.name}`, as usual for such a batch.")
+        return [*said, plan.version_note] if plan and plan.version_note else said
+
+    def to_dict(self) -> dict[str, Any]:
+        """As `batchviz check --json` prints it."""
+        batch = self.batch
+        return {
+            "index": batch.index,
+            "policy": batch.policy,
+            "layout": batch.layout,
+            "timesteps": batch.steps,
+            "verdict": self.verdict,
+            "roles": {c.path: str(c.role) for c in batch.columns.values() if c.role},
+            "assumptions": self.assumptions,
+            "settings": self.settings.to_dict(),
+            "findings": [finding.to_dict() for finding in self.findings],
+            "passed": self.passed,
+            "skipped": [{"code": code, "needs": needs} for code, needs in self.skipped.items()],
+            "ignored": list(self.ignored),
+        }
+
+    @property
+    def _heeded(self) -> dict[str, Outcome]:
+        return {
+            code: outcome for code, outcome in self.outcomes.items() if code not in self.ignored
+        }

@@ -1,0 +1,31 @@
+"""A batch made of nothing but typed sequence lengths."""
+
+import re
+
+import numpy as np
+
+from batchviz.model import SettingsError, Tree, Withheld
+from batchviz.model.words import code
+
+MOST_STEPS = 20_000_000
+
+
+def typed_batch(text: str) -> Tree:
+    """The healthy recurrent batch with these lengths: `2,2,2`, `[20 20 7]` or `20x100, 7`."""
+    lengths, repeats = [], []
+    inner = re.sub(r"^\s*\w+\(|,\s*dtype=.*|[\[\]()]", "", text)
+    for word in re.split(r"[,;\s]+", re.sub(r"\s*([x×*])\s*", r"\1", inner).strip(" ,;\n")):
+        if not (match := re.fullmatch(r"(\d{1,9})(?:\.0*)?(?:[x×*](\d{1,9}))?", word)):
+            raise SettingsError(
+                f"{code(word)} is not a length. Write lengths as in 20,20,7 or 20x100,7."
+            )
+        lengths.append(int(match[1]))
+        repeats.append(int(match[2] or 1))
+    steps = sum(length * repeat for length, repeat in zip(lengths, repeats, strict=True))
+    if max(steps, sum(repeats)) > MOST_STEPS:
+        raise SettingsError(f"Typed lengths may add up to {MOST_STEPS:,} steps at most.")
+    return {
+        "obs": Withheld((steps,), np.dtype(np.float32)),
+        "seq_lens": np.repeat(lengths, repeats),
+        "state_in_0": Withheld((sum(repeats),), np.dtype(np.float32)),
+    }

@@ -1,0 +1,34 @@
+"""The catalogue. A check is one module with its explanation, and one line in its group's list."""
+
+from batchviz.checks import shapes, slices, values
+from batchviz.checks.base import Check, Finding, Needs, Severity
+from batchviz.checks.settings import Settings
+from batchviz.checks.subject import Subject
+from batchviz.model import SettingsError
+from batchviz.model.words import code as quoted
+
+__all__ = [
+    "CHECKS",
+    "GROUPS",
+    "Check",
+    "Finding",
+    "Needs",
+    "Settings",
+    "Severity",
+    "Subject",
+    "named",
+]
+
+GROUPS: dict[str, tuple[Check, ...]] = {
+    "Shapes and lengths": shapes.CHECKS,
+    "Slicing": slices.CHECKS,
+    "Episodes and values": values.CHECKS,
+}
+CHECKS: dict[str, Check] = {check.code: check for group in GROUPS.values() for check in group}
+
+
+def named(code: str) -> Check:
+    """The check with this code."""
+    if code not in CHECKS:
+        raise SettingsError(f"There is no check {quoted(code)}. There are: {', '.join(CHECKS)}.")
+    return CHECKS[code]

@@ -1,0 +1,127 @@
+"""What the user, or a capture, says about the trainer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from batchviz.layouts import named_role
+from batchviz.model import Role, SettingsError
+from batchviz.model.words import code
+from batchviz.slicing import RULES
+
+SLICING = ("rule", "size", "num_shards", "rllib_version", "params", "bounds")
+_SPELLINGS = {"lambda": "lambda_", "lam": "lambda_", "gae_lambda": "lambda_", "role": "roles"}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Every setting is optional. Each is the command-line option of the same name.
+
+    Attributes:
+        rule: A name in `batchviz.slicing.RULES`.
+        params: The rule's other parameters.
+        bounds: `(start, stop)` of each slice, in place of a rule.
+        roles: The column for a role, such as `{"reward": "r"}`. An empty name means "none".
+        ignore: Codes of checks to leave out.
+    """
+
+    rule: str | None = None
+    size: int | None = None
+    num_shards: int | None = None
+    rllib_version: str | None = None
+    params: Mapping[str, Any] = field(default_factory=dict)
+    bounds: tuple[tuple[int, int], ...] | None = None
+    gamma: float | None = None
+    lambda_: float | None = None
+    roles: Mapping[Role, str] = field(default_factory=dict)
+    time_axis: int | None = None
+    ignore: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        try:
+            normal = self._normal()
+        except (TypeError, ValueError, AttributeError) as error:
+            raise SettingsError(f"Wrong setting: {error}") from None
+        for name, value in normal.items():
+            object.__setattr__(self, name, value)
+
+    def __hash__(self) -> int:
+        return hash((self.rule, self.size, self.num_shards, self.gamma, self.lambda_, self.ignore))
+
+    @classmethod
+    def from_dict(cls, given: Mapping[str, Any] | None) -> "Settings":
+        """Settings from keywords, or from what `to_dict` gave."""
+        values = {_SPELLINGS.get(name, name): value for name, value in (given or {}).items()}
+        if unknown := values.keys() - _NAMES:
+            known = ", ".join(_NAMES)
+            raise SettingsError(f"There is no setting {code(min(unknown))}. There are: {known}.")
+        return cls(**{name: value for name, value in values.items() if value is not None})
+
+    @classmethod
+    def recorded(cls, claimed: Mapping[str, Any]) -> "Settings":
+        """What a source says of its trainer. A setting that makes no sense counts as unsaid."""
+        settings = cls()
+        for name in _NAMES:
+            try:
+                if claimed.get(name) is not None:
+                    settings = replace(settings, **{name: claimed[name]})
+            except SettingsError:
+                continue
+        return settings
+
+    def to_dict(self) -> dict[str, Any]:
+        """The settings that are given, as plain data."""
+        values = {name: getattr(self, name) for name in _NAMES}
+        return {name: value for name, value in values.items() if value not in (None, (), {})}
+
+    def over(self, recorded: "Settings") -> "Settings":
+        """These settings, with recorded ones where they are silent."""
+        defaults = recorded.to_dict()
+        if self.bounds or self.rule not in (None, recorded.rule):
+            kept = ("size", "rllib_version") if self.rule else ()
+            defaults = {k: v for k, v in defaults.items() if k in kept or k not in SLICING}
+        if not defaults:
+            return self
+        merged = {
+            "params": {**defaults.get("params", {}), **self.params},
+            "ignore": (*recorded.ignore, *self.ignore),
+        }
+        return Settings(**{**defaults, **self.to_dict(), **merged})
+
+    def _normal(self) -> dict[str, Any]:
+        if self.rule is not None and self.rule not in RULES:
+            raise ValueError(f"there is no rule {code(self.rule)}; there are {', '.join(RULES)}.")
+        if self.bounds is not None and self.rule not in (None, "bounds", "rllib.getitem"):
+            raise ValueError("give either bounds or a rule, not both.")
+        ignore = [self.ignore] if isinstance(self.ignore, str) else self.ignore
+        return {
+            "size": _number("size", self.size, int, np.inf),
+            "num_shards": _number("num_shards", self.num_shards, int, np.inf),
+            "time_axis": _number("time_axis", self.time_axis, int, 1),
+            "gamma": _number("gamma", self.gamma, float, 1),
+            "lambda_": _number("lambda", self.lambda_, float, 1),
+            "rllib_version": self.rllib_version and str(self.rllib_version),
+            "params": {str(name): np.asarray(v).tolist() for name, v in self.params.items()},
+            "bounds": None
+            if self.bounds is None
+            else tuple((int(a), int(b)) for a, b in self.bounds),
+            "roles": {named_role(role): str(path) for role, path in self.roles.items()},
+            "ignore": tuple(sorted(set(map(str, ignore)))),
+        }
+
+
+_NAMES = tuple(setting.name for setting in fields(Settings))
+
+
+def _number(name: str, value: Any, kind: type, most: float) -> Any:
+    if value is None:
+        return None
+    is_number = isinstance(value, Real) and np.isfinite(float(value))
+    if not is_number or not 0 <= value <= most or kind(value) != value:
+        what = "a whole number" if kind is int else "a number"
+        span = "0 or more" if most == np.inf else f"from 0 to {most}"
+        raise ValueError(f"{name} must be {what}, {span}, not {code(value)}.")
+    return kind(value)

@@ -1,0 +1,126 @@
+"""A column whose first axis fits nothing that it could count."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from batchviz.checks.base import Check, Finding, Severity
+from batchviz.checks.places import names, subject_of
+from batchviz.checks.subject import Subject
+from batchviz.model import Batch, Column, Counts, Misfit, Role
+from batchviz.model.words import code, counted, listed, located
+
+
+def run(subject: Subject) -> Iterator[Finding]:
+    batch = subject.batch
+    alike: dict[object, tuple[Misfit, list[Column]]] = {}
+    for column in batch.columns.values():
+        if (misfit := column.misfit) and (column.map or column.role is not Role.STATE_IN):
+            episodes = None if misfit.episodes is None else misfit.episodes.tobytes()
+            key = (misfit.expected, misfit.actual, episodes)
+            alike.setdefault(key, (misfit, []))[1].append(column)
+    for misfit, columns in alike.values():
+        finding = _finding(subject, misfit, columns)
+        yield replace(finding, column=columns[0].path, columns=tuple(c.path for c in columns))
+
+
+def _finding(subject: Subject, misfit: Misfit, columns: list[Column]) -> Finding:
+    batch = subject.batch
+    if misfit.episodes is not None:
+        return _in_episodes(batch, misfit, columns, misfit.episodes)
+    if len(misfit.expected) == 2:
+        title = f"{subject_of(columns, batch, 'has', 'have')} leading axes {misfit.actual}"
+        return Finding(
+            f"{title}, not {misfit.expected}",
+            f"{_others(batch)} {misfit.expected}.",
+            "Stack, transpose or trim it together with the other columns.",
+            where=_first_missing(batch, columns[0]),
+            count=abs(misfit.surplus),
+        )
+    (actual,), (expected,) = misfit.actual, misfit.expected
+    title = f"{subject_of(columns, batch, 'is', 'are')} {_amount(actual - expected)}"
+    finding = Finding(
+        title,
+        f"{_others(batch)} {counted(expected, 'row')}, but {subject_of(columns, batch, 'has', 'have')} "
+        f"{actual:,}.",
+        "Append to every column at each step, and cut or filter all of them together.",
+        where=_first_missing(batch, columns[0]),
+        count=abs(actual - expected),
+    )
+    sequences = batch.sequences
+    if sequences and sequences.width and columns[0].map and actual == sequences.lengths.sum():
+        return _never_padded(subject, finding, columns, (len(sequences), sequences.width, actual))
+    return finding
+
+
+def _amount(surplus: int) -> str:
+    return f"{counted(abs(surplus), 'row')} {'short' if surplus < 0 else 'too long'}"
+
+
+def _others(batch: Batch) -> str:
+    fitting = [
+        c
+        for c in batch.columns.values()
+        if not c.misfit and c.counts in (Counts.STEPS, Counts.PADDED_ROWS)
+    ]
+    return subject_of(fitting, batch, "has", "have") if fitting else "The batch has"
+
+
+def _first_missing(batch: Batch, column: Column) -> np.ndarray:
+    """The step at which the column runs out, or overruns the batch."""
+    if column.map is None or not batch.steps:
+        return np.zeros(0, np.int64)
+    later = batch.rows.step[batch.rows.row >= batch.reach(column)]
+    step = batch.rows.steps(np.array([batch.reach(column)]))[0]
+    return np.array([step if step >= 0 else later[0] if len(later) else batch.steps - 1])
+
+
+def _never_padded(
+    subject: Subject, finding: Finding, columns: list[Column], sizes: tuple[int, int, int]
+) -> Finding:
+    count, width, actual = sizes
+    nested = all(len(column.keys) > 1 for column in columns)
+    one = len(names(columns, subject.batch)) == 1
+    these = f"{'this' if one else 'these'} {'nested ' * nested}column{'s' * (not one)}"
+    padded = "marked as padded" if subject.batch.claims.zero_padded else "padded"
+    hint = "Pad every per-step column to `max_seq_len`, or none."
+    if nested:
+        hint = "Pad nested columns too: RLlib skips them up to Ray 1.8, so upgrade to 1.9 or later."
+    return replace(
+        finding,
+        detail=f"The batch is {padded} to {count * width:,} rows ({count:,} × {width}), but {these} "
+        f"still {'has' if one else 'have'} {actual:,}: {'it was' if one else 'they were'} never padded.",
+        hint=hint,
+    )
+
+
+def _in_episodes(batch: Batch, misfit: Misfit, columns: list[Column], odd: np.ndarray) -> Finding:
+    (actual,), (expected,) = misfit.actual, misfit.expected
+    steps = int(np.diff(batch.lanes, append=batch.steps)[odd[0]])
+    rule = "one row more than" if expected > steps else "as many rows as"
+    label = batch.episodes.label(Role.EPISODE_ID, int(batch.lanes[odd[0]])) if steps else None
+    named = f" (id {code(label)})" if label not in (None, str(odd[0])) else ""
+    return Finding(
+        f"{subject_of(columns, batch, 'is', 'are')} {_amount(actual - expected)} "
+        f"in {located('episode', odd, len(odd))}",
+        f"Episode {odd[0]:,}{named} has {counted(steps, 'step')} and {counted(actual, 'row')} of "
+        f"{listed(map(code, names(columns, batch)))}; the rule is {rule} steps.",
+        "Check how that episode was closed or written, then collect it again or leave it out.",
+        unit="episode",
+        where=odd,
+    )
+
+
+CHECK = Check(
+    "column-length",
+    Severity.ERROR,
+    fires="A column's first axis fits nothing that it could count, or one episode breaks the rule "
+    "that the others follow.",
+    why="Slicing past a column's end quietly gives fewer rows or none, and rows before the end may "
+    "belong to other steps than the same rows of the other columns.",
+    fix="Append to, pad, cut and filter all per-step columns together.",
+    silent="N + 1 observations, look-back rows, per-sequence state, unpadded `state_out` and "
+    "`infos` in a padded batch, response-only columns, and metadata.",
+    run=run,
+)

@@ -1,0 +1,53 @@
+"""A step of another dtype or container than the rest."""
+
+from collections.abc import Iterator
+
+from batchviz.checks.base import Check, Finding, Severity
+from batchviz.checks.places import sentences, whereabouts
+from batchviz.checks.shapes.odd_cells import ragged_columns, split
+from batchviz.checks.subject import Subject
+from batchviz.model import Form
+from batchviz.model.words import code, counted, located
+
+_PHRASES = {"list": "a Python list", "number": "a number"}
+
+
+def run(subject: Subject) -> Iterator[Finding]:
+    batch = subject.batch
+    for column, data in ragged_columns(batch):
+
+        def kind(form: Form, usual: Form = column.form) -> str | None:
+            # A cell of another shape or build is another check's.
+            comparable = form.shape == usual.shape or form.kind in ("text", "bytes")
+            return (
+                form.kind if comparable and form.kind not in ("absent", "none", "object") else None
+            )
+
+        kinds = split(batch, column, data, kind)
+        if not len(odd := kinds.odd):
+            continue
+        found, usual = (str(kinds.traits[of[odd[0]]]) for of in (kinds.trait_of, kinds.usual))
+        found, usual = _PHRASES.get(found, found), _PHRASES.get(usual, usual)
+        steps = kinds.steps[odd]
+        yield Finding(
+            f"{code(column.path)} at {located('step', steps, len(steps))} is {found}, not {usual}",
+            sentences(
+                f"It is {usual} at the other {counted(len(kinds.steps) - len(odd), 'step')}.",
+                whereabouts(batch, column, int(kinds.rows[odd[0]])),
+            ),
+            f"Convert it to {usual} where it is made.",
+            column=column.path,
+            where=steps,
+        )
+
+
+CHECK = Check(
+    "dtype-outlier",
+    Severity.WARNING,
+    fires="A step's dtype or container differs from that of the other steps.",
+    why="Stacking promotes the whole column, which doubles its memory or fails in the network. It "
+    "also shows that this step was built by other code than the rest.",
+    fix="End every branch with `np.asarray(obs, dtype=space.dtype)`.",
+    silent="1 beside 1.0 in JSON or CSV, and Python scalars beside NumPy's.",
+    run=run,
+)

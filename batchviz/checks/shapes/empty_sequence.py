@@ -1,0 +1,89 @@
+"""A sequence or response with no steps."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from batchviz.checks.base import Check, Finding, Needs, Severity
+from batchviz.checks.subject import Subject
+from batchviz.model import Batch, Column, Role, Sequences, Trait
+from batchviz.model.words import code, located
+
+
+def run(subject: Subject) -> Iterator[Finding]:
+    batch, sequences = subject.batch, subject.batch.sequences
+    if sequences is None:
+        raise Needs("sequences")
+    empty, source = sequences.claimed == 0, sequences.source
+    if not empty.any() and (mask := batch.stepwise(Role.MASK)):
+        # PPO's bootstrap step is masked, and may fill a sequence on its own.
+        empty, source = (_trained(batch, sequences) == 0) & (sequences.lengths > 1), mask
+    is_text = Trait.TOKENS in batch.traits
+    noun = "response" if is_text else "sequence"
+    masked_out = (
+        empty & _masked_on_purpose(batch, sequences) if is_text and empty.any() else empty & False
+    )
+    if len(where := np.flatnonzero(empty & ~masked_out)):
+        yield Finding(
+            f"{_subject(noun, where)} no {'tokens' if is_text else 'steps'}",
+            f"{code(source.path)} gives {'it' if len(where) == 1 else 'each'} a length of 0. A mean "
+            "over no steps is NaN, and packing it for an RNN raises.",
+            f"Drop empty {noun}s before training, with their states and rewards.",
+            column=source.path,
+            unit="sequence",
+            where=where,
+        )
+    if len(where := np.flatnonzero(masked_out)):
+        yield Finding(
+            f"{_subject(noun, where)} tokens, but none in the loss and no reward",
+            "That is how overlong responses are usually left out.",
+            column=source.path,
+            unit="sequence",
+            where=where,
+            severity=Severity.NOTE,
+        )
+
+
+def _subject(noun: str, where: np.ndarray) -> str:
+    return f"{located(noun, where, len(where)).capitalize()} {'has' if len(where) == 1 else 'have'}"
+
+
+def _trained(batch: Batch, sequences: Sequences) -> np.ndarray:
+    """(sequences,) how many real steps each holds."""
+    runs, before = batch.rows, np.append(sequences.first_rows, batch.row_count)
+    run = (np.searchsorted(runs.row, before, "right") - 1).clip(0)
+    if not len(runs.row):
+        return np.zeros(len(sequences), np.int64)
+    return np.diff(runs.step[run] + (before - runs.row[run]).clip(0, runs.length[run]))
+
+
+def _masked_on_purpose(batch: Batch, sequences: Sequences) -> np.ndarray:
+    """(sequences,) whether a response's tokens are attended to, and it has no reward."""
+    attention, count = batch.stepwise(Role.ATTENTION_MASK), len(sequences)
+    if attention is None or attention.row_axes != 2:
+        return np.zeros(count, bool)
+    response = batch.stepwise(Role.ACTION)
+    width = response.shape[1] if response else sequences.width or 1
+    attended = _by_sequence(attention, count)[:, -width:].any(axis=1)
+    for reward in batch.having(Role.REWARD):
+        if not reward.has_values:
+            raise Needs("the rewards")
+        attended &= reward.misfit is not None or ~_by_sequence(reward, count).any(axis=1)
+    return attended
+
+
+def _by_sequence(column: Column, count: int) -> np.ndarray:
+    return column.scalars.reshape(count, -1)
+
+
+CHECK = Check(
+    "empty-sequence",
+    Severity.ERROR,
+    fires="A sequence or response has no steps, whether a length, an offset or a mask says so.",
+    why="A mean over no steps is NaN, `pack_padded_sequence` raises, and a reward put on the "
+    '"last" token lands on padding.',
+    fix="Drop empty sequences before training, with their states and rewards.",
+    silent="A sequence that holds only PPO's bootstrap step. A response whose tokens exist but are "
+    "masked from the loss, and carry no reward, is a note.",
+    run=run,
+)

@@ -1,0 +1,55 @@
+"""A mask that is on in the padding."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from batchviz.checks.base import Check, Finding, Needs, Severity
+from batchviz.checks.subject import Subject
+from batchviz.model import Batch, Role, Sequences
+from batchviz.model.words import code, counted, located
+
+
+def run(subject: Subject) -> Iterator[Finding]:
+    batch, sequences = subject.batch, subject.batch.sequences
+    mask = batch.stepwise(Role.MASK)
+    if mask is None or sequences is None or not sequences.width:
+        raise Needs("padded sequences and a mask")
+    padding, witness = _padded_steps(batch, sequences)
+    if not len(padding):
+        return
+    where = np.unique(sequences.of_rows(batch.rows.rows(padding)))
+    yield Finding(
+        f"{code(mask.path)} is on in the padding of {located('sequence', where, len(where))}",
+        f"It trains on {counted(len(padding), 'row')} that {code(witness)} says "
+        f"{'is' if len(padding) == 1 else 'are'} padding.",
+        f"Build the mask from {code(witness)}, after the last change to either.",
+        column=mask.path,
+        unit="sequence",
+        where=where,
+    )
+
+
+def _padded_steps(batch: Batch, sequences: Sequences) -> tuple[np.ndarray, str]:
+    """The steps that the mask counts as real but another column does not, and that column."""
+    if sequences.source.role is not Role.MASK:
+        rows = batch.rows.rows(np.arange(batch.steps))
+        owner = sequences.of_rows(rows)
+        beyond = rows - sequences.first_rows[owner] >= sequences.lengths[owner]
+        return np.flatnonzero(beyond), sequences.source.path
+    attention = batch.stepwise(Role.ATTENTION_MASK)
+    if attention is None or attention.shape[-1] == (sequences.width or 0) + 1:
+        raise Needs("`seq_lens` or an attention mask")
+    return np.flatnonzero(batch.per_step(attention) == 0), attention.path
+
+
+CHECK = Check(
+    "mask-mismatch",
+    Severity.ERROR,
+    fires="A mask is on where `seq_lens`, or the attention mask, says padding.",
+    why="The loss takes in rows of filler as if they were experience.",
+    fix="Build the mask from the lengths: `arange(T) < seq_lens[:, None]`.",
+    silent="A mask one short of `seq_lens`, and gaps for tool output.",
+    follows=("seq-lens-mismatch",),
+    run=run,
+)

@@ -1,0 +1,102 @@
+"""Columns that agree with each other, but not with what is said of their sequences."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from batchviz.checks.base import Check, Finding, Needs, Severity
+from batchviz.checks.subject import Subject
+from batchviz.model import Batch, Role, Sequences
+from batchviz.model.words import code, counted, located
+
+_RECOMPUTE = "Work out the lengths again after the last step that adds, drops or cuts rows."
+
+
+def run(subject: Subject) -> Iterator[Finding]:
+    batch, sequences = subject.batch, subject.batch.sequences
+    if sequences is None or sequences.source.role is Role.MASK:
+        raise Needs("`seq_lens` or `cu_seqlens`")
+    name = code(sequences.source.path)
+    found = _impossible(sequences, name) or _too_long(batch, sequences, name)
+    found = found or _other_total(batch, sequences, name) or _false_claim(batch, sequences, name)
+    if found:
+        yield replace(found, column=sequences.source.path, unit="sequence")
+
+
+def _impossible(sequences: Sequences, name: str) -> Finding | None:
+    where = np.flatnonzero(sequences.claimed != sequences.lengths)
+    if not len(where):
+        return None
+    return Finding(
+        f"{name} gives {located('sequence', where, len(where))} an impossible length",
+        f"Sequence {where[0]:,} has {sequences.claimed[where[0]]:g} steps.",
+        "A length is a whole number, never negative. Look for code that trims or averages lengths.",
+        where=where,
+    )
+
+
+def _too_long(batch: Batch, sequences: Sequences, name: str) -> Finding | None:
+    width = sequences.width or batch.claims.max_seq_len
+    where = np.flatnonzero(sequences.lengths > (width or np.inf))
+    if not len(where):
+        return None
+    return Finding(
+        f"{name} makes {located('sequence', where, len(where))} longer than `max_seq_len`",
+        f"Sequence {where[0]:,} has {sequences.lengths[where[0]]:,} steps; there is room for {width}.",
+        f"Cut sequences at {width} steps, or pad to {sequences.lengths.max():,}.",
+        where=where,
+    )
+
+
+def _other_total(batch: Batch, sequences: Sequences, name: str) -> Finding | None:
+    total, rows = int(sequences.lengths.sum()), batch.row_count
+    if sequences.width and len(sequences) * sequences.width != rows:
+        stored = rows // sequences.width
+        title = (
+            f"{name} lists {counted(len(sequences), 'sequence')}, but the columns hold {stored:,}"
+        )
+        return Finding(title, hint=_RECOMPUTE, count=abs(stored - len(sequences)))
+    if sequences.width or total == rows:
+        return None
+    return Finding(
+        f"{name} adds up to {counted(total, 'step')}, but the columns have {counted(rows, 'row')}",
+        f"That is {abs(total - rows):,} too {'many' if total > rows else 'few'}, so from the wrong "
+        "length on, sequences are cut in the wrong places.",
+        _RECOMPUTE,
+        count=abs(total - rows),
+    )
+
+
+def _false_claim(batch: Batch, sequences: Sequences, name: str) -> Finding | None:
+    claims, rows = batch.claims, batch.row_count
+    width = claims.max_seq_len or sequences.width or int(sequences.lengths.max())
+    if claims.zero_padded and len(sequences) * width != rows:
+        return Finding(
+            f"The batch is marked as padded to {width} steps a sequence, but is not",
+            f"{name} would make that {len(sequences) * width:,} rows ({len(sequences):,} × {width}); "
+            f"the columns have {rows:,}.",
+            "Pad the columns, or correct `zero_padded` and `max_seq_len`. RLlib marks a batch "
+            "without padding it when it has `seq_lens` but no `state_in_0`.",
+        )
+    if claims.zero_padded is False and not sequences.time_axis and sequences.lengths.sum() != rows:
+        return Finding(
+            "The batch is padded, but not marked so",
+            f"The columns have {rows:,} rows ({len(sequences):,} × {sequences.width}), while {name} "
+            f"adds up to {sequences.lengths.sum():,} and `zero_padded` is off.",
+            "Set `zero_padded` and `max_seq_len` when you pad.",
+        )
+    return None
+
+
+CHECK = Check(
+    "seq-lens-mismatch",
+    Severity.ERROR,
+    fires="The columns agree with each other but not with `seq_lens`, the padded flag or "
+    "`max_seq_len`; or a length is negative or fractional.",
+    why="Trainers find each sequence from the lengths alone, so they cut in the wrong places, and "
+    "`len()` looks healthy on slices that are short or empty.",
+    fix=_RECOMPUTE,
+    silent="Padding wider than the longest sequence, and lengths stored as whole-number floats.",
+    run=run,
+)

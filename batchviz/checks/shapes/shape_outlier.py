@@ -1,0 +1,171 @@
+"""A step whose shape is not the declared one, or not that of the other steps."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from batchviz.checks.base import Check, Finding, Severity
+from batchviz.checks.places import sentences, whereabouts
+from batchviz.checks.shapes.odd_cells import Split, holds_numbers, ragged_columns, split
+from batchviz.checks.subject import Subject
+from batchviz.model import Batch, Column, Form, Ragged, Role, Trait
+from batchviz.model.words import code, counted, located
+
+_TOKEN_WORDS = ("token", "prompt", "completion", "response", "input_ids", "text")
+
+
+def run(subject: Subject) -> Iterator[Finding]:
+    batch = subject.batch
+    ragged = list(ragged_columns(batch))
+    token_lists = [data.form_of for column, data in ragged if _is_token_list(column, data)]
+    found = [
+        _among_steps(batch, column, split(batch, column, data, _shape))
+        for column, data in ragged
+        # Whatever is stored per token varies with the tokens.
+        if not any(np.array_equal(data.form_of, tokens) for tokens in token_lists)
+    ]
+    found += [_against_space(batch, c) for c in batch.columns.values() if _breaks_space(batch, c)]
+    findings = sorted(filter(None, found), key=lambda f: _echoes(batch, f))
+    for finding in findings:
+        echo = _echoes(batch, finding) and not _echoes(batch, findings[0])
+        yield replace(finding, follows=("shape-outlier",) if echo else ())
+
+
+def _shape(form: Form) -> tuple[int, ...] | None:
+    return form.shape if holds_numbers(form) else None
+
+
+def _echoes(batch: Batch, finding: Finding) -> bool:
+    return batch.columns[finding.column or ""].role is Role.NEXT_OBSERVATION
+
+
+def _is_token_list(column: Column, data: Ragged) -> bool:
+    """By its name, or as whole numbers whose lengths have no norm."""
+    if column.space or any(len(form.shape or (0,)) != 1 for form in data.forms):
+        return False
+    if any(stack.dtype.kind == "f" and math.prod(stack.shape) for stack in data.stacks):
+        return False
+    named = any(word in column.path.lower() for word in _TOKEN_WORDS)
+    return named or (len(data.forms) > 2 and 2 * len(data.rows[data.commonest]) <= len(data))
+
+
+def _breaks_space(batch: Batch, column: Column) -> bool:
+    """Whether all steps agree with each other, but not with the declared space."""
+    declared, shape = column.space.shape if column.space else None, column.form.shape
+    if declared is None or shape is None or shape == declared or not column.row_count:
+        return False
+    if isinstance(column.data, Ragged) or column.role is Role.ACTION or not column.map:
+        return False
+    if Trait.RAW in batch.traits or not holds_numbers(column.form):
+        return holds_numbers(column.form)
+    # One-hot codes, flattening and stacked frames are a trainer's business.
+    reshaped = not math.prod(declared) or math.prod(shape) % math.prod(declared) == 0
+    is_discrete = column.space is not None and column.space.discrete
+    return not (reshaped or is_discrete or Trait.PREPROCESSED in batch.traits)
+
+
+def _against_space(batch: Batch, column: Column) -> Finding:
+    steps = column.steps(np.arange(column.row_count))
+    declared = column.space.shape if column.space else None
+    which = "at every step" if (steps >= 0).sum() > 1 else f"at step {steps.max():,}"
+    return Finding(
+        f"{code(column.path)} has shape {column.form.shape} {which}, but its space declares {declared}",
+        hint="Correct the declared space, or the code that builds the observation.",
+        column=column.path,
+        where=np.unique(steps[steps >= 0]),
+    )
+
+
+def _among_steps(batch: Batch, column: Column, shapes: Split) -> Finding | None:
+    declared = column.space.shape if column.space else None
+    is_raw = Trait.RAW in batch.traits and column.role is not Role.ACTION
+    by_space = declared is not None and (declared in shapes.traits or is_raw)
+    odd = shapes.odd
+    if by_space and (batch.episodes.agents is None or len(odd)):
+        odd = shapes.unlike(shapes.traits.index(declared) if declared in shapes.traits else -1)
+    if not len(odd):
+        return None
+    name, steps = code(column.path), shapes.steps[odd]
+    shape: Any = shapes.traits[shapes.trait_of[odd[0]]]
+    norm: Any = declared if by_space else shapes.traits[shapes.usual[odd[0]]]
+    if shapes.tied and not by_space:
+        return _tie(column, shapes, odd)
+    mixed = len(np.unique(shapes.trait_of[odd])) > 1
+    title = f"{name} at {located('step', steps, len(steps))} has shape {shape}"
+    others = len(shapes.steps) - len(odd)
+    expected = f"The other {counted(others, 'step')} {'has' if others == 1 else 'have'} {norm}"
+    if by_space:
+        expected = f"{expected}, as declared" if others else f"Its space declares {norm}"
+    return Finding(
+        f"{title} or another odd one" if mixed else f"{title}, {_difference(shape, norm)}",
+        sentences(
+            expected + ".",
+            whereabouts(batch, column, int(shapes.rows[odd[0]])),
+            _resets(batch, column, shapes.rows[odd], steps),
+        ),
+        _hint(column, shape, norm, int(steps[0])),
+        column=column.path,
+        where=steps,
+    )
+
+
+def _tie(column: Column, shapes: Split, odd: np.ndarray) -> Finding:
+    groups = (shapes.trait_of == shapes.usual[odd[0]], shapes.trait_of == shapes.trait_of[odd[0]])
+    told = [
+        f"{shapes.traits[shapes.trait_of[group][0]]} at "
+        + located("step", np.sort(shapes.steps[group]), int(group.sum()))
+        for group in groups
+    ]
+    return Finding(
+        f"{code(column.path)} has no usual shape",
+        f"It is {told[0]} and {told[1]}, and nothing says which is right.",
+        "Compare both with the declared space. If agents differ on purpose, store their ids.",
+        column=column.path,
+        where=shapes.steps[odd],
+    )
+
+
+def _difference(shape: tuple[int, ...], norm: tuple[int, ...]) -> str:
+    more = math.prod(shape) - math.prod(norm)
+    if more == 0:
+        return f"not {norm}"
+    amount = f"{abs(more):,} {'more' if more > 0 else 'fewer'} value{'s' * (abs(more) != 1)}"
+    return f"{amount} than the others"
+
+
+def _resets(batch: Batch, column: Column, rows: np.ndarray, steps: np.ndarray) -> str:
+    resets = batch.episodes.is_reset(steps) if batch.steps else None
+    if resets is None or column.role is not Role.OBSERVATION or column.map is None:
+        return ""
+    count = int((resets & (column.map.steps(rows) >= 0)).sum())
+    if count == len(steps):
+        return f"{'It falls' if count == 1 else 'All of them fall'} on a reset: look at `reset()`."
+    if count == 0:
+        return "It does not fall on a reset." if len(steps) == 1 else "None falls on a reset."
+    return f"{count:,} of them fall on a reset."
+
+
+def _hint(column: Column, shape: tuple[int, ...], norm: tuple[int, ...], step: int) -> str:
+    maker = "environment" if column.role in (Role.OBSERVATION, Role.NEXT_OBSERVATION) else "code"
+    hint = f"Find the branch of the {maker} that ran at step {step:,}, and make it give {norm}."
+    if math.prod(shape) == 1 < math.prod(norm):
+        return f"{hint} NumPy broadcasts a single value, so training may not have complained."
+    return hint
+
+
+CHECK = Check(
+    "shape-outlier",
+    Severity.ERROR,
+    fires="A step's shape differs from the declared space, or else from that of most of its "
+    "agent's steps. On a tie, both groups are shown and neither is blamed.",
+    why="Stacking the steps fails far from the cause, with an error that names no step. A single "
+    "value is worse: it is broadcast, and trained on.",
+    fix="Look at the steps before the odd one and the action that led to it: a rare branch of "
+    "`step()` or `reset()` builds the observation differently.",
+    silent="Declared variable-length spaces, text and token lists, JPEG or packed cells of "
+    "differing byte length, agents with different spaces, and `infos`.",
+    run=run,
+)

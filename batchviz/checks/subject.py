@@ -1,0 +1,113 @@
+"""What a check is handed: one batch, its settings, its slicing plan, and the batches before it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from batchviz import slicing
+from batchviz.checks.base import Needs
+from batchviz.checks.history import History
+from batchviz.checks.settings import SLICING, Settings
+from batchviz.model import Batch, Counts, Role, SettingsError
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """One batch under examination.
+
+    Attributes:
+        given: The user's settings; `settings` adds what the batch recorded.
+        history: The policy's earlier batches.
+        alone: Whether no other policy of the same multi-agent batch has steps.
+    """
+
+    batch: Batch
+    given: Settings
+    history: History
+    alone: bool = True
+
+    @cached_property
+    def settings(self) -> Settings:
+        """The settings in force."""
+        return self.given.over(Settings.recorded(self.batch.claims.settings))
+
+    @cached_property
+    def plan(self) -> slicing.Plan | None:
+        """What the rule does with the batch; `None` if there is no rule.
+
+        Raises:
+            SettingsError: The user's settings do not make a plan.
+        """
+        try:
+            return plan_for(self.batch, self.settings)
+        except slicing.SlicingError as error:
+            if self.given.to_dict().keys().isdisjoint(SLICING):
+                return None  # What a capture half recorded must not keep its batch from opening.
+            raise SettingsError(str(error)) from None
+
+    @cached_property
+    def audit(self) -> slicing.Audit:
+        """The plan's faults, for a check that cannot do without a rule."""
+        if self.plan is None:
+            raise Needs("a slicing rule (--rule and --size)")
+        return slicing.audit(self.plan)
+
+
+def geometry_of(batch: Batch) -> slicing.Geometry:
+    """The batch's lengths, as a slicing rule sees them. In (B, T), a row is a whole sequence."""
+    sequences = batch.sequences
+    by_sequence = sequences is not None and sequences.time_axis
+    left_unpadded = (Role.STATE_OUT, Role.STATE_IN, Role.INFO)
+    columns = [c for c in batch.columns.values() if c.map and c.role not in left_unpadded]
+    rows = {c.path: c.shape[0] if by_sequence else batch.reach(c) for c in columns}
+    states = [c for c in batch.having(Role.STATE_IN) if c.counts is Counts.SEQUENCES]
+    state_rows = None
+    if sequences and states:
+        state_rows = states[0].shape[0] if states[0].misfit else len(sequences)
+    padded = sequences is not None and sequences.width is not None
+    return slicing.Geometry(
+        seq_lens=sequences.lengths if sequences else None,
+        rows=rows,
+        nested=[column.path for column in columns if len(column.keys) > 1],
+        state_rows=state_rows,
+        layout="BT" if by_sequence else "flat",
+        zero_padded=padded if batch.claims.zero_padded is None else batch.claims.zero_padded,
+        max_seq_len=batch.claims.max_seq_len or (sequences.width if sequences else None),
+    )
+
+
+def plan_for(batch: Batch, settings: Settings) -> slicing.Plan | None:
+    """The plan that `settings` ask for. A size with no rule takes the batch's usual rule."""
+    name = rule_name(settings, batch.claims.usual_rule)
+    if name is None:
+        return None
+    params = rule_params(slicing.RULES[name], settings)
+    if "episode_lens" in slicing.RULES[name].defaults and batch.episodes.ids is not None:
+        first_rows = batch.rows.rows(batch.episodes.starts)
+        params.setdefault("episode_lens", np.diff(first_rows, append=batch.row_count))
+    return slicing.plan(geometry_of(batch), name, version=settings.rllib_version, **params)
+
+
+def rule_name(settings: Settings, usual: str) -> str | None:
+    """The rule that `settings` name or imply."""
+    if settings.rule or settings.bounds is not None:
+        return settings.rule or "bounds"
+    if settings.num_shards is not None:
+        return "rllib.shard"
+    return usual if settings.size is not None else None
+
+
+def rule_params(rule: slicing.Rule, settings: Settings) -> dict[str, Any]:
+    """The settings, under the names that `rule` gives them."""
+    params = dict(settings.params)
+    if settings.size is not None and rule.size_param:
+        params[rule.size_param] = settings.size
+    if settings.num_shards is not None:
+        params["num_slices" if "num_slices" in rule.defaults else "num_shards"] = (
+            settings.num_shards
+        )
+    if settings.bounds is not None:
+        params["windows" if "windows" in rule.defaults else "bounds"] = settings.bounds
+    return params

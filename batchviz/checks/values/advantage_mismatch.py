@@ -1,0 +1,136 @@
+"""Stored advantages that are not GAE of the stored rewards and values."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from batchviz.checks.base import Check, Finding, Needs, Severity
+from batchviz.checks.places import sentences
+from batchviz.checks.subject import Subject
+from batchviz.checks.values.continuity import breaks
+from batchviz.checks.values.gae import TOLERANCE, Estimate
+from batchviz.model import Batch, Role, Trait
+from batchviz.model.words import code, located
+
+_TRUNCATION = (
+    "Truncation is taken as termination: nothing is bootstrapped where a time limit ends an episode.",
+    "At a truncated step, add gamma times the value of the final observation.",
+)
+_NO_CUT = (
+    "They fit GAE with no cut at episode ends: value flows back from each episode into the one before.",
+    "Multiply both the next value and the running advantage by `1 - done`.",
+)
+_ONE_OFF = (
+    "They fit GAE with the done flag read one row off.",
+    "Cut at step t with the flag that step t returned, not with its neighbour's.",
+)
+_UNKNOWN = ("", "Check gamma and lambda, and that rewards and values were not changed afterwards.")
+
+
+def run(subject: Subject) -> Iterator[Finding]:
+    batch, estimate = subject.batch, _estimate(subject)
+    differences = estimate.differences()
+    wrong = np.flatnonzero(differences > TOLERANCE)
+    if len(wrong):
+        slip, hint = _slip(batch, estimate)
+        size = f"By up to {differences.max():.0%} of their spread."
+    elif len(wrong := _truncated_as_terminal(batch, estimate)):
+        (slip, hint), size = _TRUNCATION, ""
+    else:
+        return
+    blamed = Role.ADVANTAGE if estimate.values is not None else Role.VALUE_TARGET
+    column = batch.having(blamed)[0].path
+    yield Finding(
+        f"{code(column)} differs from GAE (gamma {estimate.gamma:g}, lambda {estimate.lambda_:g}) "
+        f"at {located('step', wrong, len(wrong))}",
+        sentences(size, slip),
+        hint,
+        column=column,
+        where=wrong,
+    )
+
+
+def _estimate(subject: Subject) -> Estimate:
+    batch, gamma, lambda_ = subject.batch, subject.settings.gamma, subject.settings.lambda_
+    rewards, stored, values, targets = (
+        _series(batch, role)
+        for role in (Role.REWARD, Role.ADVANTAGE, Role.VALUE, Role.VALUE_TARGET)
+    )
+    if rewards is None or stored is None or (values is None and targets is None):
+        raise Needs("finite rewards, values and advantages")
+    if gamma is None or lambda_ is None:
+        raise Needs("--gamma and --lambda")
+    if Trait.PARTIAL in batch.traits:
+        raise Needs("a whole rollout")
+    episodes = batch.episodes
+    earlier, later = episodes.links
+    if not episodes.is_numbered and (broken := breaks(batch, earlier, later)) is not None:
+        earlier, later = earlier[~broken], later[~broken]
+    successor = np.full(batch.steps, -1)
+    successor[earlier] = later
+    nothing = np.zeros(batch.steps, bool)
+    blank = Estimate(gamma, lambda_, rewards, stored, values, targets, successor, *[nothing] * 3)
+    estimate = blank.cut(successor, episodes.ended & ~episodes.truncated, episodes.truncated)
+    if estimate.known.sum() < 3:
+        raise Needs("steps in time order")
+    return estimate
+
+
+def _series(batch: Batch, role: Role) -> np.ndarray | None:
+    column, series = batch.stepwise(role), batch.series(role)
+    if column is None or series is None or math.prod(column.form.shape or ()) != 1:
+        return None
+    return series.astype(float) if len(series) and np.isfinite(series).all() else None
+
+
+def _slip(batch: Batch, right: Estimate) -> tuple[str, str]:
+    """The known mistake that gives the stored advantages, and its remedy."""
+    earlier, later = batch.episodes.neighbours
+    following = np.full(batch.steps, -1)
+    following[earlier] = later
+    ended, nothing = batch.episodes.ended, np.zeros(batch.steps, bool)
+    terminal, truncated = ended & ~batch.episodes.truncated, batch.episodes.truncated
+    uncut = right.cut(following, nothing, truncated)
+    slips = [
+        (uncut, _NO_CUT),
+        (replace(uncut, bootstraps=uncut.bootstraps & ~ended), _NO_CUT),
+        (replace(uncut, traces=uncut.traces & ~ended), _NO_CUT),
+    ]
+    for shift in (1, -1):
+        unknown = np.roll(truncated, shift) | (following < 0)
+        slips.append((right.cut(following, np.roll(terminal, shift) & ~unknown, unknown), _ONE_OFF))
+    fitting = (told for slip, told in slips if slip.differences().max() <= TOLERANCE)
+    return next(fitting, _UNKNOWN) if ended.any() else _UNKNOWN
+
+
+def _truncated_as_terminal(batch: Batch, right: Estimate) -> np.ndarray:
+    """The truncated steps, if all fit a future worth nothing although their values say otherwise."""
+    truncated = batch.episodes.truncated
+    if right.values is None or not truncated.any():
+        return np.zeros(0, np.int64)
+    errors = right.cut(right.successor, batch.episodes.ended, truncated & False).one_step_errors()
+    omitted = right.gamma * np.abs(right.values[truncated])
+    spread = np.std(right.rewards - right.values) + np.std(right.stored)
+    matters = omitted.max() > TOLERANCE * spread
+    fits = np.abs(errors[truncated]).max() < 1e-3 * omitted.max()
+    return np.flatnonzero(truncated) if matters and fits else np.zeros(0, np.int64)
+
+
+CHECK = Check(
+    "advantage-mismatch",
+    Severity.ERROR,
+    fires="Given gamma and lambda, the stored advantages differ from GAE of the stored rewards and "
+    "values by over 1% of their spread. Where a batch keeps value targets but no values, those are "
+    "held to the same recursion. It names the known slip that fits: no cut at episode ends, the "
+    "flag one row off, or truncation taken as termination.",
+    why="The policy is pushed towards the wrong actions, with no error and a plausible loss.",
+    fix="Cut at terminations, bootstrap at truncations, and use the flag that the step returned.",
+    silent="A shift and scale, a last fragment with no bootstrap value, and SB3's folding of the "
+    "bootstrap into the reward.",
+    follows=("episode-boundary", "column-length", "mask-mismatch", "seq-lens-mismatch"),
+    uses=("gamma", "lambda_"),
+    reads_values=True,
+    run=run,
+)

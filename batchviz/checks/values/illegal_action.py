@@ -1,0 +1,106 @@
+"""An action that its own mask forbids."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from batchviz.checks.base import Check, Finding, Needs, Severity
+from batchviz.checks.places import sentences, whereabouts
+from batchviz.checks.subject import Subject
+from batchviz.model import Batch, Column, Role
+from batchviz.model.words import code, located
+
+
+def run(subject: Subject) -> Iterator[Finding]:
+    batch = subject.batch
+    action, mask = batch.stepwise(Role.ACTION), _mask(batch)
+    if (
+        action is None
+        or mask is None
+        or not action.is_numeric
+        or len(batch.having(Role.ACTION)) > 1
+    ):
+        raise Needs("one discrete action and its mask")
+    stuck, forbidden = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+    for rows, values in mask.blocks():
+        steps = (
+            mask.map.steps(rows) if mask.map and values.shape[1:] == mask.form.shape else rows[:0]
+        )
+        if not (real := steps >= 0).any():
+            continue
+        steps, allowed = steps[real], _allowed(values[real].reshape(real.sum(), -1))
+        chosen = _positions(action, action.take(action.rows(steps)), mask)
+        known = (chosen >= 0) & (chosen < allowed.shape[1])
+        legal = known & np.take_along_axis(allowed, np.where(known, chosen, 0), axis=1)
+        none = ~allowed.any(axis=1)
+        stuck.append(steps[none])
+        forbidden.append(steps[~legal.all(axis=1) & ~none])
+    if len(steps := np.sort(np.concatenate(forbidden))):
+        row = int(action.rows(steps[:1])[0])
+        yield Finding(
+            f"{code(action.path)} is forbidden by {code(mask.path)} at {located('step', steps, len(steps))}",
+            sentences(
+                f"Step {steps[0]:,} takes action {code(action.cell(row))}.",
+                whereabouts(batch, action, row),
+            ),
+            "Apply the mask when sampling, exploration included, and store the mask that belongs "
+            "to the observation acted on, not the next one's.",
+            column=action.path,
+            where=steps,
+        )
+    if len(steps := np.sort(np.concatenate(stuck))):
+        yield Finding(
+            f"{code(mask.path)} allows no action at {located('step', steps, len(steps))}",
+            "A softmax over no actions is NaN, or uniform.",
+            "End the episode there, or always allow an action that does nothing.",
+            column=action.path,
+            where=steps,
+        )
+
+
+def _mask(batch: Batch) -> Column | None:
+    """The mask may also be a part of the observation."""
+    inside = (
+        c for c in batch.having(Role.OBSERVATION) if c.keys[-1] in ("action_mask", "action_masks")
+    )
+    mask = batch.stepwise(Role.ACTION_MASK) or next(inside, None)
+    return mask if mask and mask.is_numeric and not mask.misfit and mask.form.shape else None
+
+
+def _allowed(mask: np.ndarray) -> np.ndarray:
+    """A mask to be added to logits allows with 0, and forbids with a very negative number."""
+    return mask == 0 if mask.dtype.kind == "f" and mask.min() < 0 else mask != 0
+
+
+def _positions(action: Column, taken: np.ndarray, mask: Column) -> np.ndarray:
+    """(steps, parts) where in the flattened mask each part of the action lies."""
+    taken = taken.reshape(len(taken), -1)
+    parts, width, space = taken.shape[1], math.prod(mask.form.shape or ()), action.space
+    if parts == width > 1 and ((taken != 0).sum(axis=1) == 1).all():
+        return taken.argmax(axis=1)[:, None]
+    if (taken != np.floor(taken)).any():
+        raise Needs("one discrete action and its mask")
+    low, sizes = np.zeros(parts), np.full(parts, width // parts)
+    if space and space.discrete and space.low is not None and space.high is not None:
+        low, sizes = space.low.ravel(), (space.high - space.low + 1).ravel()
+    elif parts > 1 and (mask.form.shape or ())[:-1] != (parts,):
+        raise Needs("the action space")
+    if sizes.sum() != width:
+        raise Needs("a mask with one entry for each action")
+    return (taken - low + np.cumsum(sizes) - sizes).astype(np.int64)
+
+
+CHECK = Check(
+    "illegal-action",
+    Severity.ERROR,
+    fires="The action taken is forbidden by its mask, or the mask allows no action.",
+    why="Its log-probability under the masked policy is minus infinity, so the ratio and the loss "
+    "blow up.",
+    fix="Use the same mask for sampling and for training, and store it with the observation that "
+    "it belongs to.",
+    silent="Padding.",
+    follows=("non-finite",),
+    reads_values=True,
+    run=run,
+)

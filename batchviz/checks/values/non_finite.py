@@ -1,0 +1,145 @@
+"""NaN or infinity on a real step."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from batchviz.checks.base import Check, Finding, Needs, Severity
+from batchviz.checks.places import sentences, subject_of, whereabouts
+from batchviz.checks.subject import Subject
+from batchviz.model import Batch, Column, Counts, Role, Trait
+from batchviz.model.words import code, located
+
+# Within one step, what comes first. What is computed afterwards, backwards in time, comes last.
+_ORDER = (Role.OBSERVATION, Role.STATE_IN, Role.LOGITS, Role.VALUE, Role.ACTION, Role.REWARD)
+_COMPUTED = (Role.ADVANTAGE, Role.VALUE_TARGET)
+_HINTS = {
+    Role.OBSERVATION: "Look in the environment, or a normalising wrapper, for a division by zero or an overflow.",
+    Role.REWARD: "Look in the reward function for a division by zero, or the logarithm of one.",
+    Role.ADVANTAGE: "Look for normalising by a standard deviation of zero, or of a single row.",
+}
+_NETWORK_HINT = "The network gave it, so look at the update before this batch, and at its inputs."
+
+
+@dataclass(frozen=True, eq=False)
+class _Bad:
+    """A column's bad rows on real steps or sequences, the earliest in time first."""
+
+    column: Column
+    rows: np.ndarray
+    places: np.ndarray
+    time: float
+
+
+def run(subject: Subject) -> Iterator[Finding]:
+    batch = subject.batch
+    columns = [c for c in batch.columns.values() if _is_looked_at(c)]
+    if columns and not any(column.has_values for column in columns):
+        raise Needs("the values")
+    found, padded = [], []
+    for column in columns:
+        if not column.has_values or not len(rows := _bad_rows(column)):
+            continue
+        if bad := _on_real_steps(batch, column, rows):
+            found.append(bad)
+        elif column.counts is Counts.PADDED_ROWS:
+            padded.append(column)
+    found.sort(key=_earliness)
+    for bad in found:
+        yield _finding(batch, bad, is_first=bad is found[0])
+    if padded:
+        yield Finding(
+            f"{subject_of(padded, batch, 'has', 'have')} NaN or infinity in the padding only",
+            "That is harmless if the loss selects real steps; multiplying by a mask keeps NaN.",
+            column=padded[0].path,
+            severity=Severity.NOTE,
+        )
+
+
+def _is_looked_at(column: Column) -> bool:
+    if column.role in (Role.INFO, Role.METADATA, Role.SEQ_LENS) or column.counts is Counts.NOTHING:
+        return False
+    return any(stack.dtype.kind in "fc" for stack in column.stacks)
+
+
+def _bad_rows(column: Column) -> np.ndarray:
+    is_vector = math.prod(column.form.shape or ()) > 1
+    rules_out = column.role in (Role.LOGITS, Role.ACTION_MASK) or "logit" in column.path
+    rules_out |= column.role is Role.LOG_PROB and is_vector
+    found = [np.zeros(0, np.int64)]
+    for rows, values in column.blocks():
+        if values.dtype.kind in "fc" and not (fine := np.isfinite(values)).all():
+            fine |= rules_out and np.isneginf(values)
+            found.append(rows[~fine.reshape(len(rows), -1).all(axis=1)])
+    return np.concatenate(found)
+
+
+def _on_real_steps(batch: Batch, column: Column, rows: np.ndarray) -> _Bad | None:
+    if column.map is None:
+        return _Bad(column, rows, rows, np.inf)
+    steps = column.steps(rows)
+    rows, steps = rows[steps >= 0], steps[steps >= 0]
+    if not len(steps):
+        return None
+    times = steps
+    if Trait.PARALLEL in batch.traits:
+        times = steps - batch.lanes[np.searchsorted(batch.lanes, steps, "right") - 1]
+    order = np.lexsort((steps, times))
+    return _Bad(
+        column, rows[order], steps[order], times.min() + (column.role is Role.NEXT_OBSERVATION)
+    )
+
+
+def _earliness(bad: _Bad) -> tuple[bool, bool, float, int]:
+    role = bad.column.role
+    return (
+        role in _COMPUTED,
+        role is None,
+        bad.time,
+        _ORDER.index(role) if role in _ORDER else len(_ORDER),
+    )
+
+
+def _finding(batch: Batch, bad: _Bad, is_first: bool) -> Finding:
+    column, row = bad.column, int(bad.rows[0])
+    values = np.ravel(column.cell(row))
+    wrong = (
+        np.flatnonzero(np.isnan(values))
+        if np.isnan(values).any()
+        else np.flatnonzero(np.isinf(values))
+    )
+    kind = "NaN" if np.isnan(values[wrong[0]]) else "infinite"
+    noun = "step" if column.map else "sequence"
+    entries = f"That is {located('position', wrong, len(wrong))} of {len(values):,}."
+    role = Role.OBSERVATION if column.role is Role.NEXT_OBSERVATION else column.role
+    is_network = role in (Role.LOGITS, Role.VALUE, Role.ACTION, Role.LOG_PROB, Role.STATE_IN)
+    fallback = _NETWORK_HINT if is_network else "Find where it is computed, at the first such step."
+    return Finding(
+        f"{code(column.path)} is {kind} at {located(noun, bad.places, len(bad.places))}",
+        sentences(
+            entries if len(values) > 1 else "",
+            whereabouts(batch, column, row) if column.map else "",
+            "One such value turns the loss, and then every weight, into NaN." if is_first else "",
+        ),
+        _HINTS.get(role, fallback) if role else fallback,
+        column=column.path,
+        unit="step" if column.map else "sequence",
+        where=bad.places,
+        follows=() if is_first else ("non-finite",),
+    )
+
+
+CHECK = Check(
+    "non-finite",
+    Severity.ERROR,
+    fires="A real step holds NaN or infinity. The earliest in time is told first, and other "
+    "columns follow from it.",
+    why="One such value turns the loss, and then every weight, into NaN.",
+    fix="Start at the earliest: an observation or reward points at the environment, a logit or "
+    "value at the update before.",
+    silent="Minus infinity in logits, and infinite bounds of a space. In padding it is a note.",
+    reads_values=True,
+    run=run,
+)

@@ -1,0 +1,139 @@
+"""Values beyond the bounds that their space declares."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from batchviz.checks.base import Check, Finding, Needs, Severity
+from batchviz.checks.places import sentences, whereabouts
+from batchviz.checks.subject import Subject
+from batchviz.model import Batch, Column, Role, Trait
+from batchviz.model.words import code, located
+
+_ROUNDING = 1e-5
+
+
+def run(subject: Subject) -> Iterator[Finding]:
+    batch = subject.batch
+    bounded = [(c, b) for c in batch.columns.values() if c.map and (b := _bounds(batch, c))]
+    if not bounded:
+        raise Needs("declared spaces")
+    for column, (low, high) in bounded:
+        rows = _rows_outside(batch, column, low, high)
+        if not len(rows):
+            continue
+        finding = _finding(batch, column, rows, low, high)
+        if excuse := _excuse(batch, column, len(rows), low, high):
+            finding = replace(finding, hint="", detail=excuse, severity=Severity.NOTE)
+        is_echo = column.role is Role.NEXT_OBSERVATION
+        yield replace(finding, follows=("out-of-space",) if is_echo else None)
+
+
+def _bounds(batch: Batch, column: Column) -> tuple[np.ndarray, np.ndarray] | None:
+    """The bounds of a flattened row, if the column is stored as it was declared."""
+    space, shape = column.space, column.form.shape
+    if space is None or space.shape is None or space.low is None or space.high is None:
+        return None
+    if not column.is_numeric or shape is None or math.prod(shape) != math.prod(space.shape):
+        return None
+    if sum(length > 1 for length in shape) > 1 and shape != space.shape:
+        return None
+    return np.broadcast_to(space.low, space.shape).ravel(), np.broadcast_to(
+        space.high, space.shape
+    ).ravel()
+
+
+def _rows_outside(batch: Batch, column: Column, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The rows of real steps that break the bounds, in step order."""
+    low, high = (
+        low - _ROUNDING * np.maximum(1, abs(low)),
+        high + _ROUNDING * np.maximum(1, abs(high)),
+    )
+    kind = np.dtype(np.uint8 if column.form.kind == "uint8" else float)
+    least, most = (0, 255) if kind == np.uint8 else (-np.inf, np.inf)
+    found = [np.zeros(0, np.int64)]
+    for rows, values in column.blocks() if (low > least).any() or (high < most).any() else ():
+        if values.shape[1:] == column.form.shape and values.dtype.kind in "biuf":
+            flat = values.reshape(len(rows), -1)
+            if (outside := ((flat < low) | (flat > high)) & np.isfinite(flat)).any():
+                found.append(rows[outside.any(axis=1)])
+    rows = np.concatenate(found)
+    steps = column.steps(rows)
+    rows, steps = rows[steps >= 0], steps[steps >= 0]
+    if column.role is not Role.ACTION and column.map and batch.steps:
+        # An episode often terminates just because its last observation left the space.
+        is_final = column.map.steps(rows) < 0
+        led_to = is_final | (column.role is Role.NEXT_OBSERVATION)
+        terminated = batch.episodes.ended & ~batch.episodes.truncated
+        kept = ~(led_to & terminated[(steps - is_final).clip(0, batch.steps - 1)])
+        rows, steps = rows[kept], steps[kept]
+    return rows[np.argsort(steps, kind="stable")]
+
+
+def _finding(
+    batch: Batch, column: Column, rows: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> Finding:
+    steps, values = column.steps(rows), np.ravel(column.cell(int(rows[0]))).astype(float)
+    excess = np.where(np.isfinite(values), np.maximum(low - values, values - high), 0)
+    worst = int(np.argmax(excess))
+    shape = column.form.shape or ()
+    index = ", ".join(map(str, np.unravel_index(worst, shape))) if len(values) > 1 else ""
+    side, bound = ("below", low[worst]) if values[worst] < low[worst] else ("above", high[worst])
+    return Finding(
+        f"{code(column.path)} leaves its declared space at {located('step', steps, len(steps))}",
+        sentences(
+            f"At step {steps[0]:,}, {f'dimension {index}' if index else 'it'} is {values[worst]:.6g}: "
+            f"{excess[worst]:.4g} {side} the bound of {bound:.6g}.",
+            whereabouts(batch, column, int(rows[0])),
+        ),
+        "Clip the value where it is made, or widen the space.",
+        column=column.path,
+        where=steps,
+    )
+
+
+def _excuse(batch: Batch, column: Column, count: int, low: np.ndarray, high: np.ndarray) -> str:
+    if column.space and column.space.discrete:
+        return ""
+    if column.role is Role.ACTION:
+        sampled = batch.having(Role.LOG_PROB, Role.LOGITS)
+        return (
+            "They are the policy's samples, stored before clipping, as they should be."
+            if sampled
+            else ""
+        )
+    if (
+        Trait.RAW not in batch.traits
+        and count >= 0.05 * batch.steps
+        and _is_normalised(batch, column, low, high)
+    ):
+        return "The observations look normalised, so the environment's bounds do not apply."
+    return ""
+
+
+def _is_normalised(batch: Batch, column: Column, low: np.ndarray, high: np.ndarray) -> bool:
+    """Whether values spread around 0 by about 1, and break every bound that this would break."""
+    steps = np.linspace(0, batch.steps - 1, min(batch.steps, (1 << 20) // len(low) + 2)).astype(int)
+    values = column.take(column.rows(steps)).reshape(len(steps), -1).astype(float)
+    spread = values.std(axis=0)
+    varies = spread > 0
+    narrow = varies & ((low > -1.5) | (high < 1.5))
+    broken = ((values < low) | (values > high)).any(axis=0)
+    standard = (abs(values.mean(axis=0)) < 1.5) & (spread > 0.3) & (spread < 3)
+    return bool(narrow.any() and broken[narrow].mean() >= 0.75 and standard[varies].mean() >= 0.75)
+
+
+CHECK = Check(
+    "out-of-space",
+    Severity.WARNING,
+    fires="Values break the declared bounds. It names the dimension and the excess.",
+    why="Whatever scales or clips by the bounds gets them wrong, and some trainers refuse the step.",
+    fix="Clip the value where it is made, or declare the true bounds.",
+    silent="Flattened observations, rounding, and the final observation of a terminated episode. "
+    "Normalised observations, and Box actions stored with their log-probabilities or distribution "
+    "inputs, are notes.",
+    reads_values=True,
+    run=run,
+)

@@ -1,0 +1,63 @@
+"""Advantages that were standardised together with their padding."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from batchviz.checks.base import Check, Finding, Needs, Severity
+from batchviz.checks.subject import Subject
+from batchviz.model import Batch, Column, Role, RowMap
+from batchviz.model.words import code, counted
+
+_STANDARD, _HARMFUL = 0.01, 0.2
+
+
+def run(subject: Subject) -> Iterator[Finding]:
+    batch = subject.batch
+    column, trained = batch.stepwise(Role.ADVANTAGE), batch.series(Role.ADVANTAGE)
+    if column is None or trained is None or batch.steps < 2 or batch.row_count == batch.steps:
+        raise Needs("advantages and padding")
+    leaked = next((rows for rows in _pools(batch, column) if _distance(rows) <= _STANDARD), None)
+    if leaked is None or (distance := _distance(trained)) <= _STANDARD:
+        return
+    yield Finding(
+        f"{code(column.path)} was standardised together with "
+        f"{counted(len(leaked) - batch.steps, 'row')} that the loss leaves out",
+        f"Over the {batch.steps:,} trained steps its mean is {trained.mean():.3f} and its spread "
+        f"{trained.std():.3f}, not 0 and 1.",
+        "Take the mean and the standard deviation over the masked steps only."
+        if distance > _HARMFUL
+        else "",
+        column=column.path,
+        severity=Severity.WARNING if distance > _HARMFUL else Severity.NOTE,
+    )
+
+
+def _pools(batch: Batch, column: Column) -> Iterator[np.ndarray]:
+    """The advantages of all rows, and of all rows inside `seq_lens`."""
+    yield column.scalars
+    if (sequences := batch.sequences) and sequences.width and column.row_count == batch.row_count:
+        inside = RowMap.of_runs(sequences.first_rows, sequences.lengths.clip(max=sequences.width))
+        yield inside.gather(column.scalars, inside.count)
+
+
+def _distance(values: np.ndarray) -> float:
+    """How far from mean 0 and spread 1, by either definition of the spread."""
+    if len(values) < 2 or not np.isfinite(values).all():
+        return np.inf
+    spreads = values.std(dtype=float) * np.sqrt([1, len(values) / (len(values) - 1)])
+    return max(abs(values.mean(dtype=float)), np.abs(spreads - 1).min())
+
+
+CHECK = Check(
+    "padding-leak",
+    Severity.WARNING,
+    fires="Advantages have mean 0 and spread 1 (within 0.01) over all rows, or all inside "
+    "`seq_lens`, but over the trained rows either is off by more than 0.2.",
+    why="Every advantage is shifted by an amount that depends on how much padding there is.",
+    fix="Standardise with the mask: `(a - a[mask].mean()) / a[mask].std()`.",
+    silent="Junk under an honoured mask. A smaller difference, as RLlib's bootstrap steps cause, "
+    "is a note.",
+    reads_values=True,
+    run=run,
+)

@@ -1,0 +1,67 @@
+"""Steps that a rollout file holds twice."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from batchviz.checks.base import Check, Finding, Needs, Severity
+from batchviz.checks.history import Trace
+from batchviz.checks.subject import Subject
+from batchviz.model import Batch, Role
+from batchviz.model.words import code, located
+
+
+def run(subject: Subject) -> Iterator[Finding]:
+    batch, trace = subject.batch, Trace(subject.batch)
+    if not subject.history.traces:
+        raise Needs("an earlier batch")
+    if not batch.stepwise(Role.EPISODE_ID) or not batch.stepwise(Role.OBSERVATION):
+        raise Needs("episode ids and observations")
+    earlier = [t.keys for t in subject.history.sharing_episodes(trace) if t.keys is not None]
+    if not earlier or trace.keys is None:
+        return
+    seen = np.isin(trace.keys, np.concatenate(earlier))
+    if seen.any() and not _observations_are_unique(batch):
+        seen = _whole_fragments(batch, seen)
+    if not len(steps := np.flatnonzero(seen)):
+        return
+    episode = batch.episodes.label(Role.EPISODE_ID, int(steps[0]))
+    yield Finding(
+        f"An earlier batch already held {located('step', steps, len(steps))}",
+        f"They have the same agent, episode id and observations, first in episode {code(episode)}.",
+        "Clear what was handed out before collecting on. RLlib's old stack does this when an "
+        'agent finishes early in a cut episode; `batch_mode="complete_episodes"` avoids it.',
+        where=steps,
+    )
+
+
+def _observations_are_unique(batch: Batch) -> bool:
+    """In a small discrete world an episode meets the same observation again and again."""
+    hashes = batch.fingerprints(Role.OBSERVATION)
+    is_real = any(
+        stack.dtype.kind == "f" for c in batch.having(Role.OBSERVATION) for stack in c.stacks
+    )
+    if hashes is None or not (is_real or batch.episodes.is_numbered):
+        return False
+    return len(np.unique(hashes)) > (0.5 if batch.episodes.is_numbered else 0.95) * batch.steps
+
+
+def _whole_fragments(batch: Batch, seen: np.ndarray) -> np.ndarray:
+    """Keeps only stretches of an episode, known by step numbers, that are repeated whole."""
+    starts = batch.episodes.starts
+    lengths = np.diff(starts, append=batch.steps)
+    whole = (np.add.reduceat(seen, starts) == lengths) & (lengths > 1) & batch.episodes.is_numbered
+    return whole.repeat(lengths)
+
+
+CHECK = Check(
+    "repeated-steps",
+    Severity.WARNING,
+    fires="Steps with the same policy, agent, episode id and observations appear again in a later "
+    "batch of a rollout file.",
+    why="They are trained on, and counted, twice.",
+    fix="Clear the collector's buffers for the steps that it hands out.",
+    silent="Replay samples, and an episode that merely continues.",
+    reads_values=True,
+    run=run,
+)

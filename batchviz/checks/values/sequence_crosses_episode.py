@@ -1,0 +1,49 @@
+"""One sequence, with one initial state, that holds steps of two episodes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from batchviz.checks.base import Check, Finding, Needs, Severity
+from batchviz.checks.subject import Subject
+from batchviz.model import Counts, Role, Trait
+from batchviz.model.words import located
+
+
+def run(subject: Subject) -> Iterator[Finding]:
+    batch, sequences, episodes = subject.batch, subject.batch.sequences, subject.batch.episodes
+    if sequences is None or Trait.TOKENS in batch.traits:
+        raise Needs("sequences")
+    if not any(state.counts is Counts.SEQUENCES for state in batch.having(Role.STATE_IN)):
+        raise Needs("an initial state for each sequence")
+    if batch.having(Role.EPISODE_START):
+        return  # The trainer resets the state wherever that flag is on.
+    if episodes.ids is None and not episodes.has_flags:
+        raise Needs("episode ids or done flags")
+    opens = episodes.starts[1:]
+    owner, before = (sequences.of_rows(batch.rows.rows(opens - back)) for back in (0, 1))
+    if not (crosses := owner == before).any():
+        return
+    where = np.unique(owner[crosses])
+    yield Finding(
+        f"{located('sequence', where, len(where)).capitalize()} "
+        f"{'holds' if len(where) == 1 else 'hold'} steps of two episodes",
+        f"A new episode begins at step {opens[crosses][0]:,}, inside sequence {where[0]:,}, so it "
+        "starts from the memory of the episode before.",
+        "Start a new sequence, with a fresh state, at every episode's first step.",
+        column=sequences.source.path,
+        unit="sequence",
+        where=where,
+    )
+
+
+CHECK = Check(
+    "sequence-crosses-episode",
+    Severity.ERROR,
+    fires="One sequence, with one initial state, holds trained steps of two episodes.",
+    why="In training the network carries memory across a reset, which it never does when acting.",
+    fix="Cut sequences at episode ends as well as at `max_seq_len`.",
+    silent="PPO's masked bootstrap step, and trainers that reset the state from an episode-start flag.",
+    follows=("seq-lens-mismatch", "mask-mismatch", "episode-boundary"),
+    run=run,
+)

@@ -1,0 +1,23 @@
+"""`batchviz explain CODE`: what a finding means."""
+
+from typing import Annotated
+
+from typer import Argument
+
+from batchviz.cli.output import show
+
+
+def explain(
+    code: Annotated[str | None, Argument(metavar="[CODE]", help="Leave out to list all.")] = None,
+) -> None:
+    """Say what a finding means."""
+    from batchviz import checks
+    from batchviz.report.terminal import Line
+
+    if code is None:
+        for title, group in checks.GROUPS.items():
+            show([Line(title, style="1"), *(Line(f"{c.code}: {c.fires}", 2) for c in group)])
+        return
+    check = checks.named(code)
+    parts = (Line(f"{label}: {text}", 2) for label, text in check.explanation.items())
+    show([Line(f"{check.code} ({check.severity})", style="1"), *parts])

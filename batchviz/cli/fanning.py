@@ -1,0 +1,89 @@
+"""Runs tasks here, in local processes or on Ray. Verdicts come in the tasks' order either way."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+
+from batchviz.cli.verdicts import Task, Verdict
+from batchviz.model import BatchvizError
+
+_DIED = "The process that read it died, more than once; it may be out of memory."
+_RETRIES = 3
+
+
+def in_order(tasks: Sequence[Task], jobs: int, ray_address: str | None) -> Iterator[Verdict]:
+    """Every task's verdicts, with progress on a terminal."""
+    if ray_address is not None:
+        verdicts = _on_ray(tasks, ray_address)
+    elif jobs > 1 and len(tasks) > 1:
+        verdicts = _in_processes(tasks, jobs)
+    else:
+        verdicts = (verdict for task in tasks for verdict in task.verdicts())
+    names = [source.name for task in tasks for source in task.sources]
+    for done in range(len(names)):
+        _progress(f"Checking {done + 1:,} of {len(names):,} …" if len(names) > 1 else "Checking …")
+        try:
+            verdict = next(verdicts)
+        finally:
+            _progress("")
+        yield verdict
+    next(verdicts, None)  # Lets the pool or the cluster connection close.
+
+
+def _progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+
+
+def _run(task: Task) -> list[Verdict]:
+    return list(task.verdicts())
+
+
+def _lost(task: Task) -> list[Verdict]:
+    return [Verdict.unreadable(source.name, _DIED) for source in task.sources]
+
+
+def _in_processes(tasks: Sequence[Task], jobs: int) -> Iterator[Verdict]:
+    """A dead worker breaks the whole pool, so the task that was due is then tried on its own."""
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
+    done, failures = 0, 0
+    while done < len(tasks):
+        pending = tasks[done : done + 1] if failures else tasks[done:]
+        pool = ProcessPoolExecutor(min(jobs, len(pending)))
+        try:
+            for verdicts in pool.map(_run, pending):
+                done, failures = done + 1, 0
+                yield from verdicts
+        except BrokenProcessPool:
+            failures += 1
+        finally:
+            pool.shutdown(cancel_futures=True)
+        if failures == _RETRIES:
+            yield from _lost(tasks[done])
+            done, failures = done + 1, 0
+
+
+def _on_ray(tasks: Sequence[Task], address: str) -> Iterator[Verdict]:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    try:
+        import ray
+    except ImportError:
+        raise BatchvizError('--ray needs Ray: in the checkout, run pip install ".[ray]".') from None
+    try:
+        ray.init(
+            address or None, include_dashboard=False, log_to_driver=False, logging_level="error"
+        )
+    except (ConnectionError, RuntimeError, ValueError) as error:
+        raise BatchvizError(f"Cannot reach the Ray cluster: {error}") from None
+    try:
+        remote = ray.remote(max_retries=_RETRIES)(_run)
+        for task, result in [(task, remote.remote(task)) for task in tasks]:
+            try:
+                yield from ray.get(result)
+            except ray.exceptions.RayTaskError as error:
+                raise BatchvizError(f"A Ray worker cannot run batchviz: {error.cause}") from None
+            except ray.exceptions.RayError:
+                yield from _lost(task)
+    finally:
+        ray.shutdown()

@@ -1,0 +1,80 @@
+"""From an inert tree to batches. A layout is one module in `libraries/` and one line here."""
+
+from collections.abc import Mapping
+
+from batchviz.layouts import containers
+from batchviz.layouts.libraries import (
+    capture,
+    cleanrl,
+    generic,
+    imitation,
+    minari,
+    rllib,
+    rllib_episodes,
+    robomimic,
+    sb3,
+    tianshou,
+    tokens,
+    torchrl,
+)
+from batchviz.layouts.names import is_under, named_role
+from batchviz.layouts.reading import Layout, Reading
+from batchviz.model import Batch, BatchvizError, Role, SettingsError, Tree, UnreadableError
+from batchviz.model.tree import class_name
+from batchviz.model.words import code, listed, printable
+
+__all__ = ["LAYOUTS", "batches_in", "named_role"]
+
+# The first that knows a tree reads it, so the most particular come first.
+LAYOUTS: tuple[Layout, ...] = (
+    capture.read,
+    rllib.read,
+    rllib_episodes.read,
+    sb3.read,
+    torchrl.read,
+    tianshou.read,
+    minari.read,
+    robomimic.read,
+    imitation.read,
+    cleanrl.read,
+    tokens.read,
+    generic.read_named,
+    containers.read_sequence,
+    containers.read_mapping,
+    generic.read_unnamed,
+)
+
+
+def batches_in(
+    tree: Tree, roles: Mapping[Role, str] | None = None, time_axis: int | None = None
+) -> list[Batch]:
+    """The batches that a tree holds, one for each policy of each.
+
+    Args:
+        roles: The user's column for a role, in place of the guess.
+        time_axis: The user's choice between two leading axes.
+
+    Raises:
+        UnreadableError: The tree holds no batch.
+        SettingsError: A role is given to a column that no batch has.
+    """
+    try:
+        batches = Reading(LAYOUTS, roles or {}, time_axis).batches(tree)
+    except BatchvizError:
+        raise
+    except Exception as error:  # A file can put anything where a library keeps a number.
+        cause = printable(f"{type(error).__name__}: {error}")[:200]
+        raise UnreadableError(
+            f"It looks like a batch, but is not built like one ({cause})."
+        ) from error
+    if not batches:
+        kind = code(class_name(tree) or type(tree).__name__)
+        raise UnreadableError(
+            f"It holds a {kind} with no arrays or step records in it; save a dict of columns."
+        )
+    columns = {path: column for batch in batches for path, column in batch.columns.items()}
+    for role, path in (roles or {}).items():
+        if path and not any(is_under(column, path) for column in columns.values()):
+            known = listed(map(code, columns), most=12)
+            raise SettingsError(f"There is no column {code(path)} to be the {role}, only {known}.")
+    return batches

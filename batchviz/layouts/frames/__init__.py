@@ -1,0 +1,8 @@
+"""The three ways in which columns line up in time: flat, on a grid, or episode by episode."""
+
+from batchviz.layouts.frames.episodic import Episode, episodic
+from batchviz.layouts.frames.flat import flat
+from batchviz.layouts.frames.grid import grid
+from batchviz.layouts.frames.guess import arrange
+
+__all__ = ["Episode", "arrange", "episodic", "flat", "grid"]

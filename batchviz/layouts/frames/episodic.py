@@ -1,0 +1,207 @@
+"""Batches that store each episode's columns apart."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from batchviz.layouts.frames import evidence
+from batchviz.layouts.leaves import Keys, children, is_array, leaves
+from batchviz.layouts.names import usual_role, with_roles
+from batchviz.layouts.reading import Reading
+from batchviz.model import (
+    Array,
+    Batch,
+    Column,
+    Counts,
+    LazyArray,
+    Misfit,
+    Role,
+    RowMap,
+    Trait,
+    Tree,
+    stack,
+)
+from batchviz.model.ragged import concatenate
+from batchviz.model.roles import FLAGS
+from batchviz.model.rowmap import starts_of
+
+_CONSTANT = (Role.EPISODE_ID, Role.AGENT_ID, Role.ENV_ID)
+
+
+@dataclass
+class Episode:
+    """One episode, or a chunk of one.
+
+    Attributes:
+        table: Its columns.
+        constants: Values that hold for all of its steps, such as its id, by column name.
+        flags: Done flags of its last step, by column name.
+        first_number: The number of its first step, if the source says.
+        lookback: By column name, leading rows that belong to the chunk before.
+    """
+
+    table: Mapping[Any, Tree]
+    constants: Mapping[str, Tree] = field(default_factory=dict)
+    flags: Mapping[str, bool] = field(default_factory=dict)
+    first_number: int | None = None
+    lookback: Mapping[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def of_table(cls, table: Mapping[Any, Tree]) -> "Episode":
+        """An episode from a plain dict, whose single values may be its ids and flags."""
+        single = {str(key): value for key, value in table.items() if np.isscalar(value)}
+        roles = {key: (usual_role(key) or (None,))[0] for key in single}
+        start = single.get("t_started")
+        return cls(
+            table,
+            constants={key: single[key] for key in single if roles[key] in _CONSTANT},
+            flags={key: bool(single[key]) for key in single if roles[key] in FLAGS},
+            first_number=start if isinstance(start, int) else None,
+        )
+
+
+def episodic(
+    episodes: Sequence[Episode], reading: Reading, own: Mapping[str, Role | None] | None = None
+) -> Batch:
+    """Lays episodes end to end."""
+    parts = _parts(episodes)
+    stored: dict[Keys, np.ndarray] = {}
+    joined = []
+    for keys, pieces in parts.items():
+        for column, lengths in _joined(keys, pieces, len(episodes)):
+            joined.append(column)
+            stored[column.keys] = lengths
+    columns = with_roles(joined, own or {}, reading.roles)
+    lookback = {
+        name: np.array([episode.lookback.get(name, 0) for episode in episodes], np.int64)
+        for name in {column.keys[0] for column in columns}
+    }
+    own_rows = {c.keys: stored[c.keys] - lookback[c.keys[0]] for c in columns}
+    lengths, extra = _lengths(columns, own_rows, len(episodes))
+    placed = [
+        _place(column, lengths, stored[column.keys], own_rows[column.keys], extra[column.keys])
+        for column in columns
+    ]
+    steps = RowMap.identity(int(lengths.sum()))
+    added = with_roles(_spread(episodes, lengths), own or {}, reading.roles)
+    placed += [replace(column, counts=Counts.STEPS, map=steps) for column in added]
+    return Batch(
+        columns={column.path: column for column in placed},
+        rows=steps,
+        row_count=steps.count,
+        lanes=starts_of(lengths),
+        traits=Trait.EPISODIC,
+    )
+
+
+def _parts(episodes: Sequence[Episode]) -> dict[Keys, dict[int, Tree]]:
+    """For each path, each episode's array or list of cells."""
+    parts: dict[Keys, dict[int, Tree]] = {}
+
+    def gather(table: Mapping[Any, Tree], keys: Keys, index: int) -> None:
+        for key, tree in table.items():
+            if isinstance(tree, list) or is_array(tree):
+                parts.setdefault((*keys, str(key)), {})[index] = tree
+            else:
+                gather(children(tree), (*keys, str(key)), index)
+
+    for index, episode in enumerate(episodes):
+        gather(episode.table, (), index)
+    # Where some episodes hold a nest of arrays and others a list of nests, unpack the lists.
+    nests = {keys[:depth] for keys in parts for depth in range(1, len(keys))}
+    for keys in nests & set(parts):
+        for index, cells in parts.pop(keys).items():
+            for leaf, data in leaves(cells, keys) if len(cells) else ():
+                parts.setdefault(leaf, {})[index] = data
+    return parts
+
+
+def _joined(keys: Keys, pieces: dict[int, Tree], count: int) -> list[tuple[Column, np.ndarray]]:
+    """The columns under one path, each with how many rows every episode gave it."""
+    lengths = np.zeros(count, np.int64)
+    lengths[list(pieces)] = [len(piece) for piece in pieces.values()]
+    if all(isinstance(p, list) or getattr(p, "dtype", None) == "O" for p in pieces.values()):
+        cells = chain.from_iterable(
+            p.read() if isinstance(p, LazyArray) else p for p in pieces.values()
+        )
+        found = list(leaves(list(cells), keys))
+    else:
+        arrays = [stack(piece) if isinstance(piece, list) else piece for piece in pieces.values()]
+        found = [(keys, concatenate(arrays))]
+    return [(Column(leaf, data), lengths) for leaf, data in found]
+
+
+def _lengths(
+    columns: Sequence[Column], rows: Mapping[Keys, np.ndarray], count: int
+) -> tuple[np.ndarray, dict[Keys, int]]:
+    """Each episode's steps, and for each column how many rows more it has as a rule."""
+    anchor = evidence.first(columns, Role.REWARD, Role.ACTION) or next(iter(columns), None)
+    if anchor is None:
+        return np.zeros(count, np.int64), {}
+    extra = {}
+    for column in columns:
+        may = column.role in (*evidence.MAY_HAVE_ONE_MORE, Role.INFO, Role.STATE_OUT, None)
+        surplus = rows[column.keys] - rows[anchor.keys]
+        extra[column.keys] = int(may and (surplus == 1).sum() > (surplus == 0).sum())
+    opinions = [rows[c.keys] - extra[c.keys] for c in evidence.voters(columns) if c.role]
+    lengths = rows[anchor.keys].copy()
+    for episode in np.flatnonzero(np.any([o != lengths for o in opinions] or [[]], axis=0)):
+        votes = Counter([lengths[episode], *(opinion[episode] for opinion in opinions)])
+        votes[lengths[episode]] -= 1  # Listed first only to win a tie.
+        lengths[episode] = votes.most_common(1)[0][0]
+    return lengths.clip(0), extra
+
+
+def _place(
+    column: Column, lengths: np.ndarray, stored: np.ndarray, own: np.ndarray, extra: int
+) -> Column:
+    odd = np.flatnonzero((own != lengths + extra) & ((own > 0) | (lengths > 0)))
+    free = column.role in (None, Role.INFO, Role.METADATA)
+    if column.role is Role.METADATA or (free and 2 * len(odd) > len(lengths) > 1):
+        return replace(column, counts=Counts.EPISODES)
+    if free and len(odd) and not evidence.is_near(int(own.sum()), int(lengths.sum())):
+        return replace(column, counts=Counts.EPISODES)
+    if column.role is Role.INFO or column.role is None:
+        odd = odd[own[odd] > 0] if column.role is None else odd[:0]
+    misfit = None
+    if len(odd):
+        surplus = int((own - lengths - extra)[odd].sum())
+        misfit = Misfit((int(lengths[odd[0]]) + extra,), (int(own[odd[0]]),), surplus, odd)
+    first_rows = starts_of(stored) + stored - own
+    rows = RowMap.of_runs(first_rows, np.minimum(own, lengths), step=starts_of(lengths))
+    if extra and not lengths.all():  # An episode that broke on its reset has only that observation.
+        rows = _with_bare_resets(rows, first_rows, lengths, own)
+    counts = Counts.STEPS_PLUS_ONE if extra else Counts.STEPS
+    return replace(column, counts=counts, map=rows, misfit=misfit)
+
+
+def _with_bare_resets(
+    rows: RowMap, first_rows: np.ndarray, lengths: np.ndarray, own: np.ndarray
+) -> RowMap:
+    """Numbers the lone observation of a last, stepless episode as the step after the last."""
+    if lengths[-1] or own[-1] < 1:
+        return rows
+    step, row = np.append(rows.step, lengths.sum()), np.append(rows.row, first_rows[-1])
+    return RowMap(step, row, np.append(rows.length, 1))
+
+
+def _spread(episodes: Sequence[Episode], lengths: np.ndarray) -> list[Column]:
+    """Columns of what the episodes say once."""
+    steps = int(lengths.sum())
+    columns: dict[str, Array] = {}
+    for name in dict.fromkeys(chain.from_iterable(episode.constants for episode in episodes)):
+        values = stack([episode.constants.get(name) for episode in episodes])
+        if isinstance(values, np.ndarray):
+            columns[name] = values.repeat(lengths, axis=0)
+    for name in dict.fromkeys(chain.from_iterable(episode.flags for episode in episodes)):
+        flagged = np.array([episode.flags.get(name, False) for episode in episodes]) & (lengths > 0)
+        columns[name] = flags = np.zeros(steps, bool)
+        flags[np.cumsum(lengths)[flagged] - 1] = True
+    if episodes and episodes[0].first_number is not None:
+        numbers = np.array([episode.first_number or 0 for episode in episodes])
+        columns["t"] = (numbers - starts_of(lengths)).repeat(lengths) + np.arange(steps)
+    return [Column((name,), data) for name, data in columns.items()]

@@ -1,0 +1,80 @@
+"""What the columns themselves say about the frame that holds them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from batchviz.model import Column, Counts, Misfit, Role, Sequences
+from batchviz.model.arrays import whole
+from batchviz.model.ragged import Ragged
+
+# Trainers keep one more of these than steps, for the bootstrap.
+MAY_HAVE_ONE_MORE = (Role.OBSERVATION, Role.VALUE, Role.VALUE_TARGET, Role.ACTION_MASK)
+NEVER_PER_STEP = (Role.SEQ_LENS, Role.OFFSETS, Role.METADATA)
+_NO_VOTE = (*NEVER_PER_STEP, Role.STATE_IN, Role.STATE_OUT, Role.INFO)
+
+
+def first(columns: Sequence[Column], *roles: Role) -> Column | None:
+    """A column with the earliest of `roles` that any has."""
+    return next((column for role in roles for column in columns if column.role is role), None)
+
+
+def voters(columns: Sequence[Column]) -> list[Column]:
+    """The columns that should have one row per step."""
+    return [column for column in columns if column.role not in _NO_VOTE]
+
+
+def vote(columns: Sequence[Column], axes: int = 1, time_axis: int = 0) -> tuple[int, ...]:
+    """The leading axes that most top-level columns support. Those of a known role count most."""
+    support: Counter[tuple[int, ...]] = Counter()
+    ballots = {(c.keys[0], c.shape[:axes]): c.role for c in voters(columns) if len(c.shape) >= axes}
+    for (_, lead), role in ballots.items():
+        support[lead] += 2 if role is None else 101 if role is Role.REWARD else 100
+        if role in MAY_HAVE_ONE_MORE and lead[time_axis] > 1:
+            support[tuple(n - (axis == time_axis) for axis, n in enumerate(lead))] += 90
+    return support.most_common(1)[0][0] if support else (0,) * axes
+
+
+def given_sequences(columns: Sequence[Column]) -> Sequences | None:
+    """The sequences that `seq_lens` or `cu_seqlens` spell, if either does."""
+    source = first(columns, Role.SEQ_LENS, Role.OFFSETS)
+    if source is None or not source.is_numeric:
+        return None
+    values = source.scalars if isinstance(source.data, Ragged) else whole(source.data).reshape(-1)
+    values = values if values.dtype.kind == "f" else values.astype(np.int64)
+    claimed = np.diff(values) if source.role is Role.OFFSETS else values
+    return Sequences(claimed, source) if len(claimed) else None
+
+
+def step_mask(columns: Sequence[Column], lead: tuple[int, ...]) -> np.ndarray | None:
+    """The mask of real steps, shaped `lead`, if the batch has one."""
+    mask, done = first(columns, Role.MASK), first(columns, Role.DONE, Role.TERMINATED)
+    if mask is None or isinstance(mask.data, Ragged) or not mask.is_numeric:
+        return None
+    if mask.shape not in (lead, (*lead, 1)):
+        return None
+    on = whole(mask.data).reshape(lead) != 0
+    if done and done.shape == mask.shape and not isinstance(done.data, Ragged):
+        ended = whole(done.data).reshape(lead) != 0
+        if ended.any() and (on != ended).all() and "_" not in mask.path:
+            return None  # `masks = 1 - dones` is a discount switch, not padding.
+    return on
+
+
+def without_role(columns: Sequence[Column], role: Role) -> list[Column]:
+    """The columns, with `role` taken from one whose name promised more than it holds."""
+    return [replace(c, role=None) if c.role is role else c for c in columns]
+
+
+def per_sequence(column: Column, count: int, counts: Counts = Counts.SEQUENCES) -> Column:
+    """A column that should have one row per sequence. Torch puts an LSTM's layers first."""
+    fits = count in column.shape[: 2 if len(column.shape) == 3 else 1]
+    misfit = None if fits else Misfit((count,), column.shape[:1], column.shape[0] - count)
+    return replace(column, counts=counts, misfit=misfit)
+
+
+def is_near(length: int, expected: int) -> bool:
+    """Whether a column of no known role was evidently meant to have `expected` rows."""
+    return expected / 2 <= length <= expected * 2

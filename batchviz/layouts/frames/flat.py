@@ -1,0 +1,123 @@
+"""Batches whose first axis is time: plain, cut into sequences, padded, or a ring buffer."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from batchviz.layouts.frames import evidence
+from batchviz.model import Batch, Claims, Column, Counts, Misfit, Role, RowMap, Sequences, Trait
+from batchviz.model.rowmap import starts_of
+
+_LEFT_UNPADDED = (Role.STATE_OUT, Role.INFO)
+
+
+def flat(columns: Sequence[Column], claims: Claims, used: RowMap | None = None) -> Batch:
+    """Lines up columns on their first axis.
+
+    Args:
+        used: For a buffer, the slots in use, oldest first.
+    """
+    sequences = evidence.given_sequences(columns)
+    (stored,) = evidence.vote(columns)
+    if sequences is not None:
+        stored, width = _padding(columns, sequences, claims, stored)
+        sequences = replace(sequences, width=width)
+    mask = None if used else evidence.step_mask(columns, (stored,))
+    if mask is None:
+        columns = evidence.without_role(columns, Role.MASK)
+    held = RowMap.identity(stored)
+    if sequences is not None and sequences.width is not None:
+        held = RowMap.of_runs(sequences.first_rows, sequences.lengths.clip(max=sequences.width))
+    rows = used or (held if mask is None else RowMap.of_mask(mask))
+    placed = [_place(column, stored, rows, held, sequences) for column in columns]
+    batch = Batch(
+        columns={column.path: column for column in placed},
+        rows=RowMap.identity(rows.count) if used else rows,
+        row_count=rows.count if used else stored,
+        lanes=rows.step,
+        sequences=sequences,
+        claims=claims,
+    )
+    return batch if used or rows.count < stored else _with_final_observations(batch)
+
+
+def _padding(
+    columns: Sequence[Column], sequences: Sequences, claims: Claims, stored: int
+) -> tuple[int, int | None]:
+    """The batch's rows, and the width of a padded sequence if they are padded."""
+    found = {column.shape[0] for column in evidence.voters(columns)}
+    count, total, longest = len(sequences), int(sequences.lengths.sum()), sequences.lengths.max()
+    width = claims.max_seq_len or int(longest)
+    if count * width in found and (
+        claims.zero_padded or (total in found and total < count * width)
+    ):
+        return count * width, width
+    if total in found or not found:
+        return total, None
+    if stored % count == 0 and stored // count >= longest:
+        padded = replace(sequences, width=stored // count)
+        if claims.zero_padded or evidence.first(columns, Role.MASK) or _is_filled(columns, padded):
+            return stored, padded.width
+    return stored, None
+
+
+def _is_filled(columns: Sequence[Column], sequences: Sequences) -> bool:
+    """Whether the slots after each sequence hold filler, where nothing says that they are padding."""
+    column = evidence.first(columns, Role.OBSERVATION) or evidence.voters(columns)[0]
+    short = sequences.lengths < (sequences.width or 0)
+    rows = (sequences.first_rows + sequences.lengths)[short]
+    if not column.is_numeric or not len(rows) or rows.max() >= column.row_count:
+        return True
+    filler = column.take(rows)
+    return len(np.unique(filler)) == 1 or np.array_equal(filler, column.take(rows - 1))
+
+
+def _place(
+    column: Column, stored: int, rows: RowMap, held: RowMap, sequences: Sequences | None
+) -> Column:
+    length, role = column.shape[0], column.role
+    counts = Counts.PADDED_ROWS if sequences and sequences.width else Counts.STEPS
+    if role in evidence.NEVER_PER_STEP:
+        return replace(column, counts=Counts.NOTHING if role is Role.METADATA else Counts.SEQUENCES)
+    if role is Role.STATE_IN and (
+        length not in (stored, held.count) or length == len(sequences or ())
+    ):
+        return evidence.per_sequence(column, len(sequences or ()) or length)
+    if length == stored:
+        return replace(column, counts=counts, map=rows)
+    if length == held.count:
+        unpadded = RowMap.of_runs(held.steps(rows.row).clip(0), rows.length)
+        excused = role in (*_LEFT_UNPADDED, Role.STATE_IN)
+        misfit = None if excused else Misfit((stored,), (length,), length - stored)
+        return replace(column, counts=Counts.STEPS, map=unpadded, misfit=misfit)
+    if length == stored + 1 and stored and role in (*evidence.MAY_HAVE_ONE_MORE, None):
+        return replace(column, counts=Counts.STEPS_PLUS_ONE, map=rows)
+    if sequences and length == len(sequences) and _may_be_per_sequence(column, sequences):
+        return replace(column, counts=Counts.SEQUENCES)
+    if role in (None, Role.INFO) and not evidence.is_near(length, stored):
+        return column
+    return replace(
+        column, counts=counts, map=rows, misfit=Misfit((stored,), (length,), length - stored)
+    )
+
+
+def _may_be_per_sequence(column: Column, sequences: Sequences) -> bool:
+    if sequences.source.role is Role.OFFSETS:  # Packed responses are scored as a whole.
+        return column.role not in (Role.OBSERVATION, Role.ACTION)
+    return column.role in (None, Role.GROUP_ID, Role.PROMPT, Role.EPISODE_ID, Role.STATE_OUT)
+
+
+def _with_final_observations(batch: Batch) -> Batch:
+    """Recognises observations that have one more row for every episode."""
+    longer = [c for c in batch.having(Role.OBSERVATION) if c.misfit and c.misfit.surplus > 1]
+    if not longer or Trait.EPISODIC in batch.traits:
+        return batch
+    lengths = np.diff(batch.episodes.starts, append=batch.steps)
+    rows = RowMap.of_runs(starts_of(lengths + 1), lengths)
+    refitted = {
+        column.path: replace(column, counts=Counts.STEPS_PLUS_ONE, map=rows, misfit=None)
+        for column in longer
+        if column.row_count == batch.steps + len(lengths)
+    }
+    return replace(batch, columns={**batch.columns, **refitted})

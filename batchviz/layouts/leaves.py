@@ -1,0 +1,70 @@
+"""From a nest of arrays and per-step lists to a flat list of columns."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from batchviz.layouts.images import as_images
+from batchviz.layouts.names import usual_role
+from batchviz.model import Array, Column, Instance, LazyArray, Ragged, Role, Tree, stack_nested
+from batchviz.model.cells import objects
+
+Keys = tuple[str, ...]
+
+
+def is_array(tree: Tree) -> bool:
+    """Whether a tree is an array with at least one axis."""
+    return isinstance(tree, np.ndarray | LazyArray | Ragged) and len(tree.shape) > 0
+
+
+def columns_of(table: Mapping[Any, Tree]) -> list[Column]:
+    """Every leaf that has a first axis, with no role or place yet. Single values are left out."""
+    return [
+        Column(keys, data)
+        for key, tree in table.items()
+        for keys, data in leaves(tree, (str(key),))
+    ]
+
+
+def leaves(tree: Tree, keys: Keys) -> Iterator[tuple[Keys, Array]]:
+    """The arrays under one key of a table."""
+    if isinstance(tree, np.ndarray) and tree.dtype == object:
+        tree = tree.tolist()
+    if is_array(tree):
+        yield keys, tree
+    elif _holds_cells(tree):
+        yield from _stacked(list(tree), keys)
+    else:
+        for key, child in children(tree).items():
+            yield from leaves(child, (*keys, str(key)))
+
+
+def children(tree: Tree) -> Mapping[Any, Tree]:
+    """The parts of a nest of columns, by key or by position."""
+    if isinstance(tree, Instance):
+        return tree.items or dict(enumerate(tree.args))
+    if isinstance(tree, tuple):
+        return dict(enumerate(tree))
+    return tree if isinstance(tree, dict) else {}
+
+
+def _holds_cells(tree: Tree) -> bool:
+    """A short tuple of arrays is a Tuple space; `zip(*steps)` gives long ones, or of numbers."""
+    if isinstance(tree, tuple):
+        return len(tree) > 12 or (len(tree) > 0 and all(map(np.isscalar, tree)))
+    return isinstance(tree, list)
+
+
+def _stacked(cells: list[Tree], keys: Keys) -> Iterator[tuple[Keys, Array]]:
+    usual = usual_role(keys[0])
+    if usual and usual[0] in (Role.INFO, Role.METADATA):
+        yield keys, objects(cells)  # Free-form: any step may hold anything.
+        return
+    pending = [(keys, as_images(cells) or stack_nested(cells))]
+    while pending:
+        keys, nest = pending.pop()
+        if isinstance(nest, dict):
+            pending += reversed([((*keys, str(key)), child) for key, child in nest.items()])
+        else:
+            yield keys, nest

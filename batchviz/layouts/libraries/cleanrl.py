@@ -1,0 +1,24 @@
+"""CleanRL's PPO storage: (time, envs), where `dones[t]` says that `obs[t]` opens an episode."""
+
+from dataclasses import replace
+
+from batchviz.layouts.frames import grid
+from batchviz.layouts.reading import Reading
+from batchviz.model import Batch, Claims, Role, Tree
+from batchviz.model.tree import members
+
+
+def read(tree: Tree, reading: Reading) -> list[Batch] | None:
+    """Known by its variable names."""
+    table = members(tree)
+    named = {"obs", "dones"} <= table.keys() and table.keys() & {"logprobs", "next_done"}
+    if not named or len(getattr(table["dones"], "shape", ())) != 2:
+        return None
+    columns = reading.columns(table, {"dones": Role.EPISODE_START})
+    return [
+        replace(
+            grid(columns, Claims(), reading.time_axis or 0),
+            layout="CleanRL rollout",
+            assumptions=("`dones` is taken to mark an episode's first step, as in CleanRL.",),
+        )
+    ]

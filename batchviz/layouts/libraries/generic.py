@@ -1,0 +1,101 @@
+"""Columns that no library claims: with the usual names, or with none."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from batchviz.layouts.frames import Episode, arrange, episodic
+from batchviz.layouts.frames.evidence import first
+from batchviz.layouts.leaves import children, is_array
+from batchviz.layouts.names import usual_role
+from batchviz.layouts.reading import Reading
+from batchviz.layouts.spaces import with_spaces
+from batchviz.model import Batch, Claims, Column, Ragged, Role, Trait, Tree
+from batchviz.model.tree import attributes, class_name, members
+
+_TELLING = (Role.OBSERVATION, Role.ACTION, Role.REWARD, Role.SEQ_LENS, Role.OFFSETS)
+
+
+def read_named(tree: Tree, reading: Reading) -> list[Batch] | None:
+    """A dict, or an object's attributes, with at least one usual name."""
+    table = members(tree) or attributes(tree)
+    return read_table(table, reading) if has_names(table, reading) else None
+
+
+def read_unnamed(tree: Tree, reading: Reading) -> list[Batch] | None:
+    """Any arrays at all, by key or by position. Their roles are the user's to give."""
+    table = {"0": tree} if is_array(tree) or isinstance(tree, list) else children(tree)
+    batch = read_table(table or attributes(tree), reading)[0]
+    if not any(column.form.kind not in ("text", "object") for column in batch.columns.values()):
+        return None
+    return [replace(batch, layout=class_name(tree) or "arrays")]
+
+
+def has_names(table: Mapping[Any, Tree], reading: Reading) -> bool:
+    """Whether a key that holds data has a telling name, or one that the user has given a role."""
+    chosen = {path.split("/")[0] for path in reading.roles.values()}
+    return any(
+        (str(key) in chosen or (usual_role(str(key)) or (None,))[0] in _TELLING)
+        and (isinstance(tree, list | tuple) or is_array(tree) or children(tree))
+        for key, tree in table.items()
+    )
+
+
+def read_table(table: Mapping[Any, Tree], reading: Reading) -> list[Batch]:
+    """The batch that a table of columns makes."""
+    columns = reading.columns(table)
+    if _is_by_episode(columns):
+        lists = {k: v for k, v in table.items() if isinstance(v, list | Ragged) or _is_loaded(v)}
+        count = next(column.shape[0] for column in columns if column.role is Role.REWARD)
+        cells = {key: tree for key, tree in lists.items() if len(tree) == count}
+        tables = [{key: _item(tree, i) for key, tree in cells.items()} for i in range(count)]
+        batch = episodic([Episode.of_table(episode) for episode in tables], reading)
+    else:
+        batch = arrange(_unpacked(columns), claims_of(table), reading.time_axis)
+    if "batch_indexes" in table:
+        batch = replace(batch, traits=batch.traits | Trait.REPLAY)
+    return [with_spaces(batch, table.get("observation_space"), table.get("action_space"))]
+
+
+def claims_of(fields: Mapping[Any, Tree]) -> Claims:
+    """What single values among `fields` say about padding."""
+    padded, longest = (_single(fields.get(name)) for name in ("zero_padded", "max_seq_len"))
+    return Claims(
+        zero_padded=None if padded is None else bool(padded),
+        max_seq_len=int(longest) if longest is not None and 0 < longest < 2**31 else None,
+    )
+
+
+def _single(value: Tree) -> float | None:
+    is_number = isinstance(value, int | float | np.generic | np.ndarray) and np.ndim(value) == 0
+    return float(value) if is_number and np.asarray(value).dtype.kind in "biuf" else None
+
+
+def _is_by_episode(columns: Sequence[Column]) -> bool:
+    """Whether each row holds a whole episode, as in `{"rewards": [[1, 1], [1, 1, 1]]}`."""
+    reward, action = first(columns, Role.REWARD), first(columns, Role.ACTION, Role.OBSERVATION)
+    if reward is None or action is None or not isinstance(reward.data, Ragged):
+        return False
+    return all(form.shape for form in reward.data.forms) and action.shape == reward.shape
+
+
+def _is_loaded(tree: Tree) -> bool:
+    return isinstance(tree, np.ndarray) and tree.ndim > 0
+
+
+def _item(tree: Tree, index: int) -> Tree:
+    return tree.cell(index) if isinstance(tree, Ragged) else tree[index]
+
+
+def _unpacked(columns: Sequence[Column]) -> Sequence[Column]:
+    """Packed sequences are often stored as one row, (1, tokens, ...)."""
+    if first(columns, Role.OFFSETS) is None:
+        return columns
+    return [
+        replace(c, data=c.data[0])
+        if isinstance(c.data, np.ndarray) and c.data.ndim > 1 == len(c.data)
+        else c
+        for c in columns
+    ]

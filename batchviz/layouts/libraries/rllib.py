@@ -1,0 +1,80 @@
+"""RLlib's `SampleBatch` and `MultiAgentBatch`, pickled or as JSON, on either API stack."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from batchviz.layouts.frames import arrange, flat
+from batchviz.layouts.leaves import is_array
+from batchviz.layouts.libraries.generic import claims_of
+from batchviz.layouts.reading import Reading
+from batchviz.model import Batch, Trait, Tree
+from batchviz.model.tree import attributes, class_name, members
+
+_SPACED = ("obs", "new_obs", "actions", "prev_actions")
+_NEW_STACK = ("loss_mask", "weights_seq_no", "state_in")
+
+
+def read(tree: Tree, reading: Reading) -> list[Batch] | None:
+    """One batch per policy."""
+    kind = class_name(tree) or members(tree).get("type")
+    kind = kind if isinstance(kind, str) else ""
+    policies = attributes(tree).get("policy_batches")
+    if kind == "MultiAgentBatch" and isinstance(policies, dict):
+        tables = policies or {"default_policy": {}}
+        return [replace(_batch(t, reading), policy=str(policy)) for policy, t in tables.items()]
+    if kind == "SampleBatch" or {"obs", "weights_seq_no"} <= members(tree).keys():
+        return [_batch(tree, reading)]
+    return None
+
+
+def _batch(tree: Tree, reading: Reading) -> Batch:
+    fields = attributes(tree)
+    table = dict(members(tree) or members(fields.get("data")))  # Ray 1.2 kept columns in `data`.
+    if "seq_lens" not in table and fields.get("seq_lens") is not None:
+        table["seq_lens"] = fields["seq_lens"]
+    columns = reading.columns(_with_tuples(table) if isinstance(tree, dict) else table)
+    new_stack = any(name in table for name in _NEW_STACK)
+    claims = replace(
+        claims_of(fields), usual_rule="rllib.cyclic" if new_stack else "rllib.loaded_batch"
+    )
+    if new_stack or reading.time_axis is not None:
+        batch = arrange(columns, claims, 1 if reading.time_axis is None else reading.time_axis)
+    else:
+        batch = flat(columns, claims)
+    replay = Trait.REPLAY if {"batch_indexes", "weights"} & table.keys() else Trait.NONE
+    learner = new_stack and "eps_id" not in table
+    return replace(
+        batch,
+        layout="RLlib Learner batch" if learner else "RLlib SampleBatch",
+        traits=batch.traits | Trait.PREPROCESSED | replay,
+    )
+
+
+def _with_tuples(table: Mapping[Any, Tree]) -> dict[Any, Tree]:
+    """JSON spells a Tuple column as a list of its components, each with a row per step."""
+    steps = _size(table.get("rewards"))
+    return {key: _nest(tree, steps) if key in _SPACED else tree for key, tree in table.items()}
+
+
+def _nest(tree: Tree, steps: int) -> Tree:
+    if isinstance(tree, dict):
+        return {key: _nest(child, steps) for key, child in tree.items()}
+    if not isinstance(tree, list | np.ndarray) or not 0 < _size(tree) <= 64:
+        return tree
+    if _size(tree) == steps and not any(isinstance(part, dict) for part in tree):
+        return tree
+    parts = {index: _nest(part, steps) for index, part in enumerate(tree)}
+    return parts if _has_rows(parts, steps) else tree
+
+
+def _has_rows(tree: Tree, steps: int) -> bool:
+    if isinstance(tree, dict):
+        return all(_has_rows(child, steps) for child in tree.values())
+    return _size(tree) == steps > 0
+
+
+def _size(tree: Tree) -> int:
+    return len(tree) if isinstance(tree, list) or is_array(tree) else -1

@@ -1,0 +1,19 @@
+"""robomimic demonstrations: `data/demo_<i>`, whose `dones` may mark success on many steps."""
+
+from dataclasses import replace
+
+from batchviz.layouts.frames import Episode, episodic
+from batchviz.layouts.libraries.minari import numbered
+from batchviz.layouts.reading import Reading
+from batchviz.model import Batch, Trait, Tree
+from batchviz.model.tree import members
+
+
+def read(tree: Tree, reading: Reading) -> list[Batch] | None:
+    """All demonstrations, in the order of their numbers."""
+    demos = numbered(members(members(tree).get("data")), "demo")
+    if not demos:
+        return None
+    episodes = [Episode(members(demo), {"episode_id": number}) for number, demo in demos.items()]
+    batch = episodic(episodes, reading)
+    return [replace(batch, layout="robomimic dataset", traits=batch.traits | Trait.LOOSE_FLAGS)]

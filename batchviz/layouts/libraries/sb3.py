@@ -1,0 +1,89 @@
+"""Stable-Baselines3 and sb3-contrib: replay and rollout buffers, and their minibatches."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from batchviz.layouts.frames import flat, grid
+from batchviz.layouts.frames.evidence import first
+from batchviz.layouts.leaves import is_array
+from batchviz.layouts.reading import Reading
+from batchviz.layouts.spaces import with_spaces
+from batchviz.model import Batch, Claims, Column, Instance, Role, Space, Trait, Tree
+from batchviz.model.tree import attributes, class_name
+
+_ROLLOUT = "observations actions old_values old_log_prob advantages returns"
+# A pickled NamedTuple keeps its class's name but not its fields'.
+_MINIBATCHES = {
+    "RolloutBufferSamples": _ROLLOUT,
+    "MaskableRolloutBufferSamples": _ROLLOUT + " action_masks",
+    "RecurrentRolloutBufferSamples": _ROLLOUT + " lstm_states episode_starts mask",
+    "ReplayBufferSamples": "observations actions next_observations dones rewards discounts",
+}
+_STATES = ("hidden_states_pi", "cell_states_pi", "hidden_states_vf", "cell_states_vf")
+_OWN: dict[str, Role | None] = dict.fromkeys((*_STATES, "lstm_states"), Role.STATE_IN)
+_SCRATCH = ("seq_start_indices", "seq_end_indices", "ep_start", "ep_length")
+
+
+def read(tree: Tree, reading: Reading) -> list[Batch] | None:
+    """The buffer's used slots, env by env and oldest first."""
+    fields = attributes(tree)
+    if {"buffer_size", "pos", "full", "n_envs", "observations"} <= fields.keys():
+        return [_buffer(fields, class_name(tree) or "buffer", reading)]
+    names = _MINIBATCHES.get(class_name(tree).replace("Dict", ""))
+    if names and isinstance(tree, Instance):
+        return [
+            _minibatch(tree.items or dict(zip(names.split(), tree.args, strict=False)), reading)
+        ]
+    return None
+
+
+def _buffer(fields: Mapping[Any, Tree], name: str, reading: Reading) -> Batch:
+    size, position = int(fields["buffer_size"]), int(fields["pos"])
+    table = {
+        key: np.moveaxis(tree, 2, 1) if key in _STATES and np.ndim(tree) == 4 else tree
+        for key, tree in fields.items()
+        if (is_array(tree) or key.endswith("observations"))
+        and not (key.startswith("_") or key in _SCRATCH)
+    }
+    is_rollout = "episode_starts" in table
+    used = [(position, size - position), (0, position)] if fields["full"] else [(0, position)]
+    finished = is_rollout and fields["full"]
+    settings = (
+        {"gamma": fields.get("gamma"), "lambda_": fields.get("gae_lambda")} if finished else {}
+    )
+    batch = grid(reading.columns(table, _OWN), Claims(settings=settings), 0, used)
+    traits = batch.traits | (Trait.PARTIAL if is_rollout and not finished else Trait.NONE)
+    batch = replace(batch, layout=f"SB3 {name}", traits=traits)
+    batch = with_spaces(batch, fields.get("observation_space"), fields.get("action_space"))
+    return batch if is_rollout else _with_scaled_actions(batch)
+
+
+def _with_scaled_actions(batch: Batch) -> Batch:
+    """Off-policy algorithms store Box actions scaled to [-1, 1], whatever the space says."""
+    scaled = {
+        column.path: replace(column, space=Space(space.shape, -np.ones(()), np.ones(())))
+        for column in batch.having(Role.ACTION)
+        if (space := column.space) and not space.discrete
+    }
+    return replace(batch, columns={**batch.columns, **scaled})
+
+
+def _minibatch(table: Mapping[Any, Tree], reading: Reading) -> Batch:
+    columns = reading.columns(table, _OWN)
+    mask, state = first(columns, Role.MASK), first(columns, Role.STATE_IN)
+    if (
+        mask
+        and state
+        and len(state.shape) == 3
+        and state.shape[1]
+        and not mask.row_count % state.shape[1]
+    ):
+        lengths = (mask.scalars != 0).reshape(state.shape[1], -1).sum(axis=1)
+        columns.append(Column(("seq_lens",), lengths, Role.SEQ_LENS))
+    batch = flat(columns, Claims())
+    # Rows are shuffled, so no step follows another.
+    lanes = batch.lanes if batch.sequences else np.arange(batch.steps)
+    return replace(batch, layout="SB3 minibatch", traits=Trait.PARTIAL | Trait.REPLAY, lanes=lanes)

@@ -1,0 +1,51 @@
+"""Tianshou's replay buffers, plain or vectorised, as HDF5 or pickled."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from batchviz.layouts.frames import flat
+from batchviz.layouts.reading import Reading
+from batchviz.model import Batch, Claims, Instance, RowMap, Trait, Tree
+from batchviz.model.arrays import whole
+from batchviz.model.rowmap import starts_of
+from batchviz.model.tree import attributes, class_name, members
+
+
+def read(tree: Tree, reading: Reading) -> list[Batch] | None:
+    """The used slots of each ring, oldest first."""
+    fields = {**attributes(tree), **members(tree)}
+    if not {"_meta", "maxsize"} <= fields.keys():
+        return None
+    offsets, lengths, oldest = _rings(fields)
+    used = RowMap.of_runs(
+        np.stack([offsets + oldest, offsets], axis=1).ravel(),
+        np.stack([lengths - oldest, oldest], axis=1).ravel(),
+    )
+    batch = flat(reading.columns(_plain(fields["_meta"])), Claims(), used)
+    lanes = starts_of(lengths)[lengths > 0]
+    traits = Trait.PARALLEL if len(lanes) > 1 else Trait.NONE
+    return [replace(batch, layout="Tianshou buffer", lanes=lanes, traits=traits)]
+
+
+def _rings(fields: Mapping[Any, Tree]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each ring: its first slot, the slots in use, and where its oldest step lies in it."""
+    if "_offset" in fields:
+        offsets, lengths, newest = (
+            whole(fields[name]).astype(np.int64) for name in ("_offset", "_lengths", "last_index")
+        )
+        following = newest - offsets + 1
+    else:
+        offsets, lengths = np.zeros(1, np.int64), np.array([int(fields["_size"])])
+        following = np.array([int(fields.get("_insertion_idx", fields.get("_index", 0)))])
+    return offsets, lengths, following % lengths.clip(1)
+
+
+def _plain(tree: Tree) -> Tree:
+    """A pickled `Batch` keeps its columns as attributes."""
+    if not isinstance(tree, Instance | dict):
+        return tree
+    table = attributes(tree) if class_name(tree) == "Batch" else members(tree)
+    return {key: _plain(child) for key, child in (table or members(tree)).items()}

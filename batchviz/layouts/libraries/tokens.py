@@ -1,0 +1,125 @@
+"""Batches from RL on language models, with verl's or TRL's names. A step is a response token."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from batchviz.layouts.frames import flat, grid
+from batchviz.layouts.frames.evidence import MAY_HAVE_ONE_MORE, first
+from batchviz.layouts.frames.grid import Grid
+from batchviz.layouts.reading import Reading
+from batchviz.model import Batch, Claims, Column, Counts, Misfit, Ragged, Role, Trait, Tree
+from batchviz.model.arrays import whole
+from batchviz.model.tree import attributes, class_name, members
+
+_RESPONSES = ("responses", "completion_ids", "response_ids")
+_MASKS = ("response_mask", "completion_mask", "loss_mask", "action_mask", "mask")
+_REWARDS = ("token_level_rewards", "rewards", "reward", "token_level_scores", "scores", "score")
+_WHOLE_TEXT = ("input_ids", "sequences")
+
+
+def read(tree: Tree, reading: Reading) -> list[Batch] | None:
+    """A `DataProto`, or its tensors by name."""
+    table = members(tree)
+    if class_name(tree) == "DataProto":
+        parts = attributes(tree)
+        table = {**members(parts.get("batch")), **members(parts.get("non_tensor_batch"))}
+    if not holds_tokens(table):
+        return None
+    own: dict[str, Role | None] = dict.fromkeys((*_MASKS, *_REWARDS))
+    for names, role in (
+        (_RESPONSES, Role.ACTION),
+        (_MASKS, Role.MASK),
+        (_REWARDS, Role.REWARD),
+        (_WHOLE_TEXT, Role.OBSERVATION),
+    ):
+        own |= {name: role for name in [name for name in names if name in table][:1]}
+    columns = reading.columns(table, own)
+    text = first(columns, Role.ACTION, Role.OBSERVATION)
+    if text and isinstance(text.data, Ragged) and all(form.shape for form in text.data.forms):
+        batch = _unpadded(columns, text)
+    elif text and len(text.shape) == 2:
+        batch = _padded(columns)
+    else:
+        return None
+    return [replace(batch, layout=class_name(tree) or "token batch", traits=Trait.TOKENS)]
+
+
+def holds_tokens(table: Mapping[Any, Tree]) -> bool:
+    """Whether a table has the columns of a language model's batch, not packed by offsets."""
+    has_text = not table.keys().isdisjoint((*_RESPONSES, *_WHOLE_TEXT))
+    return has_text and table.keys().isdisjoint(
+        ("obs", "observation", "observations", "cu_seqlens")
+    )
+
+
+def _padded(columns: list[Column]) -> Batch:
+    text, response = first(columns, Role.OBSERVATION), first(columns, Role.ACTION)
+    attention = first(columns, Role.ATTENTION_MASK)
+    if first(columns, Role.MASK) is None and attention and len(attention.shape) == 2:
+        width = (response or attention).shape[-1]
+        columns = [*columns, Column(("(attended)",), whole(attention.data)[:, -width:], Role.MASK)]
+    anchor = next(c for c in (first(columns, Role.MASK), response, text) if c and len(c.shape) == 2)
+    lanes, width = anchor.shape
+    alike = [c for c in columns if c.shape[:2] == anchor.shape or c.role is Role.SEQ_LENS]
+    if anchor.role is not Role.MASK:
+        alike.append(Column(("(attended)",), np.ones(anchor.shape, bool), Role.MASK))
+    batch = grid(alike, Claims(), 1)
+    frame = Grid(lanes, width, 1, batch.rows)
+    # Whole-text columns have a width of their own, one less where they predict the next token.
+    full = (text or attention or anchor).shape[-1]
+    widths = {full, full - 1, (response or anchor).shape[-1]}
+    placed = {
+        column.path: batch.columns.get(column.path) or _place(column, frame, widths, full)
+        for column in columns
+    }
+    return replace(batch, columns=placed, lanes=frame.first_steps())
+
+
+def _place(column: Column, frame: Grid, widths: set[int], full: int) -> Column:
+    """Lines up a column with the responses by its right-hand end."""
+    lead, role = column.shape[:2], column.role
+    is_prompt = role is Role.PROMPT or "prompt" in column.path
+    if len(lead) < 2 or lead[1] == 1 or is_prompt or (role is None and lead[1] not in widths):
+        if role in (None, Role.METADATA) and lead[0] != frame.lanes:
+            return column
+        surplus = (lead[0] - frame.lanes) * frame.width
+        misfit = Misfit((frame.lanes,), lead[:1], surplus) if surplus else None
+        return replace(column, counts=Counts.SEQUENCES, misfit=misfit)
+    bootstrapped = lead[1] == frame.width + 1 and role in MAY_HAVE_ONE_MORE and lead[1] != full
+    response_only = frame.width >= full - 1 and len(widths) == 2 and lead[1] < full
+    width = lead[1] if lead[1] in widths or bootstrapped or response_only else frame.width
+    fits = lead == (frame.lanes, width)
+    surplus = lead[0] * lead[1] - frame.lanes * width
+    return replace(
+        column,
+        counts=Counts.PADDED_ROWS,
+        row_axes=2,
+        map=frame.map(lead, 0 if bootstrapped else width - frame.width),
+        misfit=None if fits else Misfit((frame.lanes, width), lead, surplus),
+    )
+
+
+def _unpadded(columns: Sequence[Column], text: Column) -> Batch:
+    """Lists of tokens, one per response, laid end to end."""
+    lengths = _lengths(text)
+    offsets = Column(("(offsets)",), np.cumsum([0, *lengths]), Role.OFFSETS)
+    joined = {
+        c.path: replace(c, data=np.concatenate([c.cell(row) for row in range(len(lengths))]))
+        for c in columns
+        if c.is_numeric and np.array_equal(_lengths(c), lengths)
+    }
+    batch = flat([*joined.values(), offsets], Claims())
+    placed = {
+        c.path: batch.columns.get(c.path) or replace(c, counts=Counts.SEQUENCES) for c in columns
+    }
+    starts = batch.rows.steps(offsets.scalars[:-1][lengths > 0])
+    return replace(batch, columns=placed, lanes=starts[starts >= 0])
+
+
+def _lengths(column: Column) -> np.ndarray:
+    if not isinstance(column.data, Ragged):
+        return np.zeros(0, int)
+    return np.array([(form.shape or (-1,))[0] for form in column.data.forms])[column.data.form_of]

@@ -1,0 +1,48 @@
+"""TorchRL's TensorDicts: (envs, time) or flat, with what a step led to under `next`."""
+
+from dataclasses import replace
+
+from batchviz.layouts.frames import flat, grid
+from batchviz.layouts.libraries import tokens
+from batchviz.layouts.names import usual_role
+from batchviz.layouts.reading import Reading
+from batchviz.model import Batch, Claims, Role, Trait, Tree
+from batchviz.model.tree import attributes, class_name, members
+
+_AFTER_THE_STEP = {
+    "reward": Role.REWARD,
+    "done": Role.DONE,
+    "terminated": Role.TERMINATED,
+    "truncated": Role.TRUNCATED,
+}
+
+
+def read(tree: Tree, reading: Reading) -> list[Batch] | None:
+    """A collector's or a replay buffer's output."""
+    table, after = members(tree), members(members(tree).get("next"))
+    if not (after.keys() & _AFTER_THE_STEP.keys()) or tokens.holds_tokens(table):
+        return None
+    own: dict[str, Role | None] = {
+        # The flags beside `observation` describe the state before the step.
+        **dict.fromkeys(("done", "terminated", "truncated", "is_init")),
+        **{f"next/{name}": role for name, role in _AFTER_THE_STEP.items()},
+        "collector/traj_ids": Role.EPISODE_ID,
+        "collector/mask": Role.MASK,
+    }
+    for name in map(str, after):
+        role = (usual_role(name) or (None,))[0]
+        if name in table and (role is Role.OBSERVATION or name == "pixels"):
+            own |= {name: Role.OBSERVATION, f"next/{name}": Role.NEXT_OBSERVATION}
+    columns = reading.columns(table, own)
+    flag = next((column for column in columns if column.keys[-1] in _AFTER_THE_STEP), None)
+    stated = attributes(tree).get("batch_size") if class_name(tree) else None
+    axes = len(stated) if stated else len(flag.shape) - 1 if flag else 1
+    names = list(attributes(tree).get("names") or ())
+    time_axis = int(names[:1] != ["time"]) if reading.time_axis is None else reading.time_axis
+    batch = flat(columns, Claims()) if axes < 2 else grid(columns, Claims(), time_axis)
+    return [replace(batch, layout="TorchRL TensorDict", traits=batch.traits | _sampled(table))]
+
+
+def _sampled(table: dict[str, Tree]) -> Trait:
+    """Replay buffers add `index`, and their slice sampler flags the end of every slice it cuts."""
+    return Trait.REPLAY | Trait.LOOSE_FLAGS if "index" in table else Trait.NONE

@@ -1,0 +1,121 @@
+"""Which column takes which role: the usual names, a library's own, and the user's choices."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+from batchviz.model import Column, Role, SettingsError
+from batchviz.model.words import code
+
+# Singular and lower case. Where a batch has several of a role's names, the earliest wins.
+USUAL_NAMES = {
+    Role.OBSERVATION: "obs observation state input_id",
+    Role.NEXT_OBSERVATION: "new_obs next_obs obs_next next_observation next_state",
+    Role.ACTION: "action act",
+    Role.ACTION_MASK: "action_mask",
+    Role.REWARD: "reward rew token_level_reward",
+    Role.DONE: "done",
+    Role.TERMINATED: "terminated termination terminal is_terminal",
+    Role.TRUNCATED: "truncated truncation timeout",
+    Role.EPISODE_START: "episode_start is_first is_init",
+    Role.EPISODE_ID: "eps_id episode_id episode traj_id episode_index",
+    Role.AGENT_ID: "agent_id agent_index",
+    Role.ENV_ID: "env_id",
+    Role.STEP_NUMBER: "t step step_count frame_index timestep",
+    Role.GROUP_ID: "uid",
+    Role.SEQ_LENS: "seq_len",
+    Role.OFFSETS: "cu_seqlen",
+    Role.MASK: "loss_mask response_mask mask",
+    Role.ATTENTION_MASK: "attention_mask",
+    Role.PROMPT: "prompt prompt_id",
+    Role.VALUE: "vf_pred value state_value old_value",
+    Role.ADVANTAGE: "advantage adv",
+    Role.VALUE_TARGET: "value_target return",
+    Role.LOGITS: "action_dist_input logit",
+    Role.LOG_PROB: "action_logp log_prob logprob old_log_prob action_log_prob sample_log_prob logp",
+    Role.INFO: "info",
+    Role.METADATA: "metadata meta meta_info config",
+}
+_RANKED = {
+    name: (role, rank)
+    for role, names in USUAL_NAMES.items()
+    for rank, name in enumerate(names.split())
+}
+_SPREAD_OVER_COLUMNS = (Role.OBSERVATION, Role.NEXT_OBSERVATION, Role.ACTION)
+_SHARED = (Role.INFO, Role.METADATA, Role.STATE_IN, Role.STATE_OUT)
+
+
+@lru_cache(maxsize=1 << 12)
+def plain_name(name: str) -> str:
+    """A name in lower case and the singular, with underscores between its words."""
+    words = re.sub(r"[\s-]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", name.strip())).lower()
+    return words if words.endswith("obs") else words.removesuffix("s")
+
+
+@lru_cache(maxsize=1 << 12)
+def usual_role(name: str) -> tuple[Role, int] | None:
+    """The role that a name suggests, and its rank among that role's names."""
+    plain = plain_name(name)
+    if plain in _RANKED:
+        return _RANKED[plain]
+    if state := re.match(r"state_(in|out)(?![a-z])", plain):
+        return Role("state_" + state[1]), 0
+    # A table spreads a vector over `obs_0`, `obs_1` ..., or a dict over `observation.state` ...
+    if part := re.fullmatch(r"(.+?)(?:_?\d+|\[\d+\]|[./].+)", plain):
+        role, rank = _RANKED.get(plain_name(part[1]), (None, 0))
+        if role in (*_SPREAD_OVER_COLUMNS, Role.INFO):
+            return role, rank + 100
+    return usual_role(plain[5:]) if plain in ("next.reward", "next.done") else None
+
+
+def named_role(name: str) -> Role:
+    """The role that a user means by `name`."""
+    if name in set(Role):
+        return Role(name)
+    if usual := usual_role(name):
+        return usual[0]
+    raise SettingsError(f"{code(name)} is not a role. The roles are: {', '.join(Role)}.")
+
+
+def is_under(column: Column, path: str) -> bool:
+    """Whether `path` names the column, or a nest that holds it."""
+    return column.path == path or column.path.startswith(path + "/")
+
+
+def with_roles(
+    columns: Sequence[Column], own: Mapping[str, Role | None], chosen: Mapping[Role, str]
+) -> list[Column]:
+    """Gives each column its role.
+
+    Args:
+        own: A library's roles by path, which beat the usual names.
+        chosen: The user's path for a role, which beats both. An empty path means "no column".
+    """
+    chosen = {
+        role: path
+        for role, path in chosen.items()
+        if not path or any(is_under(column, path) for column in columns)
+    }
+    claims = [_claim(column, own, chosen) for column in columns]
+    best: dict[Role, int] = {}
+    for role, rank in filter(None, claims):
+        best[role] = min(rank, best.get(role, rank))
+    roles = [
+        claim[0] if claim and (claim[0] in _SHARED or claim[1] == best[claim[0]]) else None
+        for claim in claims
+    ]
+    return [replace(column, role=role) for column, role in zip(columns, roles, strict=True)]
+
+
+def _claim(
+    column: Column, own: Mapping[str, Role | None], chosen: Mapping[Role, str]
+) -> tuple[Role, int] | None:
+    for role, path in chosen.items():
+        if path and is_under(column, path):
+            return role, -2
+    claim = usual_role(column.keys[0])
+    for path in (column.keys[0], "/".join(column.keys[:2]), column.path):
+        if path in own:
+            claim = None if (given := own[path]) is None else (given, -1)
+    return None if claim and claim[0] in chosen else claim
