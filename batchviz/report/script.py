@@ -105,7 +105,7 @@ _PADDED = """\
     width = {widths}.get(length)
     if width:
         real = np.arange(width) < np.resize(seq_lens, {sequences})[:, None]
-        return (real * real.cumsum().reshape(real.shape)){flatten}
+        return np.where(real, real.cumsum().reshape(real.shape), 0){flatten}
 """
 
 _WATCHDOG = """\
@@ -190,10 +190,7 @@ def reproduction_script(plan: Plan) -> str | None:
 
 def rllib_call(plan: Plan) -> str:
     """Return the source that makes RLlib cut `batch` into `slices` by the plan's rule."""
-    geometry, arguments = plan.geometry, plan.arguments
-    by_sequence = arguments.get("by_sequence", False)
-    if by_sequence is None:
-        by_sequence = geometry.sequences > 0
+    geometry, arguments, by_sequence = plan.geometry, plan.arguments, plan.by_sequence
     fields = {name: _source(value) for name, value in arguments.items()}
     units = (by_sequence and geometry.sequences) or geometry.count
     stand_ins = {

@@ -95,7 +95,9 @@ class Audit:
         first, last = clamp(*pieces.sequences, geometry.sequences)
         width = geometry.width_of(length)
         own_start = geometry.row_of(first, width)
-        own_stop = own_start + pieces.steps if width is None else last * width
+        own_stop = own_start + pieces.steps
+        if width is not None and (geometry.layout == "BT" or not cuts.reaches_back):
+            own_stop = last * width
         start, stop = clamp(pieces.start, pieces.stop, length)
         wrong = (stop != own_stop) | (stop < geometry.row_of(last - 1, width))
         if width is not None:  # Padded rows hold whole sequences, whatever `seq_lens` were cut to.

@@ -170,6 +170,11 @@ def runs_of(start: Ints, stop: Ints, length: int) -> Runs:
     return merge(zip(start.tolist(), stop.tolist(), strict=True))
 
 
+def quoted(column: str) -> str:
+    """Return a column's name for a reason: between backticks, with nothing a terminal obeys."""
+    return "`" + repr(column[:120])[1:-1].replace("`", "'") + "`"
+
+
 @dataclass(eq=False)
 class Failure(Exception):
     """Raised by a rule where the library would raise, or would never return.

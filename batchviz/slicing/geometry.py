@@ -167,11 +167,11 @@ class Geometry:
         """Return the sequence holding each step; after the last step, the number of sequences."""
         return np.searchsorted(self.offsets, step, side="right") - 1
 
-    def steps_before(self, row: Ints) -> Ints:
-        """Return how many real steps the longest column holds before each row."""
+    def steps_before(self, row: Ints, length: int | None = None) -> Ints:
+        """Return the real steps before each row of a column this long; by default, the longest."""
         if not self.sequences:
             return row
-        width = self.width_of(self.extent)
+        width = self.width_of(self.extent if length is None else length)
         if not width:
             return np.minimum(row, self.count)
         seq_index, within = np.divmod(row, width)

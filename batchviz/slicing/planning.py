@@ -78,6 +78,12 @@ class Plan:
             self._rows[length] = self.cuts.rows(length)
         return self._rows[length]
 
+    @property
+    def by_sequence(self) -> bool:
+        """Whether the rule counts sequences instead of steps."""
+        given = self.arguments.get("by_sequence", False)
+        return self.geometry.sequences > 0 if given is None else given
+
     def resized(self, size: int) -> Plan:
         """Return the plan for another size, all else being equal."""
         arguments = self.arguments | {self.rule.size_param or "size": size}

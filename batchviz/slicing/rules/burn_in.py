@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from batchviz.slicing.cuts import Cuts, Failure, Pieces, Runs, clamp, merge, runs_of, taken
+from batchviz.slicing.cuts import Cuts, Failure, Pieces, Runs, clamp, merge, quoted, runs_of, taken
 from batchviz.slicing.geometry import Flags, Geometry, Ints, SlicingError, running_total
 from batchviz.slicing.rule import Recording, Rule
 from batchviz.slicing.windows import numbered
@@ -94,10 +94,12 @@ def cut(
         if no_ids[at]:
             reason = f"slice {at:,} (rows {begin[at]:,}–{stop[at]:,}) holds no episode id"
             raise Failure("IndexError", reason, at if geometry.sequences else None)
-        raise Failure("AttributeError", f"`{nested}` is nested, so RLlib cannot make filler for it")
+        raise Failure(
+            "AttributeError", f"{quoted(nested)} is nested, so RLlib cannot make filler for it"
+        )
     if nested:
         raise SlicingError(
-            f"`rllib.burn_in` cannot be predicted for the nested column {nested!r}: "
+            f"`rllib.burn_in` cannot be predicted for the nested column {quoted(nested)}: "
             "RLlib would cut its tuple or dict instead of its rows."
         )
 
@@ -142,7 +144,7 @@ def _check_padding(cuts: Overlapping, pad_to: int, episode_ids: int) -> None:
         reason = (
             f"slice {at:,} has {count[at]:,} steps with its burn-in and cannot fit {pad_to:,} rows"
             if count[at] > pad_to
-            else f"slice {at:,} has {has:,} rows of `{column}` for its {count[at]:,} steps"
+            else f"slice {at:,} has {has:,} rows of {quoted(column)} for its {count[at]:,} steps"
         )
         culprit = at if cuts.geometry.sequences else None
         raise Failure("ValueError" if misfits else "AssertionError", reason, culprit)

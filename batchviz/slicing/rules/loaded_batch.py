@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from batchviz.slicing.cuts import Cuts, Failure, Pieces, Runs, clamp, merge
+from batchviz.slicing.cuts import Cuts, Failure, Pieces, Runs, clamp, merge, quoted
 from batchviz.slicing.geometry import Geometry, Ints
 from batchviz.slicing.rule import Recording, Rule
 from batchviz.slicing.windows import back_to_back, getitem, whole
@@ -103,7 +103,7 @@ def _check_lengths(geometry: Geometry, skipped: set[str], before_1_9: bool) -> N
             runs_out = length < geometry.count and not (before_1_9 and column == columns[0])
             raise Failure(
                 "IndexError" if runs_out else "AssertionError",
-                f"`{column}` has {length:,} rows and cannot be padded to fit "
+                f"{quoted(column)} has {length:,} rows and cannot be padded to fit "
                 f"`seq_lens`, which total {geometry.count:,}",
             )
 

@@ -20,12 +20,10 @@ def cut(geometry: Geometry, size: int | None, num_slices: int | None) -> Cuts:
     if not size:
         raise Failure(None, f"a slice of 0 uses up none of the {count:,} steps")
     if count % size:
-        # With sequences, the first window that starts past the end fails to find its sequence.
-        raise Failure(
-            "IndexError" if geometry.sequences else None,
-            f"{size:,} does not divide the {count:,} steps ({count % size:,} left over), "
-            "and the loop stops only when exactly none are left",
-        )
+        reason = f"slices of {size:,} do not end exactly on the last of the {count:,} steps"
+        if geometry.sequences:
+            raise Failure("IndexError", f"{reason}, so RLlib looks for a sequence past the end")
+        raise Failure(None, reason)
     return Cuts(geometry, getitem(geometry, *back_to_back(count, size)))
 
 

@@ -1,6 +1,6 @@
 """A safe way to cut: never empty, and never dropping, repeating or splitting a sequence."""
 
-from batchviz.slicing.cuts import NO_PIECES, Cuts, Failure
+from batchviz.slicing.cuts import NO_PIECES, Cuts, Failure, quoted
 from batchviz.slicing.geometry import Geometry
 from batchviz.slicing.rule import Rule
 from batchviz.slicing.rules import fixed
@@ -26,7 +26,7 @@ def cut(geometry: Geometry, size: int) -> Cuts:
 def _require_rows(geometry: Geometry, needed: int) -> None:
     for length, (column, *_) in geometry.groups.items():
         if length < needed:
-            reason = f"`{column}` has {length:,} rows where the batch needs {needed:,}"
+            reason = f"{quoted(column)} has {length:,} rows where the batch needs {needed:,}"
             raise Failure("ValueError", reason)
 
 

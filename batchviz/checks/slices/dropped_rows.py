@@ -1,0 +1,49 @@
+"""Steps that are in no slice."""
+
+from collections.abc import Iterator
+
+from batchviz.checks.base import Check, Finding, Severity
+from batchviz.checks.settings import SLICING
+from batchviz.checks.slices.wording import BATCH_FAULTS, hint, rows_in
+from batchviz.checks.subject import Subject
+from batchviz.model.words import counted
+
+_ERRORS = (*BATCH_FAULTS, "empty-slice", "misaligned-slice")
+
+
+def run(subject: Subject) -> Iterator[Finding]:
+    audit, plan = subject.audit, subject.audit.plan
+    # Where a rule cuts in the wrong places, what it misses is part of that fault.
+    is_echo = audit.outcome in ("empty", "misaligned") and plan.size is not None
+    if not audit.dropped or (is_echo and not audit.drops_much):
+        return
+    detail = f"No {plan.rule.noun} holds {rows_in(*audit.dropped_ranges.T)}."
+    if not len(plan):
+        detail = f"The rule makes no {plan.rule.noun} at all from this batch."
+    is_alarm = audit.drops_much and not is_echo
+    fraction = audit.dropped / audit.steps
+    share = f"{fraction:.0%}" if fraction >= 0.01 else "under 1%"
+    fix = "" if is_echo else "Nothing, if so few do not matter to you."
+    yield Finding(
+        f"{audit.dropped:,} of {counted(audit.steps, 'step')} ({share}) "
+        f"{'is' if audit.dropped == 1 else 'are'} never trained on",
+        detail,
+        hint(plan, sizeless="Make the bounds cover every row.") if is_alarm else fix,
+        unit="slice",
+        count=audit.dropped,
+        severity=Severity.WARNING if is_alarm else Severity.NOTE,
+        follows=_ERRORS if is_echo else (),
+    )
+
+
+CHECK = Check(
+    "dropped-rows",
+    Severity.WARNING,
+    fires="Over 10% of the steps are in no slice.",
+    why="They were collected but are never learned from. Without shuffling they are always the "
+    "batch's last steps.",
+    fix="Choose a size that divides the batch's steps, or nearly does.",
+    silent="A small tail is a note.",
+    uses=SLICING,
+    run=run,
+)

@@ -1,0 +1,126 @@
+"""Slices with no rows in some column."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from batchviz.checks.base import Check, Finding, Severity
+from batchviz.checks.places import sentences
+from batchviz.checks.settings import SLICING
+from batchviz.checks.slices.wording import (
+    BATCH_FAULTS,
+    asked,
+    clash,
+    columns,
+    first_of,
+    hint,
+    slices,
+)
+from batchviz.checks.subject import Subject
+from batchviz.model import Role
+from batchviz.model.words import counted
+from batchviz.slicing import Cause, Plan
+
+
+def run(subject: Subject) -> Iterator[Finding]:
+    audit = subject.audit
+    if not audit.empty.any():
+        return
+    causes = [cause for cause in Cause if cause is not Cause.NONE]
+    places = {cause: np.flatnonzero(audit.cause == cause) for cause in causes}
+    for cause in sorted((c for c in causes if len(places[c])), key=lambda c: places[c][0]):
+        yield _EXPLAIN[cause](subject, audit.plan, places[cause])
+
+
+def _past_end(subject: Subject, plan: Plan, where: np.ndarray) -> Finding:
+    first, rows = int(where[0]), plan.cuts.geometry.rows
+    short = [column for column in rows if not plan.rows(column)[first]] or list(rows)
+    some = len(short) < len(rows)
+    title = f"{slices(plan, where, 'is', 'are')} empty"
+    if some:
+        is_observation = subject.batch.columns[short[0]].role is Role.OBSERVATION
+        lacks = "observations" if is_observation else f"rows of {columns(subject, short)}"
+        title += f": {'it has' if len(where) == 1 else 'they have'} no {lacks}"
+    end = max((rows[column] for column in short), default=0)
+    why, fix = clash(subject)
+    return Finding(
+        title,
+        sentences(
+            f"{first_of(plan, where)} asks for {asked(plan, first)}, past the end "
+            f"of {columns(subject, short) if some else 'every column'} ({counted(end, 'row')}).",
+            f"Its `len()` still says {plan.count[first]:,}." if plan.count[first] else "",
+            why,
+        ),
+        hint(plan, fix, f"Keep the bounds within {counted(end, 'row')}."),
+        columns=tuple(short),
+        column=short[0] if some else None,
+        unit="slice",
+        where=where,
+    )
+
+
+def _inside_sequence(subject: Subject, plan: Plan, where: np.ndarray) -> Finding:
+    first, geometry = int(where[0]), plan.cuts.geometry
+    seq_index = plan.cuts.of_slice(first).first_seq[0]  # type: ignore[index]
+    steps = np.diff(geometry.offsets[seq_index : seq_index + 2]).sum()
+    return Finding(
+        f"{slices(plan, where, 'is', 'are')} empty",
+        f"{first_of(plan, where)} starts and stops inside sequence {seq_index:,}, "
+        f"which has {counted(steps, 'step')}, "
+        "and RLlib moves both ends back to that sequence's start.",
+        hint(plan, sizeless="Make each window span a sequence."),
+        unit="slice",
+        where=where,
+        follows=(),
+    )
+
+
+def _equal_bounds(subject: Subject, plan: Plan, where: np.ndarray) -> Finding:
+    first = int(where[0])
+    why, fix = clash(subject)
+    return Finding(
+        f"{slices(plan, where, 'is', 'are')} empty",
+        sentences(
+            f"{first_of(plan, where)} asks for {asked(plan, first)}, "
+            "which stops no later than it starts.",
+            why,
+        ),
+        hint(plan, fix, "Make each stop greater than its start."),
+        unit="slice",
+        where=where,
+        follows=("empty-batch", "empty-sequence"),
+    )
+
+
+def _no_state(subject: Subject, plan: Plan, where: np.ndarray) -> Finding:
+    geometry = plan.cuts.geometry
+    if plan.cuts.reaches_back:
+        detail = "RLlib takes the state from the row before the slice, and there is no such row."
+        fix = "Turn `zero_init_states` on."
+    else:
+        states = counted(geometry.state_rows or 0, "state")
+        detail = f"The batch has {states} for {counted(geometry.sequences, 'sequence')}."
+        fix = "Store one state for each sequence."
+    title = f"{slices(plan, where, 'has', 'have')} no initial state"
+    return Finding(title, detail, hint(plan, fix), unit="slice", where=where)
+
+
+_EXPLAIN = {
+    Cause.PAST_END: _past_end,
+    Cause.INSIDE_SEQUENCE: _inside_sequence,
+    Cause.EQUAL_BOUNDS: _equal_bounds,
+    Cause.NO_STATE: _no_state,
+}
+
+CHECK = Check(
+    "empty-slice",
+    Severity.ERROR,
+    fires="A slice has no rows in some column: it lies past the column's end, lies inside one "
+    "sequence, or has equal bounds.",
+    why="Slicing raises nothing, and `len()` and `seq_lens` can look normal. The model then fails "
+    "on a shape, or the loss is NaN.",
+    fix="Make the columns equally long, and the size no smaller than the longest sequence.",
+    follows=BATCH_FAULTS,
+    uses=SLICING,
+    run=run,
+)

@@ -1,0 +1,30 @@
+"""A rule that never ends on this batch."""
+
+from collections.abc import Iterator
+
+from batchviz.checks.base import Check, Finding, Severity
+from batchviz.checks.settings import SLICING
+from batchviz.checks.slices.wording import capital, hint
+from batchviz.checks.subject import Subject
+
+
+def run(subject: Subject) -> Iterator[Finding]:
+    plan = subject.audit.plan
+    if plan.status == "hang":
+        yield Finding(
+            "Slicing never ends",
+            f"{capital(plan.reason or '')}, so RLlib loops forever and keeps allocating memory.",
+            hint(plan),
+            unit="slice",
+        )
+
+
+CHECK = Check(
+    "endless-slicing",
+    Severity.ERROR,
+    fires="The rule never ends on this batch.",
+    why="Training hangs with no error, and takes memory until the process is killed.",
+    fix="Choose a size that divides the batch's steps and holds its longest sequence.",
+    uses=SLICING,
+    run=run,
+)

@@ -1,0 +1,111 @@
+"""Slices whose columns hold different steps, or other steps than their `seq_lens` say."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from batchviz.checks.base import Check, Finding, Severity
+from batchviz.checks.places import sentences
+from batchviz.checks.settings import SLICING
+from batchviz.checks.slices.wording import (
+    BATCH_FAULTS,
+    asked,
+    clash,
+    columns,
+    first_of,
+    hint,
+    slices,
+)
+from batchviz.checks.subject import Subject
+from batchviz.model import Role
+from batchviz.model.words import counted
+from batchviz.slicing import Plan
+
+
+def run(subject: Subject) -> Iterator[Finding]:
+    plan, where = subject.audit.plan, np.flatnonzero(subject.audit.misaligned)
+    if not len(where):
+        return
+    title, detail = (
+        _other_steps(subject, plan, where)
+        or _other_lengths(subject, plan, where)
+        or _other_sequences(plan, where)
+    )
+    why, fix = clash(subject)
+    yield Finding(
+        title,
+        sentences(detail, why),
+        hint(plan, fix, "Make the columns agree with each other."),
+        unit="slice",
+        where=where,
+        # A rule that misreads the batch is one story, which the empty slices open.
+        follows=(*BATCH_FAULTS, "empty-slice") if why else None,
+    )
+
+
+def _other_steps(subject: Subject, plan: Plan, where: np.ndarray) -> tuple[str, str] | None:
+    """Padded and unpadded columns side by side: the same row is another step in each."""
+    geometry, last = plan.cuts.geometry, int(where[-1])
+    row = plan.cuts.of_slice(last).start[:1]
+    steps = {int(geometry.steps_before(row, n)[0]): paths for n, paths in geometry.groups.items()}
+    if len(steps) < 2:
+        return None
+    (step, these), (other_step, those) = max(steps.items()), min(steps.items())
+    one = _by_role(subject, these, Role.OBSERVATION, "observations")
+    other = _by_role(subject, those, Role.REWARD, "rewards")
+    return (
+        f"{slices(plan, where, 'pairs', 'pair')} {one} with other steps' {other}",
+        f"Nothing raises, but {plan.rule.noun} {last:,} starts at step {step:,} in "
+        f"{columns(subject, these)}, and at step {other_step:,} in {columns(subject, those)}.",
+    )
+
+
+def _by_role(subject: Subject, paths: list[str], role: Role, plural: str) -> str:
+    has_role = any(subject.batch.columns[path].role is role for path in paths)
+    return plural if has_role else columns(subject, paths)
+
+
+def _other_lengths(subject: Subject, plan: Plan, where: np.ndarray) -> tuple[str, str] | None:
+    first = int(where[0])
+    rows = {int(plan.rows(paths[0])[first]): paths for paths in plan.cuts.geometry.groups.values()}
+    if len(rows) < 2:
+        return None
+    (fewest, short), (most, long) = min(rows.items()), max(rows.items())
+    return (
+        f"{slices(plan, where, 'has', 'have')} columns of different lengths",
+        f"{first_of(plan, where)} has {counted(fewest, 'row')} of "
+        f"{columns(subject, short)}, but {most:,} of {columns(subject, long)}.",
+    )
+
+
+def _other_sequences(plan: Plan, where: np.ndarray) -> tuple[str, str]:
+    first, geometry = int(where[0]), plan.cuts.geometry
+    pieces = plan.cuts.of_slice(first)
+    own = np.concatenate([ends[:1] for ends in pieces.sequences or ()])
+    own = np.minimum(own, geometry.sequences)
+    start, stop = geometry.row_of(own, geometry.width_of(geometry.extent))
+    sequences = counted(own[1] - own[0], "sequence")
+    detail = f"takes {asked(plan, first)}, but its `seq_lens` are those of rows {start:,}–{stop:,}"
+    if (start, stop) == (pieces.start[0], pieces.stop[0]):
+        rows = counted(int(plan.rows(next(iter(geometry.rows)))[first]), "row")
+        detail = f"has {rows} for {sequences} whose `seq_lens` total {plan.count[first]:,}"
+        if (states := plan.cuts.state_rows()) is not None and states[first] < own[1] - own[0]:
+            detail = f"has {counted(states[first], 'initial state')} for {sequences}"
+    return (
+        f"{slices(plan, where, 'does not match its', 'do not match their')} `seq_lens`",
+        f"{first_of(plan, where)} {detail}.",
+    )
+
+
+CHECK = Check(
+    "misaligned-slice",
+    Severity.ERROR,
+    fires="Within a slice, columns hold different steps, or its rows disagree with its `seq_lens`.",
+    why="Often nothing raises: the model learns from observations paired with other steps' "
+    "rewards, or from sequences that start in the wrong place.",
+    fix="Pad all per-step columns or none, and keep `zero_padded` and `max_seq_len` true to them.",
+    silent="A last slice that is cut short alike in every column, and burn-in filler.",
+    follows=BATCH_FAULTS,
+    uses=SLICING,
+    run=run,
+)

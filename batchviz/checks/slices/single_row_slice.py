@@ -1,0 +1,35 @@
+"""Minibatches of one row."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from batchviz.checks.base import Check, Finding, Severity
+from batchviz.checks.settings import SLICING
+from batchviz.checks.slices.wording import hint, slices
+from batchviz.checks.subject import Subject
+
+
+def run(subject: Subject) -> Iterator[Finding]:
+    plan, where = subject.audit.plan, np.flatnonzero(subject.audit.single_row)
+    if len(where):
+        yield Finding(
+            f"{slices(plan, where, 'has', 'have')} only one row",
+            "One advantage has no standard deviation, so normalising it gives NaN.",
+            hint(plan, sizeless="Join that row to the range before it."),
+            unit="slice",
+            where=where,
+        )
+
+
+CHECK = Check(
+    "single-row-slice",
+    Severity.WARNING,
+    fires="A minibatch has one row.",
+    why="Normalising its advantages divides by the standard deviation of one value. The NaN then "
+    "reaches every weight.",
+    fix="Choose a size that does not leave one step over.",
+    silent="A size of 1 that was asked for, and a short last minibatch of two or more rows.",
+    uses=SLICING,
+    run=run,
+)

@@ -1,0 +1,33 @@
+"""A rule that would raise on this batch."""
+
+from collections.abc import Iterator
+
+from batchviz.checks.base import Check, Finding, Severity
+from batchviz.checks.settings import SLICING
+from batchviz.checks.slices.wording import BATCH_FAULTS, capital, hint
+from batchviz.checks.subject import Subject
+from batchviz.model.words import code
+
+
+def run(subject: Subject) -> Iterator[Finding]:
+    plan = subject.audit.plan
+    if plan.status == "error":
+        yield Finding(
+            f"{'RLlib' if plan.rule.versions else 'Slicing'} raises {code(plan.error)}",
+            f"{capital(plan.reason or '')}.",
+            hint(plan),
+            unit="slice",
+            follows=BATCH_FAULTS if plan.culprit is None else (),
+        )
+
+
+CHECK = Check(
+    "slicing-error",
+    Severity.ERROR,
+    fires="The library would raise while it cuts this batch.",
+    why="Training stops deep inside the library, with a message that seldom names the cause.",
+    fix="Choose one of the sizes in the hint, or mend the column that the finding names.",
+    follows=BATCH_FAULTS,
+    uses=SLICING,
+    run=run,
+)
