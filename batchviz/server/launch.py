@@ -39,8 +39,8 @@ def options(*, use_token: bool = True, browser: bool | None = None) -> dict[str,
     """
     try:
         workspace = current()
-    except WorkspaceError as error:
-        sys.exit(str(error))
+    except (WorkspaceError, OSError) as error:
+        sys.exit(f"batchviz: {error}")
     token = (os.getenv("BATCHVIZ_TOKEN") or secrets.token_hex(24)) if use_token else None
     if browser is None:
         browser = st.config.get_where_defined("server.headless").endswith(".toml")

@@ -14,30 +14,35 @@ from batchviz.workspace import reading
 from batchviz.workspace.records import Entry, State, WorkspaceError
 from batchviz.workspace.series import predecessors
 from batchviz.workspace.store import Store
-from batchviz.workspace.worker import Worker
+from batchviz.workspace.worker import TooSlowError, Worker
 
 LARGE_BYTES = 16 << 20
 KEPT_PER_FINDING = 3
-_POSTPONE = """
-    UPDATE entries SET problem = 'It seems to be still being written.'
-    WHERE id = ? AND state = 'decoding'
+QUICK_LANE_S = 8
+_NEXT = """
+    state = 'decoding' AND (slow OR size >= ?) = ? AND (problem = '' OR patient_until < ?)
+    ORDER BY position LIMIT 1
 """
 
 
 class Decoder:
-    """Two lanes, each with a worker, so that a large file never holds up small ones.
+    """Two lanes, each with a worker, so that a large or slow file never holds up small ones.
 
     The queue is the index itself, so nothing is lost when the app is killed. Two apps may decode
     the same entry; the first result stands.
+
+    Attributes:
+        problem: Why entries are not being decoded at the moment, such as a full disk.
     """
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._stopping = Event()
-        self._small, self._large = Worker(), Worker()
+        self.problem = ""
+        self._quick, self._slow = Worker(), Worker()
         self._lanes = [
-            Thread(target=self._work, args=lane, name="batchviz-decoder", daemon=True)
-            for lane in [(self._small, "<"), (self._large, ">=")]
+            Thread(target=self._work, args=[worker], name="batchviz-decoder", daemon=True)
+            for worker in (self._quick, self._slow)
         ]
 
     def start(self) -> None:
@@ -48,51 +53,58 @@ class Decoder:
     def warm_up(self) -> None:
         """Has the worker for small files ready before the first one comes."""
         with suppress(BatchvizError):  # The first file will meet the same error, and show it.
-            self._small.call(reading.seconds_allowed(0), reading.warm_up)
+            self._quick.call(reading.seconds_allowed(0), reading.warm_up)
 
     def close(self) -> None:
         """Stops at once. An entry in hand stays `decoding`, for the next start."""
         self._stopping.set()
-        self._small.close()
-        self._large.close()
+        self._quick.close()
+        self._slow.close()
         for lane in filter(Thread.is_alive, self._lanes):
             lane.join()
 
-    def _work(self, worker: Worker, comparison: str) -> None:
-        oldest = (
-            f"state = 'decoding' AND size {comparison} ? AND (problem = '' OR patient_until < ?) "
-            "ORDER BY position LIMIT 1"
-        )
-        pause = 0.0
+    def _work(self, worker: Worker) -> None:
+        entries, pause = self._store.entries, 0.0
         while not self._stopping.wait(pause):
             try:
-                waiting = self._store.entries.where(oldest, LARGE_BYTES, time.time())
-                pause = 0 if waiting else 0.05
+                waiting = entries.where(_NEXT, LARGE_BYTES, worker is self._slow, time.time())
+                pause = 0 if waiting else 0.1
                 for entry in waiting:
                     self._decode(worker, entry)
+                    self.problem = ""
             except (WorkspaceError, OSError, sqlite3.Error) as error:
-                pause = 5
-                if not self._stopping.is_set():
+                if not self._stopping.is_set() and self.problem != str(error):
                     logging.getLogger(__name__).warning("%s", error)
+                pause, self.problem = 5, str(error)
 
     def _decode(self, worker: Worker, entry: Entry) -> None:
-        store = self._store
+        store, quick = self._store, worker is self._quick
         earlier = predecessors(store.entries, entry)
-        seconds = reading.seconds_allowed(sum(each.size for each in [entry, *earlier]))
+        size = sum(each.size for each in [entry, *earlier])
+        seconds = QUICK_LANE_S if quick else reading.seconds_allowed(size)
         try:
             result = worker.call(seconds, reading.decode, store.folder, entry, earlier)
         except UnreadableError as error:
+            if quick and isinstance(error, TooSlowError):
+                return self._requeue(entry, "slow = 1")
             if time.time() < entry.patient_until:
-                with store.database.write() as db:
-                    db.execute(_POSTPONE, (entry.id,))
-                return
+                return self._requeue(entry, "problem = 'It seems to be still being written.'")
             result = {"problem": str(error), "findings": [("unreadable", "")]}
-        with store.database.write() as db:
+        return self._finish(entry, earlier, result)
+
+    def _requeue(self, entry: Entry, change: str) -> None:
+        with self._store.database.write() as db:
+            db.execute(
+                f"UPDATE entries SET {change} WHERE id = ? AND state = 'decoding'", (entry.id,)
+            )
+
+    def _finish(self, entry: Entry, earlier: list[Entry], result: dict[str, Any]) -> None:
+        with self._store.database.write() as db:
             if _record(db, entry, result):
                 compared = [(entry.id, each.id) for each in earlier]
                 db.executemany("INSERT OR IGNORE INTO compared VALUES (?, ?)", compared)
                 _count(db, entry, result)
-            store.count_cache(db, entry.id)
+            self._store.count_cache(db, entry.id)
 
 
 def _record(db: sqlite3.Connection, entry: Entry, result: dict[str, Any]) -> bool:

@@ -14,6 +14,8 @@ from typing import NamedTuple, Self
 from batchviz.workspace.records import Entry
 
 ABANDONED_AFTER_S = 3600
+# Only files so named are cleared away: the workspace may have been made in a folder of the user's.
+DRAFT = "batchviz-draft-"
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Folder:
         """Makes the subfolders, and clears away what a killed app left half written."""
         for name in ("inbox", "sources", "cache", "tmp"):
             (self.root / name).mkdir(exist_ok=True)
-        for path in self.scratch.iterdir():
+        for path in self.scratch.glob(f"{DRAFT}*"):
             with suppress(OSError):
                 if path.stat().st_mtime < time.time() - ABANDONED_AFTER_S:
                     path.unlink()
@@ -73,7 +75,7 @@ class Incoming:
     """A file on its way in, hashed as it is written. Unless it is kept, `with` removes it."""
 
     def __init__(self, folder: Folder) -> None:
-        handle, name = tempfile.mkstemp(dir=folder.scratch)
+        handle, name = tempfile.mkstemp(prefix=DRAFT, dir=folder.scratch)
         self.path = Path(name)
         self.size = 0
         self._file = os.fdopen(handle, "wb")

@@ -1,12 +1,13 @@
 """From an entry to its tree and diagnosis. A source is first read in a worker, never in the app."""
 
+import errno
 import os
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from batchviz.model import Tree, UnreadableError
-from batchviz.workspace.files import Folder, Stamp
+from batchviz.workspace.files import DRAFT, Folder, Stamp
 from batchviz.workspace.records import Entry, WorkspaceError
 from batchviz.workspace.series import Series
 
@@ -88,14 +89,17 @@ def write_cache(folder: Folder, entry: Entry, tree: Tree = None) -> None:
     from batchviz import formats
 
     tree = tree_of(folder, entry) if tree is None else tree
-    draft = folder.scratch / f"{entry.id}.{os.getpid()}.h5"
+    draft = folder.scratch / f"{DRAFT}{entry.id}-{os.getpid()}"
     try:
         formats.write_copy(tree, draft)
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         draft.replace(folder.cache(entry.id))
     except OSError as error:
-        raise WorkspaceError(f"Cannot write to the workspace: {error.strerror}.") from error
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES):
+            cause = os.strerror(error.errno)
+            raise WorkspaceError(f"Cannot write to the workspace: {cause}.") from error
+        raise
     finally:
         draft.unlink(missing_ok=True)
 

@@ -10,6 +10,7 @@ CREATE TABLE entries (
     state         TEXT NOT NULL DEFAULT 'decoding',
     severity      TEXT NOT NULL DEFAULT '',
     evictable     INTEGER NOT NULL,                   -- streamed, and not among the first with a finding
+    slow          INTEGER NOT NULL DEFAULT 0,         -- small, but took too long for the quick lane
     cache_size    INTEGER NOT NULL DEFAULT 0,         -- bytes of cache/<id>.h5, if it exists
     digest        TEXT NOT NULL,                      -- the source is sources/<digest>/<filename> ...
     filename      TEXT NOT NULL,

@@ -34,7 +34,9 @@ _UPSERT = f"""
     )
     ON CONFLICT (id) DO UPDATE SET
         state = 'decoding', problem = '', severity = '', summary = '{{}}', filename = :filename,
-        time = iif({LISTED}, time, :time), settings_json = coalesce(:settings, settings_json)
+        settings_json = coalesce(:settings, settings_json), patient_until = :patient_until,
+        time = iif({LISTED}, time, :time),
+        position = iif({LISTED}, position, (SELECT max(position) + 1 FROM entries))
     WHERE state NOT IN ('decoding', 'ready') OR settings_json != :settings
 """
 

@@ -22,6 +22,10 @@ T = TypeVar("T")
 MEMORY_SHARE = 0.5
 
 
+class TooSlowError(UnreadableError):
+    """A call passed its time limit."""
+
+
 class Worker:
     """Runs one call at a time in a child process, which stays warm and is replaced if it dies.
 
@@ -90,7 +94,7 @@ class Worker:
         if self._closed:
             return WorkspaceError("The app is shutting down.")
         if elapsed >= limit:
-            return UnreadableError(
+            return TooSlowError(
                 f"Reading it passed the app's limit of {limit:,.0f} s. "
                 "`batchviz check` has no time limit."
             )

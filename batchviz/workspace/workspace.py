@@ -85,8 +85,8 @@ class Workspace:
 
     @property
     def problems(self) -> list[str]:
-        """Why streamed files are not being taken in, such as a full workspace; usually empty."""
-        return sorted(set(self._watcher.problems.values()))
+        """Why files are not being taken in, such as a full workspace; usually empty."""
+        return sorted({*self._watcher.problems.values(), self._decoder.problem} - {""})
 
     def open(self, path: Path, settings: "Settings | None" = None) -> None:
         """Opens a local file or dataset, or follows a folder. Never pass it a visitor's text."""

@@ -85,8 +85,8 @@ def test_an_upload_cut_short_or_too_large_leaves_nothing(app, workspace):
     with begin(10**15) as connection:
         assert connection.recv(12) == b"HTTP/1.1 413"
     with begin(1000):
-        eventually(lambda: list((app.workspace / "tmp").glob("tmp*")))
-    eventually(lambda: not list((app.workspace / "tmp").glob("tmp*")))
+        eventually(lambda: list((app.workspace / "tmp").iterdir()))
+    eventually(lambda: not list((app.workspace / "tmp").iterdir()))
     assert workspace.entries.count(search="cut") == 0
 
 

@@ -65,20 +65,23 @@ def test_large_hdf5_and_datasets_are_read_where_they_lie(workspace, tmp_path, mo
     assert (tmp_path / "flat.h5").exists()
 
 
-def test_a_stuck_large_file_holds_up_no_small_one_and_its_crash_is_survived(
-    idle, save, tmp_path, monkeypatch
+@pytest.mark.parametrize("steps", [1000, 40], ids=["large", "small"])
+def test_a_stuck_file_holds_up_no_small_one_and_its_crash_is_survived(
+    idle, save, tmp_path, monkeypatch, steps
 ):
     monkeypatch.setattr(decoder, "LARGE_BYTES", 20_000)
     real_call, reading_it = decoder.Worker.call, []
 
     def call(worker, seconds, function, *args):
         if getattr(args[1:] and args[1], "name", "") == "fatal.npz":
+            if seconds == decoder.QUICK_LANE_S:
+                return real_call(worker, 0.1, time.sleep, 60)
             reading_it.append(real_call(worker, seconds, os.getpid))
             function, args = time.sleep, [60]
         return real_call(worker, seconds, function, *args)
 
     monkeypatch.setattr(decoder.Worker, "call", call)
-    (fatal,) = idle.add(save(tmp_path / "fatal.npz", steps=1000))
+    (fatal,) = idle.add(save(tmp_path / "fatal.npz", steps=steps))
     (later,) = idle.add(save(tmp_path / "later.npz", steps=1000))
     (small,) = idle.add(save(tmp_path / "small.npz"))
     assert idle.start().wait(small).state is State.READY

@@ -1,4 +1,5 @@
 import os
+import shutil
 import sqlite3
 import zipfile
 from contextlib import closing
@@ -109,3 +110,23 @@ def test_a_damaged_index_is_named(tmp_path):
     (tmp_path / "workspace.db").write_bytes(b"not a database" * 100)
     with pytest.raises(WorkspaceError, match=r"Cannot read .*workspace\.db"):
         Workspace(tmp_path)
+
+
+def test_only_its_own_abandoned_drafts_are_cleared_away(tmp_path):
+    (tmp_path / "tmp").mkdir()
+    for name in ("thesis.tex", "batchviz-draft-1"):
+        (tmp_path / "tmp" / name).touch()
+        os.utime(tmp_path / "tmp" / name, (0, 0))
+    Workspace(tmp_path).close()
+    assert [path.name for path in (tmp_path / "tmp").iterdir()] == ["thesis.tex"]
+
+
+def test_a_workspace_of_format_1_opens(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("format_1.zip"), tmp_path)
+    with Workspace(tmp_path) as workspace:
+        drifted, first, cut = workspace.entries.page()
+        assert (cut.name, cut.settings.size, first.run) == ("cut.npz", 16, "ppo")
+        assert [f.code for f in workspace.diagnosis(drifted.id).findings] == ["shape-drift"]
+        assert workspace.diagnosis(cut.id).timesteps == 20
+        (note,) = workspace.notes.on(drifted.id)
+        assert (note.text, note.pin.stop, note.replies[0].text) == ("Wider here", 5, "Yes")
