@@ -182,7 +182,7 @@ class Audit:
     @cached_property
     def _no_data(self) -> Flags:
         empty = np.zeros(len(self.plan), bool)
-        for rows in self._rows.values():
+        for rows in self._rows.values() or [self.plan.count]:  # Some batches are lengths alone.
             empty |= rows == 0
         return empty
 

@@ -80,3 +80,8 @@ def test_the_survey_holds_the_current_size_and_those_that_work():
     assert 10 <= len(strip) <= 16
     assert (strip[3], strip[32], strip[43]) == ("clean", "endless", "clean")
     assert survey(plan(FLAT, "bounds", bounds=[(0, 1)])) == []
+
+
+def test_lengths_alone_show_the_empty_slices():
+    faults = audit(plan(Geometry([4, 4], rows={}), "rllib.timeslices", size=2))
+    assert faults.empty.tolist() == [True, False, True, False]

@@ -99,7 +99,7 @@ def _no_state(subject: Subject, plan: Plan, where: np.ndarray) -> Finding:
         fix = "Turn `zero_init_states` on."
     else:
         states = counted(geometry.state_rows or 0, "state")
-        detail = f"The batch has {states} for {counted(geometry.sequences, 'sequence')}."
+        detail = f"{first_of(plan, where)} lies past the last of the batch's {states}."
         fix = "Store one state for each sequence."
     title = f"{slices(plan, where, 'has', 'have')} no initial state"
     return Finding(title, detail, hint(plan, fix), unit="slice", where=where)

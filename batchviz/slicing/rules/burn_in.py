@@ -142,7 +142,7 @@ def _check_padding(cuts: Overlapping, pad_to: int, episode_ids: int) -> None:
     if first:
         at, column, has, misfits = first
         reason = (
-            f"slice {at:,} has {count[at]:,} steps with its burn-in and cannot fit {pad_to:,} rows"
+            f"slice {at:,} has {count[at]:,} steps with its burn-in, more than {pad_to:,}"
             if count[at] > pad_to
             else f"slice {at:,} has {has:,} rows of {quoted(column)} for its {count[at]:,} steps"
         )

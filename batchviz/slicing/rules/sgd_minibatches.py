@@ -19,7 +19,7 @@ def cut(geometry: Geometry, size: int) -> Cuts:
     if geometry.longest >= size:
         seq_index, steps = geometry.first_longer_than(size - 1)
         reason = (
-            f"sequence {seq_index:,} has {steps:,} steps, "
+            f"sequence {seq_index:,} has {steps:,} step{'s' * (steps != 1)}, "
             f"and every sequence must be shorter than the minibatch of {size:,}"
         )
         raise Failure("AssertionError", reason, seq_index)
