@@ -28,7 +28,7 @@ def capital(text: str) -> str:
 
 def slices(plan: Plan, where: np.ndarray, singular: str, plural: str) -> str:
     """ "Minibatch 4 is", or "Minibatches 35–38 are"."""
-    which = capital(located(plan.rule.noun, where))  # type: ignore[arg-type]
+    which = capital(located(plan.rule.noun, where))
     return f"{which} {singular if len(where) == 1 else plural}"
 
 

@@ -87,7 +87,7 @@ def cut(
     filler = start - begin
 
     no_ids = ~too_early & (last < begin)
-    nested = next(filter(geometry.is_nested, geometry.rows), None)
+    nested = next(filter(geometry.is_nested, geometry.rows), "")
     fails = no_ids | (filler > 0) if nested else no_ids
     if fails.any():
         at = int(fails.argmax())
