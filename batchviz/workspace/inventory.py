@@ -1,6 +1,7 @@
 """Looking into a workspace folder without changing it."""
 
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,6 +34,8 @@ def inbox_files(folder: Folder) -> list[tuple[str, Path]]:
 def stored_sources(path: Path) -> "list[Source] | None":
     """What a workspace holds, inbox included, oldest first; `None` if `path` is no workspace.
 
+    Each source has its entry's name, after `RUN/` if it is in a run.
+
     Raises:
         WorkspaceError: Its index is damaged, or a newer batchviz wrote it.
     """
@@ -47,6 +50,6 @@ def stored_sources(path: Path) -> "list[Source] | None":
         rows = db.execute(f"{SELECT_ENTRIES} WHERE {LISTED} ORDER BY position").fetchall()
     entries = list(map(Entry.from_row, rows))
     stored = {(entry.run, entry.name) for entry in entries}
-    return [reading.source_of(folder, entry) for entry in entries] + [
-        Source(file.name, file) for run, file in waiting if (run, file.name) not in stored
-    ]
+    found = [(entry.run, reading.source_of(folder, entry)) for entry in entries]
+    found += [(run, Source(f.name, f)) for run, f in waiting if (run, f.name) not in stored]
+    return [replace(each, name=f"{run}/{each.name}") if run else each for run, each in found]

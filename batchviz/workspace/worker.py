@@ -69,8 +69,6 @@ class Worker:
             self._stop()
 
     def _running(self) -> subprocess.Popen[bytes]:
-        if self._closed:
-            raise WorkspaceError("The app is shutting down.")
         if self._process is None or self._process.poll() is not None:
             self._stop()
             # Not multiprocessing, whose children import the main script, which Streamlit swaps.
@@ -82,6 +80,9 @@ class Worker:
                 env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
                 start_new_session=True,  # Ctrl-C must not look like a crash of the file in hand.
             )
+        if self._closed:  # Asked only now: `close` cannot kill a process that is still starting.
+            self._stop()
+            raise WorkspaceError("The app is shutting down.")
         return self._process
 
     def _stop(self) -> None:

@@ -70,14 +70,14 @@ def test_a_stuck_file_holds_up_no_small_one_and_its_crash_is_survived(
     idle, save, tmp_path, monkeypatch, steps
 ):
     monkeypatch.setattr(decoder, "LARGE_BYTES", 20_000)
-    real_call, reading_it = decoder.Worker.call, []
+    real_call, pid = decoder.Worker.call, tmp_path / "pid"
+    stuck = f"import os, time; os.symlink(str(os.getpid()), {str(pid)!r}); time.sleep(60)"
 
     def call(worker, seconds, function, *args):
         if getattr(args[1:] and args[1], "name", "") == "fatal.npz":
             if seconds == decoder.QUICK_LANE_S:
                 return real_call(worker, 0.1, time.sleep, 60)
-            reading_it.append(real_call(worker, seconds, os.getpid))
-            function, args = time.sleep, [60]
+            function, args = exec, [stuck]
         return real_call(worker, seconds, function, *args)
 
     monkeypatch.setattr(decoder.Worker, "call", call)
@@ -86,7 +86,8 @@ def test_a_stuck_file_holds_up_no_small_one_and_its_crash_is_survived(
     (small,) = idle.add(save(tmp_path / "small.npz"))
     assert idle.start().wait(small).state is State.READY
     assert idle.entries.get(fatal).state is State.DECODING
-    os.kill(eventually(lambda: reading_it)[0], signal.SIGSEGV)
+    eventually(pid.is_symlink)
+    os.kill(int(pid.readlink().name), signal.SIGSEGV)
     assert "crashed the process" in idle.wait(fatal).problem
     assert idle.wait(later).state is State.READY
 

@@ -81,7 +81,7 @@ def test_stored_sources_lists_entries_and_inbox_and_changes_nothing(save, tmp_pa
     save(root / "inbox" / "run" / "c.npz")
     save(root / "inbox" / "run" / "d.npz.tmp")
     before = contents(root)
-    assert [source.name for source in stored_sources(root)] == ["renamed", "c.npz"]
+    assert [source.name for source in stored_sources(root)] == ["renamed", "run/c.npz"]
     assert contents(root) == before
     assert stored_sources(tmp_path) is None
 
