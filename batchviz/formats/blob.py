@@ -26,12 +26,11 @@ class _File:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Blob:
-    """A range of bytes. `path` is set if they are the whole of a file on disk."""
+    """A range of bytes."""
 
     _home: _File | memoryview
     _start: int
     size: int
-    path: Path | None = None
 
     @classmethod
     def of(cls, data: Any) -> "Blob":
@@ -44,7 +43,7 @@ class Blob:
         size = path.stat().st_size
         if not path.is_file():
             raise UnreadableError("It is not a regular file; save the batch to one first.")
-        return cls(_File(path.open("rb")), 0, size, path)
+        return cls(_File(path.open("rb")), 0, size)
 
     @classmethod
     def spooled(cls, stream: Any, budget: Budget) -> "Blob":
@@ -91,6 +90,16 @@ class Blob:
             raise UnreadableError(CUT_SHORT)
         return data
 
+    def read_into(self, buffer: memoryview, start: int) -> None:
+        """Fills `buffer` from `start`, which spares a large read one copy."""
+        if isinstance(self._home, memoryview):
+            buffer[:] = self.part(start, len(buffer)).view()
+            return
+        with self._home.lock:
+            self._home.stream.seek(self._start + start)
+            if self._home.stream.readinto(buffer) < len(buffer):
+                raise UnreadableError(CUT_SHORT)
+
     def view(self) -> memoryview:
         """The bytes with no copy of a large file. What is touched counts as resident memory."""
         home = self._home
@@ -124,6 +133,6 @@ class _Reader(io.RawIOBase):
         size = min(len(buffer), self._blob.size - self._position)
         if size <= 0:
             return 0
-        buffer[:size] = self._blob.read(self._position, size)
+        self._blob.read_into(memoryview(buffer)[:size], self._position)
         self._position += size
         return size

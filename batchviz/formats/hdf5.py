@@ -23,7 +23,8 @@ _MINARI_EPISODE = re.compile(rb"/episode_\d+")
 
 def decode(blob: Blob, budget: Budget) -> Any:
     """The root group, or the tree that `write_copy` stored."""
-    file = h5py.File(blob.path, "r", locking=False) if blob.path else h5py.File(blob.open(), "r")
+    # Opened by name, the file would be locked against the program that writes it.
+    file = h5py.File(blob.open().detach(), "r")
     root = _Reader(file, blob, budget).group(h5g.open(file.id, b"/"), b"")
     return hdf5_copy.restore(root, budget) if hdf5_copy.MARK in root.attrs else root
 

@@ -1,0 +1,142 @@
+"""npy, npz, safetensors, gzip, Parquet and the recorded torch files."""
+
+import gzip
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from batchviz.formats import read
+from batchviz.model import LazyArray, UnreadableError
+from batchviz.model.arrays import whole
+from tests.formats.trees import CORPUS, assert_same, cells
+
+MANIFEST = json.loads((CORPUS / "manifest.json").read_text())
+GRID = np.arange(6000.0).reshape(100, 60)
+
+
+def saved(save, *args, **named):
+    stream = io.BytesIO()
+    save(stream, *args, **named)
+    return stream.getvalue()
+
+
+def parquet(table):
+    return saved(lambda stream: pq.write_table(table, stream, row_group_size=2))
+
+
+@pytest.mark.parametrize(
+    "entry", [e for e in MANIFEST if "column_sums" in e], ids=lambda e: e["file"]
+)
+def test_columns_sum_to_what_the_owning_library_found(entry):
+    tree = read(CORPUS / entry["file"])
+    if entry["file"] == "jax_namedtuple.pkl":
+        tree = dict(zip(entry["column_sums"], tree.args, strict=True))
+    for name, total in entry["column_sums"].items():
+        assert whole(tree[name]).sum(dtype=float) == pytest.approx(total, rel=1e-6), name
+    for name, rows in entry.get("first_rows", {}).items():
+        np.testing.assert_allclose(whole(tree[name])[: len(rows)], rows, rtol=1e-6)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_npz(read_bytes, no_room, save):
+    arrays = {"b": GRID, "a/x": GRID.T, "none": GRID[:0], "ragged": cells(GRID[0], GRID[0, :2])}
+    found = read_bytes(saved(save, **arrays, count=3, config={"gamma": 0.9}))
+    assert isinstance(found["b"], LazyArray)
+    assert_same(found, arrays | {"count": np.array(3), "config": {"gamma": 0.9}})
+
+
+def test_a_flipped_bit_in_an_npz_is_noticed(read_bytes):
+    data = bytearray(saved(np.savez, obs=GRID))
+    data[1000] ^= 1
+    with pytest.raises(UnreadableError, match="fails its checksum"):
+        read_bytes(bytes(data))
+
+
+def test_npy_records_are_columns(read_bytes):
+    records = np.array([(1, 2.5), (3, 4.5)], [("action", "i4"), ("reward", ">f8")])
+    expected = {"action": np.int32([1, 3]), "reward": np.array([2.5, 4.5])}
+    assert_same(read_bytes(saved(np.save, records)), expected)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "llm_grpo.pt",
+        "pandas_frame.parquet",
+        "tianshou_partial.hdf5",
+        "transitions_lists.csv",
+        "rllib261_old_cartpole_compressed.json",
+    ],
+)
+def test_gzip_changes_nothing(read_bytes, no_room, name):
+    assert_same(read_bytes(gzip.compress((CORPUS / name).read_bytes(), 1)), read(CORPUS / name))
+
+
+def test_safetensors_widens_bfloat16(read_bytes):
+    header = json.dumps({"v": {"dtype": "BF16", "shape": [2], "data_offsets": [0, 4]}}).encode()
+    data = len(header).to_bytes(8, "little") + header + b"\x80\x3f\x20\xc0"
+    assert_same(read_bytes(data), {"v": np.float32([1.0, -2.5])})
+
+
+def test_every_container_of_one_tensordict_gives_the_same_tree():
+    def sort(tree):
+        tree.items = {
+            k: sort(v) if hasattr(v, "attrs") else v for k, v in sorted(tree.items.items())
+        }
+        return tree
+
+    first, *others = (
+        sort(read(CORPUS / f"torchrl_cartpole{end}")) for end in (".pt", ".h5", "_memmap")
+    )
+    assert first.attrs == {"batch_size": (3, 64), "names": [None, "time"]}
+    for other in others:
+        assert_same(other, first)
+
+
+def test_parquet_columns(read_bytes):
+    table = pa.table(
+        {
+            "id": pa.array([2**63 + 1, 1, 2], pa.uint64()),
+            "name": ["a", "b", "a"],
+            "reward": pa.array([1, None, 3], pa.float32()),
+            "done": [False, False, True],
+            "image": [[[1, 2]], [[3, 4]], [[5, 6]]],
+            "obs": [{"goal": [0.5]}, {"goal": [1.5]}, {"goal": [2.5]}],
+            "tensor": pa.FixedShapeTensorArray.from_numpy_ndarray(GRID[:3].reshape(3, 6, 10)),
+            "ragged": [[1.0], [2.0, 3.0], [4.0]],
+            "gap": [1, None, 2**60 + 1],
+        }
+    )
+    found = read_bytes(parquet(table))
+    ragged, gap = found.pop("ragged"), found.pop("gap")
+    expected = {
+        "id": np.uint64([2**63 + 1, 1, 2]),
+        "name": cells("a", "b", "a"),
+        "reward": np.float32([1, np.nan, 3]),
+        "done": np.array([False, False, True]),
+        "image": np.arange(1, 7).reshape(3, 1, 2),
+        "obs": {"goal": np.array([[0.5], [1.5], [2.5]])},
+        "tensor": GRID[:3].reshape(3, 6, 10),
+    }
+    assert_same(found, expected)
+    assert [ragged.cell(row).tolist() for row in range(3)] == [[1.0], [2.0, 3.0], [4.0]]
+    assert [gap.cell(row) for row in range(3)] == [1, None, 2**60 + 1]
+    assert {
+        len(cells) for cells in read_bytes(parquet(table[:0])).values() if hasattr(cells, "shape")
+    } == {0}
+
+
+def test_parquet_leaves_out_an_unnamed_index(read_bytes):
+    frame = pd.DataFrame({"reward": [1.0, 2.0, 3.0]}, index=[5, 3, 9])
+    assert list(read_bytes(saved(frame.to_parquet))) == ["reward"]
+
+
+def test_episode_parquet_decodes_numpy_scalars():
+    episodes = read(CORPUS / "rllib261_new_offline_episodes.parquet")
+    assert {type(episode["is_terminated"]) for episode in episodes} <= {bool, np.bool_}
+    assert episodes[0]["observations"]["data"][0].shape == (4,)
