@@ -4,6 +4,7 @@ import gc
 import os
 import secrets
 import sys
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing, nullcontext, suppress
 from functools import cache
@@ -19,6 +20,7 @@ from batchviz.server.routes import packed_plotly, routes
 from batchviz.server.sign_in import SignIn
 from batchviz.workspace import Workspace, WorkspaceError, current
 
+FIRST_PAINT_S = 2
 # Two threads that import one package by different modules can each see half of it.
 _loading = Lock()
 
@@ -70,9 +72,10 @@ def serve(host: str | None, port: int | None, *, use_token: bool, browser: bool)
 
 
 def _warm_up(workspace: Workspace) -> None:
-    """Loads, while the browser fetches Streamlit's own scripts, what the first page needs."""
+    """Loads, while the browser fetches Streamlit's own scripts, what the first page and file need."""
     with _loading:
         _pages()
+    time.sleep(FIRST_PAINT_S)  # The rest is not to compete with the first page.
     packed_plotly()
     workspace.warm_up()
 

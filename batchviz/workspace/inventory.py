@@ -32,7 +32,7 @@ def inbox_files(folder: Folder) -> list[tuple[str, Path]]:
 
 
 def stored_sources(path: Path) -> "list[Source] | None":
-    """What a workspace holds, inbox included, oldest first; `None` if `path` is no workspace.
+    """What a workspace holds, inbox included, run by run; `None` if `path` is no workspace.
 
     Each source has its entry's name, after `RUN/` if it is in a run.
 
@@ -52,4 +52,5 @@ def stored_sources(path: Path) -> "list[Source] | None":
     stored = {(entry.run, entry.name) for entry in entries}
     found = [(entry.run, reading.source_of(folder, entry)) for entry in entries]
     found += [(run, Source(f.name, f)) for run, f in waiting if (run, f.name) not in stored]
+    found.sort(key=lambda each: each[0])
     return [replace(each, name=f"{run}/{each.name}") if run else each for run, each in found]
