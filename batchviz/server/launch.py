@@ -72,7 +72,7 @@ def serve(host: str | None, port: int | None, *, use_token: bool, browser: bool)
 
 
 def _warm_up(workspace: Workspace) -> None:
-    """Loads, while the browser fetches Streamlit's own scripts, what the first page and file need."""
+    """Loads what the first page and file need, while the browser fetches its scripts."""
     with _loading:
         _pages()
     time.sleep(FIRST_PAINT_S)  # The rest is not to compete with the first page.
