@@ -84,6 +84,11 @@ class Result:
         return {code: outcome.needs for code, outcome in self._heeded.items() if outcome.needs}
 
     @property
+    def recorded(self) -> list[str]:
+        """The checks whose verdict is taken from a report, not worked out again."""
+        return [code for code, o in self._heeded.items() if o.recorded and not o.needs]
+
+    @property
     def ignored(self) -> tuple[str, ...]:
         """The checks that the settings silence."""
         return self.settings.ignore
@@ -140,6 +145,7 @@ class Result:
             "findings": [finding.to_dict() for finding in self.findings],
             "passed": self.passed,
             "skipped": [{"code": code, "needs": needs} for code, needs in self.skipped.items()],
+            "recorded": self.recorded,
             "ignored": list(self.ignored),
         }
 

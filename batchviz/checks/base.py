@@ -47,6 +47,7 @@ class Finding:
         severity: Given only where it is milder than the check's.
         follows: Codes of findings that would explain this one; by default the check's.
         code, cause: Filled in when the checks are run. `cause` is the finding that explains this.
+        recorded: Whether it is taken from a report, which lacks the values to find it again.
     """
 
     title: str
@@ -61,6 +62,7 @@ class Finding:
     follows: tuple[str, ...] | None = field(default=None, repr=False)
     code: str = ""
     cause: Finding | None = field(default=None, repr=False)
+    recorded: bool = False
 
     @property
     def message(self) -> str:
@@ -80,6 +82,7 @@ class Finding:
             "message": self.message,
             "hint": self.hint,
             "caused_by": self.cause.code if self.cause else None,
+            "recorded": self.recorded,
         }
 
 

@@ -1,11 +1,12 @@
 """Runs the checks on one batch, and puts causes above their consequences."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from batchviz.checks.base import Check, Finding, Needs, Severity
+from batchviz.checks.settings import Settings
 from batchviz.checks.subject import Subject
 from batchviz.model import BatchvizError
 from batchviz.model.words import printable
@@ -13,14 +14,21 @@ from batchviz.model.words import printable
 
 @dataclass(frozen=True)
 class Outcome:
-    """What one check made of one batch: findings, none, or what it lacks."""
+    """What one check made of one batch: findings, none, or what it lacks.
+
+    Attributes:
+        recorded: Whether it is taken from a report, not worked out again.
+    """
 
     findings: tuple[Finding, ...] = ()
     needs: str | None = None
+    recorded: bool = field(default=False, compare=False)
 
 
 def run(check: Check, subject: Subject) -> Outcome:
     """Runs one check. One that breaks on strange data says so, and hides no other."""
+    if recorded := _recorded(check, subject):
+        return recorded
     try:
         with np.errstate(all="ignore"):
             return Outcome(tuple(_completed(finding, check) for finding in check.run(subject)))
@@ -55,6 +63,21 @@ def ranked(outcomes: Mapping[str, Outcome]) -> tuple[Finding, ...]:
 def worst_rank(findings: Iterable[Finding]) -> int:
     """The rank of the worst severity; past all of them if there is no finding."""
     return min((finding.severity.rank for finding in findings), default=len(Severity))
+
+
+def _recorded(check: Check, subject: Subject) -> Outcome | None:
+    """What a report says that the check found, while the settings that it uses are the sender's."""
+    claims = subject.batch.claims
+    if (said := claims.outcomes.get(check.code)) is None:
+        return None
+    sent = Settings.recorded(claims.settings)
+    if any(getattr(sent, name) != getattr(subject.settings, name) for name in check.uses):
+        return None
+    findings = (
+        Finding(**{**fields, "severity": Severity(fields["severity"])}, recorded=True)
+        for fields in said["findings"]
+    )
+    return Outcome(tuple(_completed(f, check) for f in findings), said["needs"], recorded=True)
 
 
 def _completed(finding: Finding, check: Check) -> Finding:

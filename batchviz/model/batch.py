@@ -62,12 +62,14 @@ class Claims:
     Attributes:
         settings: The trainer's, as keywords of `Settings`.
         usual_rule: The slicing rule that such a batch most often meets.
+        outcomes: From a report: by code, what the checks that need its missing values found.
     """
 
     zero_padded: bool | None = None
     max_seq_len: int | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     usual_rule: str = "fixed"
+    outcomes: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
