@@ -8,10 +8,14 @@ from batchviz.model import SettingsError, Tree, Withheld
 from batchviz.model.words import code
 
 MOST_STEPS = 20_000_000
+_ON_LEARNERS = ("rllib.cyclic", "rllib.shard")
 
 
-def typed_batch(text: str) -> Tree:
-    """The healthy recurrent batch with these lengths: `2,2,2`, `[20 20 7]` or `20x100, 7`."""
+def typed_batch(text: str, rule: str | None = None) -> Tree:
+    """The healthy recurrent batch with these lengths: `2,2,2`, `[20 20 7]` or `20x100, 7`.
+
+    It is (B, T) for a rule that only Learners use, and otherwise flat.
+    """
     lengths, repeats = [], []
     inner = re.sub(r"^\s*\w+\(|,\s*dtype=.*|[\[\]()]", "", text)
     for word in re.split(r"[,;\s]+", re.sub(r"\s*([x×*])\s*", r"\1", inner).strip(" ,;\n")):
@@ -24,8 +28,9 @@ def typed_batch(text: str) -> Tree:
     steps = sum(length * repeat for length, repeat in zip(lengths, repeats, strict=True))
     if max(steps, sum(repeats)) > MOST_STEPS:
         raise SettingsError(f"Typed lengths may add up to {MOST_STEPS:,} steps at most.")
+    shape = (sum(repeats), max(lengths), 1) if rule in _ON_LEARNERS else (steps,)
     return {
-        "obs": Withheld((steps,), np.dtype(np.float32)),
+        "obs": Withheld(shape, np.dtype(np.float32)),
         "seq_lens": np.repeat(lengths, repeats),
         "state_in_0": Withheld((sum(repeats),), np.dtype(np.float32)),
     }

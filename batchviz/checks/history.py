@@ -102,4 +102,4 @@ def _is_shuffled(batch: Batch) -> bool:
     if not episodes.is_numbered:
         return False
     possible = batch.steps - (episodes.count or 0)
-    return possible > 0 and np.count_nonzero(later > earlier) < 0.75 * possible
+    return bool(np.count_nonzero(later > earlier) < 0.75 * possible)

@@ -50,6 +50,6 @@ def check(
     if as_json:
         show_json({"version": JSON_VERSION, "files": entries})
     elif len(statuses) > 1:
-        tally = f"{statuses.count(0):,} passed, {statuses.count(1):,} failed, {statuses.count(2):,} unreadable"
+        tally = "{:,} fine, {:,} faulty, {:,} unreadable".format(*map(statuses.count, range(3)))
         show([Line(f"{counted(len(statuses), 'file')}: {tally}", style="1")])
     raise Exit(max(statuses, default=0))

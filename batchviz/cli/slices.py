@@ -27,13 +27,15 @@ def slices(
     """Print the slice table."""
     from batchviz import api
     from batchviz.api.typed import typed_batch
+    from batchviz.checks.subject import rule_name
 
     if (path is None) == (seq_lens is None):
         raise BadParameter("give either a PATH or --seq-lens.")
     if path is not None:
         diagnosis = api.check(path, **settings.to_dict())
     else:
-        diagnosis = api.diagnose(typed_batch(seq_lens or ""), settings, "seq_lens")
+        tree = typed_batch(seq_lens or "", rule_name(settings, "fixed"))
+        diagnosis = api.diagnose(tree, settings, "seq_lens")
     planned = [(result, result.plan) for result in diagnosis.results if result.plan]
     if not planned:
         usual = diagnosis.worst.batch.claims.usual_rule

@@ -9,6 +9,7 @@ from batchviz.layouts.libraries import (
     generic,
     imitation,
     minari,
+    report,
     rllib,
     rllib_episodes,
     robomimic,
@@ -28,6 +29,7 @@ __all__ = ["LAYOUTS", "batches_in", "named_role"]
 # The first that knows a tree reads it, so the most particular come first.
 LAYOUTS: tuple[Layout, ...] = (
     capture.read,
+    report.read,
     rllib.read,
     rllib_episodes.read,
     sb3.read,

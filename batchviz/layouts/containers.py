@@ -114,8 +114,7 @@ def _is_episode(tree: Tree) -> bool:
     if (
         Role.EPISODE_ID in stepwise
         or Role.ADVANTAGE in stepwise
-        or Role.ACTION not in stepwise
-        and not children(by_role[Role.ACTION])
+        or (Role.ACTION not in stepwise and not children(by_role[Role.ACTION]))
     ):
         return False
     marks = {

@@ -28,7 +28,7 @@ class Jpegs(LazyArray):
         images = np.empty((len(cells), *self.shape[1:]), np.uint8)
         for index, cell in enumerate(cells):
             try:
-                images[index] = Image.open(io.BytesIO(cell), formats=["JPEG"])
+                images[index] = np.asarray(Image.open(io.BytesIO(cell), formats=["JPEG"]))
             except (OSError, ValueError) as error:
                 raise UnreadableError("A JPEG observation in it is damaged.") from error
         return images[(slice(None), *window[1:])]

@@ -20,9 +20,14 @@ def is_array(tree: Tree) -> bool:
 
 def columns_of(table: Mapping[Any, Tree]) -> list[Column]:
     """Every leaf that has a first axis, with no role or place yet. Single values are left out."""
+    # `zip(*steps)` gives tuples of cells, which are told from Tuple spaces by their length.
+    zipped = {
+        len(tree) for tree in table.values() if isinstance(tree, tuple) and _holds_cells(tree)
+    }
+    trees = (list(t) if isinstance(t, tuple) and len(t) in zipped else t for t in table.values())
     return [
         Column(keys, data)
-        for key, tree in table.items()
+        for key, tree in zip(table, trees, strict=True)
         for keys, data in leaves(tree, (str(key),))
     ]
 

@@ -1,6 +1,8 @@
 """The spelling that messages share. In a message, text between backticks is a name or a value."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+
+import numpy as np
 
 LONGEST_NAME = 120
 
@@ -36,18 +38,13 @@ def listed(items: Iterable[str], most: int = 4) -> str:
     return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
 
 
-def located(noun: str, indices: Sequence[int], count: int) -> str:
-    """`step 96`, `steps 3 and 9`, `steps 4–7`, `12 steps, first step 3`."""
-    first = [int(index) for index in indices[:3]]
-    plural = counted(2, noun)[2:]
+def located(noun: str, indices: np.ndarray) -> str:
+    """`step 96`, `steps 3 and 9`, `steps 4–7`, `12 steps (first step 3)`."""
+    first, count, plural = int(indices[0]), len(indices), counted(2, noun)[2:]
     if count == 1:
-        return f"{noun} {first[0]:,}"
-    if (
-        count == len(indices) > 2
-        and first[0] + count - 1 == indices[-1]
-        and first[1] == first[0] + 1
-    ):
-        return f"{plural} {first[0]:,}–{int(indices[-1]):,}"
+        return f"{noun} {first:,}"
+    if count > 2 and (np.diff(indices) == 1).all():
+        return f"{plural} {first:,}–{int(indices[-1]):,}"
     if count <= 3:
-        return f"{plural} {listed(f'{index:,}' for index in first)}"
-    return f"{count:,} {plural} (first {noun} {first[0]:,})"
+        return f"{plural} {listed(f'{index:,}' for index in indices)}"
+    return f"{count:,} {plural} (first {noun} {first:,})"

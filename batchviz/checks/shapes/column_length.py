@@ -42,7 +42,8 @@ def _finding(subject: Subject, misfit: Misfit, columns: list[Column]) -> Finding
     title = f"{subject_of(columns, batch, 'is', 'are')} {_amount(actual - expected)}"
     finding = Finding(
         title,
-        f"{_others(batch)} {counted(expected, 'row')}, but {subject_of(columns, batch, 'has', 'have')} "
+        f"{_others(batch)} {counted(expected, 'row')}, but "
+        f"{subject_of(columns, batch, 'has', 'have')} "
         f"{actual:,}.",
         "Append to every column at each step, and cut or filter all of them together.",
         where=_first_missing(batch, columns[0]),
@@ -89,8 +90,10 @@ def _never_padded(
         hint = "Pad nested columns too: RLlib skips them up to Ray 1.8, so upgrade to 1.9 or later."
     return replace(
         finding,
-        detail=f"The batch is {padded} to {count * width:,} rows ({count:,} × {width}), but {these} "
-        f"still {'has' if one else 'have'} {actual:,}: {'it was' if one else 'they were'} never padded.",
+        detail=f"The batch is {padded} to {count * width:,} rows ({count:,} × {width}), but "
+        f"{these} still {'has' if one else 'have'} {actual:,}: {'it was' if one else 'they were'} "
+        "never "
+        "padded.",
         hint=hint,
     )
 
@@ -103,7 +106,7 @@ def _in_episodes(batch: Batch, misfit: Misfit, columns: list[Column], odd: np.nd
     named = f" (id {code(label)})" if label not in (None, str(odd[0])) else ""
     return Finding(
         f"{subject_of(columns, batch, 'is', 'are')} {_amount(actual - expected)} "
-        f"in {located('episode', odd, len(odd))}",
+        f"in {located('episode', odd)}",
         f"Episode {odd[0]:,}{named} has {counted(steps, 'step')} and {counted(actual, 'row')} of "
         f"{listed(map(code, names(columns, batch)))}; the rule is {rule} steps.",
         "Check how that episode was closed or written, then collect it again or leave it out.",

@@ -30,7 +30,7 @@ def run(subject: Subject) -> Iterator[Finding]:
         found, usual = _PHRASES.get(found, found), _PHRASES.get(usual, usual)
         steps = kinds.steps[odd]
         yield Finding(
-            f"{code(column.path)} at {located('step', steps, len(steps))} is {found}, not {usual}",
+            f"{code(column.path)} at {located('step', steps)} is {found}, not {usual}",
             sentences(
                 f"It is {usual} at the other {counted(len(kinds.steps) - len(odd), 'step')}.",
                 whereabouts(batch, column, int(kinds.rows[odd[0]])),

@@ -26,7 +26,8 @@ def run(subject: Subject) -> Iterator[Finding]:
     if len(where := np.flatnonzero(empty & ~masked_out)):
         yield Finding(
             f"{_subject(noun, where)} no {'tokens' if is_text else 'steps'}",
-            f"{code(source.path)} gives {'it' if len(where) == 1 else 'each'} a length of 0. A mean "
+            f"{code(source.path)} gives {'it' if len(where) == 1 else 'each'} a length of 0. A "
+            "mean "
             "over no steps is NaN, and packing it for an RNN raises.",
             f"Drop empty {noun}s before training, with their states and rewards.",
             column=source.path,
@@ -45,7 +46,7 @@ def run(subject: Subject) -> Iterator[Finding]:
 
 
 def _subject(noun: str, where: np.ndarray) -> str:
-    return f"{located(noun, where, len(where)).capitalize()} {'has' if len(where) == 1 else 'have'}"
+    return f"{located(noun, where).capitalize()} {'has' if len(where) == 1 else 'have'}"
 
 
 def _trained(batch: Batch, sequences: Sequences) -> np.ndarray:
@@ -64,7 +65,7 @@ def _masked_on_purpose(batch: Batch, sequences: Sequences) -> np.ndarray:
         return np.zeros(count, bool)
     response = batch.stepwise(Role.ACTION)
     width = response.shape[1] if response else sequences.width or 1
-    attended = _by_sequence(attention, count)[:, -width:].any(axis=1)
+    attended = np.count_nonzero(_by_sequence(attention, count)[:, -width:], axis=1) > 0
     for reward in batch.having(Role.REWARD):
         if not reward.has_values:
             raise Needs("the rewards")

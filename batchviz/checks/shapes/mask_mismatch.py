@@ -20,7 +20,7 @@ def run(subject: Subject) -> Iterator[Finding]:
         return
     where = np.unique(sequences.of_rows(batch.rows.rows(padding)))
     yield Finding(
-        f"{code(mask.path)} is on in the padding of {located('sequence', where, len(where))}",
+        f"{code(mask.path)} is on in the padding of {located('sequence', where)}",
         f"It trains on {counted(len(padding), 'row')} that {code(witness)} says "
         f"{'is' if len(padding) == 1 else 'are'} padding.",
         f"Build the mask from {code(witness)}, after the last change to either.",

@@ -29,7 +29,7 @@ def _impossible(sequences: Sequences, name: str) -> Finding | None:
     if not len(where):
         return None
     return Finding(
-        f"{name} gives {located('sequence', where, len(where))} an impossible length",
+        f"{name} gives {located('sequence', where)} an impossible length",
         f"Sequence {where[0]:,} has {sequences.claimed[where[0]]:g} steps.",
         "A length is a whole number, never negative. Look for code that trims or averages lengths.",
         where=where,
@@ -42,8 +42,9 @@ def _too_long(batch: Batch, sequences: Sequences, name: str) -> Finding | None:
     if not len(where):
         return None
     return Finding(
-        f"{name} makes {located('sequence', where, len(where))} longer than `max_seq_len`",
-        f"Sequence {where[0]:,} has {sequences.lengths[where[0]]:,} steps; there is room for {width}.",
+        f"{name} makes {located('sequence', where)} longer than `max_seq_len`",
+        f"Sequence {where[0]:,} has {sequences.lengths[where[0]]:,} steps; there is room for "
+        f"{width}.",
         f"Cut sequences at {width} steps, or pad to {sequences.lengths.max():,}.",
         where=where,
     )
@@ -74,7 +75,8 @@ def _false_claim(batch: Batch, sequences: Sequences, name: str) -> Finding | Non
     if claims.zero_padded and len(sequences) * width != rows:
         return Finding(
             f"The batch is marked as padded to {width} steps a sequence, but is not",
-            f"{name} would make that {len(sequences) * width:,} rows ({len(sequences):,} × {width}); "
+            f"{name} would make that {len(sequences) * width:,} rows ({len(sequences):,} × "
+            f"{width}); "
             f"the columns have {rows:,}.",
             "Pad the columns, or correct `zero_padded` and `max_seq_len`. RLlib marks a batch "
             "without padding it when it has `seq_lens` but no `state_in_0`.",
@@ -82,7 +84,8 @@ def _false_claim(batch: Batch, sequences: Sequences, name: str) -> Finding | Non
     if claims.zero_padded is False and not sequences.time_axis and sequences.lengths.sum() != rows:
         return Finding(
             "The batch is padded, but not marked so",
-            f"The columns have {rows:,} rows ({len(sequences):,} × {sequences.width}), while {name} "
+            f"The columns have {rows:,} rows ({len(sequences):,} × {sequences.width}), while "
+            f"{name} "
             f"adds up to {sequences.lengths.sum():,} and `zero_padded` is off.",
             "Set `zero_padded` and `max_seq_len` when you pad.",
         )

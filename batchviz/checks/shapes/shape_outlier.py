@@ -72,7 +72,8 @@ def _against_space(batch: Batch, column: Column) -> Finding:
     declared = column.space.shape if column.space else None
     which = "at every step" if (steps >= 0).sum() > 1 else f"at step {steps.max():,}"
     return Finding(
-        f"{code(column.path)} has shape {column.form.shape} {which}, but its space declares {declared}",
+        f"{code(column.path)} has shape {column.form.shape} {which}, but its space declares "
+        f"{declared}",
         hint="Correct the declared space, or the code that builds the observation.",
         column=column.path,
         where=np.unique(steps[steps >= 0]),
@@ -94,7 +95,7 @@ def _among_steps(batch: Batch, column: Column, shapes: Split) -> Finding | None:
     if shapes.tied and not by_space:
         return _tie(column, shapes, odd)
     mixed = len(np.unique(shapes.trait_of[odd])) > 1
-    title = f"{name} at {located('step', steps, len(steps))} has shape {shape}"
+    title = f"{name} at {located('step', steps)} has shape {shape}"
     others = len(shapes.steps) - len(odd)
     expected = f"The other {counted(others, 'step')} {'has' if others == 1 else 'have'} {norm}"
     if by_space:
@@ -116,7 +117,7 @@ def _tie(column: Column, shapes: Split, odd: np.ndarray) -> Finding:
     groups = (shapes.trait_of == shapes.usual[odd[0]], shapes.trait_of == shapes.trait_of[odd[0]])
     told = [
         f"{shapes.traits[shapes.trait_of[group][0]]} at "
-        + located("step", np.sort(shapes.steps[group]), int(group.sum()))
+        + located("step", np.sort(shapes.steps[group]))
         for group in groups
     ]
     return Finding(

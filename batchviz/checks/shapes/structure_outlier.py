@@ -32,7 +32,7 @@ def run(subject: Subject) -> Iterator[Finding]:
         paths = listed(code(leaf[0].path) for leaf in first if leaf[3] == kind)
         others = batch.steps - len(steps)
         yield Finding(
-            f"{code(top)} is built differently at {located('step', steps, len(steps))}",
+            f"{code(top)} is built differently at {located('step', steps)}",
             sentences(
                 f"Step {steps[0]:,} {_ODDITIES[kind].format(paths)}.",
                 f"The other {counted(others, 'step')} agree." if others > 1 else "",

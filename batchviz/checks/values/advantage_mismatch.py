@@ -15,11 +15,13 @@ from batchviz.model import Batch, Role, Trait
 from batchviz.model.words import code, located
 
 _TRUNCATION = (
-    "Truncation is taken as termination: nothing is bootstrapped where a time limit ends an episode.",
+    "Truncation is taken as termination: nothing is bootstrapped where a time limit ends an "
+    "episode.",
     "At a truncated step, add gamma times the value of the final observation.",
 )
 _NO_CUT = (
-    "They fit GAE with no cut at episode ends: value flows back from each episode into the one before.",
+    "They fit GAE with no cut at episode ends: value flows back from each episode into the one "
+    "before.",
     "Multiply both the next value and the running advantage by `1 - done`.",
 )
 _ONE_OFF = (
@@ -44,7 +46,7 @@ def run(subject: Subject) -> Iterator[Finding]:
     column = batch.having(blamed)[0].path
     yield Finding(
         f"{code(column)} differs from GAE (gamma {estimate.gamma:g}, lambda {estimate.lambda_:g}) "
-        f"at {located('step', wrong, len(wrong))}",
+        f"at {located('step', wrong)}",
         sentences(size, slip),
         hint,
         column=column,
@@ -106,7 +108,7 @@ def _slip(batch: Batch, right: Estimate) -> tuple[str, str]:
 
 
 def _truncated_as_terminal(batch: Batch, right: Estimate) -> np.ndarray:
-    """The truncated steps, if all fit a future worth nothing although their values say otherwise."""
+    """The truncated steps, if all were given a future worth nothing, against their values."""
     truncated = batch.episodes.truncated
     if right.values is None or not truncated.any():
         return np.zeros(0, np.int64)

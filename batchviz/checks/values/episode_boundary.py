@@ -29,9 +29,10 @@ def run(subject: Subject) -> Iterator[Finding]:
         flag = _flag_column(batch, int(early[0]))
         shift = _fitting_shift(batch, np.setdiff1d(np.arange(batch.steps), links[0]))
         yield Finding(
-            f"An episode goes on after its end flag, at {located('step', early, len(early))}",
+            f"An episode goes on after its end flag, at {located('step', early)}",
             sentences(
-                f"{code(flag)} ends the episode at step {early[0]:,}, but by {witness} the next step belongs to it too.",
+                f"{code(flag)} ends the episode at step {early[0]:,}, but by {witness} the next "
+                "step belongs to it too.",
                 _told(shift),
             ),
             _SHIFT_HINT
@@ -43,7 +44,7 @@ def run(subject: Subject) -> Iterator[Finding]:
     elif len(jumps := _jumps(batch, links)):
         column = batch.having(Role.NEXT_OBSERVATION)[0].keys[0]
         yield Finding(
-            f"The observations jump inside an episode, after {located('step', jumps, len(jumps))}",
+            f"The observations jump inside an episode, after {located('step', jumps)}",
             f"{code(column)} at step {jumps[0]:,} is not the next step's observation, though by "
             f"{witness} the episode goes on, and no flag is set.",
             "Look for a reset with no flag, or a row that was dropped or overwritten.",
@@ -134,7 +135,7 @@ def _by_observations(batch: Batch) -> Iterator[Finding]:
     missed = np.sort(earlier[batch.episodes.ended[earlier] & ~broken])
     if len(missed) and (shift := _fitting_shift(batch, earlier[broken])):
         yield Finding(
-            f"The end flags miss the episodes' ends, at {located('step', missed, len(missed))}",
+            f"The end flags miss the episodes' ends, at {located('step', missed)}",
             f"The observations run on after the flag at step {missed[0]:,}. {_told(shift)}",
             _SHIFT_HINT,
             column=_flag_column(batch, int(missed[0])),

@@ -39,7 +39,7 @@ def run(subject: Subject) -> Iterator[Finding]:
     if len(steps := np.sort(np.concatenate(forbidden))):
         row = int(action.rows(steps[:1])[0])
         yield Finding(
-            f"{code(action.path)} is forbidden by {code(mask.path)} at {located('step', steps, len(steps))}",
+            f"{code(action.path)} is forbidden by {code(mask.path)} at {located('step', steps)}",
             sentences(
                 f"Step {steps[0]:,} takes action {code(action.cell(row))}.",
                 whereabouts(batch, action, row),
@@ -51,7 +51,7 @@ def run(subject: Subject) -> Iterator[Finding]:
         )
     if len(steps := np.sort(np.concatenate(stuck))):
         yield Finding(
-            f"{code(mask.path)} allows no action at {located('step', steps, len(steps))}",
+            f"{code(mask.path)} allows no action at {located('step', steps)}",
             "A softmax over no actions is NaN, or uniform.",
             "End the episode there, or always allow an action that does nothing.",
             column=action.path,

@@ -16,7 +16,7 @@ from batchviz.model.words import code, located
 _ORDER = (Role.OBSERVATION, Role.STATE_IN, Role.LOGITS, Role.VALUE, Role.ACTION, Role.REWARD)
 _COMPUTED = (Role.ADVANTAGE, Role.VALUE_TARGET)
 _HINTS = {
-    Role.OBSERVATION: "Look in the environment, or a normalising wrapper, for a division by zero or an overflow.",
+    Role.OBSERVATION: "Look in the environment and its wrappers for an overflow or a zero divisor.",
     Role.REWARD: "Look in the reward function for a division by zero, or the logarithm of one.",
     Role.ADVANTAGE: "Look for normalising by a standard deviation of zero, or of a single row.",
 }
@@ -112,12 +112,12 @@ def _finding(batch: Batch, bad: _Bad, is_first: bool) -> Finding:
     )
     kind = "NaN" if np.isnan(values[wrong[0]]) else "infinite"
     noun = "step" if column.map else "sequence"
-    entries = f"That is {located('position', wrong, len(wrong))} of {len(values):,}."
+    entries = f"That is {located('position', wrong)} of {len(values):,}."
     role = Role.OBSERVATION if column.role is Role.NEXT_OBSERVATION else column.role
     is_network = role in (Role.LOGITS, Role.VALUE, Role.ACTION, Role.LOG_PROB, Role.STATE_IN)
     fallback = _NETWORK_HINT if is_network else "Find where it is computed, at the first such step."
     return Finding(
-        f"{code(column.path)} is {kind} at {located(noun, bad.places, len(bad.places))}",
+        f"{code(column.path)} is {kind} at {located(noun, bad.places)}",
         sentences(
             entries if len(values) > 1 else "",
             whereabouts(batch, column, row) if column.map else "",

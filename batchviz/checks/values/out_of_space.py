@@ -82,9 +82,10 @@ def _finding(
     index = ", ".join(map(str, np.unravel_index(worst, shape))) if len(values) > 1 else ""
     side, bound = ("below", low[worst]) if values[worst] < low[worst] else ("above", high[worst])
     return Finding(
-        f"{code(column.path)} leaves its declared space at {located('step', steps, len(steps))}",
+        f"{code(column.path)} leaves its declared space at {located('step', steps)}",
         sentences(
-            f"At step {steps[0]:,}, {f'dimension {index}' if index else 'it'} is {values[worst]:.6g}: "
+            f"At step {steps[0]:,}, {f'dimension {index}' if index else 'it'} is "
+            f"{values[worst]:.6g}: "
             f"{excess[worst]:.4g} {side} the bound of {bound:.6g}.",
             whereabouts(batch, column, int(rows[0])),
         ),
@@ -106,7 +107,7 @@ def _excuse(batch: Batch, column: Column, count: int, low: np.ndarray, high: np.
         )
     if (
         Trait.RAW not in batch.traits
-        and count >= 0.05 * batch.steps
+        and count >= max(0.05 * batch.steps, 4)
         and _is_normalised(batch, column, low, high)
     ):
         return "The observations look normalised, so the environment's bounds do not apply."
@@ -120,7 +121,7 @@ def _is_normalised(batch: Batch, column: Column, low: np.ndarray, high: np.ndarr
     spread = values.std(axis=0)
     varies = spread > 0
     narrow = varies & ((low > -1.5) | (high < 1.5))
-    broken = ((values < low) | (values > high)).any(axis=0)
+    broken = (values.min(axis=0) < low) | (values.max(axis=0) > high)
     standard = (abs(values.mean(axis=0)) < 1.5) & (spread > 0.3) & (spread < 3)
     return bool(narrow.any() and broken[narrow].mean() >= 0.75 and standard[varies].mean() >= 0.75)
 
@@ -129,7 +130,7 @@ CHECK = Check(
     "out-of-space",
     Severity.WARNING,
     fires="Values break the declared bounds. It names the dimension and the excess.",
-    why="Whatever scales or clips by the bounds gets them wrong, and some trainers refuse the step.",
+    why="Whatever scales or clips by the bounds goes wrong, and some trainers refuse the step.",
     fix="Clip the value where it is made, or declare the true bounds.",
     silent="Flattened observations, rounding, and the final observation of a terminated episode. "
     "Normalised observations, and Box actions stored with their log-probabilities or distribution "

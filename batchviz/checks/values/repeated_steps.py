@@ -27,7 +27,7 @@ def run(subject: Subject) -> Iterator[Finding]:
         return
     episode = batch.episodes.label(Role.EPISODE_ID, int(steps[0]))
     yield Finding(
-        f"An earlier batch already held {located('step', steps, len(steps))}",
+        f"An earlier batch already held {located('step', steps)}",
         f"They have the same agent, episode id and observations, first in episode {code(episode)}.",
         "Clear what was handed out before collecting on. RLlib's old stack does this when an "
         'agent finishes early in a cut episode; `batch_mode="complete_episodes"` avoids it.',

@@ -26,7 +26,7 @@ def run(subject: Subject) -> Iterator[Finding]:
         return
     where = np.unique(owner[crosses])
     yield Finding(
-        f"{located('sequence', where, len(where)).capitalize()} "
+        f"{located('sequence', where).capitalize()} "
         f"{'holds' if len(where) == 1 else 'hold'} steps of two episodes",
         f"A new episode begins at step {opens[crosses][0]:,}, inside sequence {where[0]:,}, so it "
         "starts from the memory of the episode before.",
@@ -43,7 +43,8 @@ CHECK = Check(
     fires="One sequence, with one initial state, holds trained steps of two episodes.",
     why="In training the network carries memory across a reset, which it never does when acting.",
     fix="Cut sequences at episode ends as well as at `max_seq_len`.",
-    silent="PPO's masked bootstrap step, and trainers that reset the state from an episode-start flag.",
+    silent="PPO's masked bootstrap step, and trainers that reset the state from an "
+    "episode-start flag.",
     follows=("seq-lens-mismatch", "mask-mismatch", "episode-boundary"),
     run=run,
 )

@@ -63,7 +63,7 @@ def _padding(
 
 
 def _is_filled(columns: Sequence[Column], sequences: Sequences) -> bool:
-    """Whether the slots after each sequence hold filler, where nothing says that they are padding."""
+    """Whether the slots after each sequence hold filler, in a batch that does not say."""
     column = evidence.first(columns, Role.OBSERVATION) or evidence.voters(columns)[0]
     short = sequences.lengths < (sequences.width or 0)
     rows = (sequences.first_rows + sequences.lengths)[short]

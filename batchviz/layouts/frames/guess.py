@@ -70,7 +70,7 @@ def _time_axis(columns: Sequence[Column], lead: tuple[int, ...]) -> tuple[int, s
         resumes = [(np.diff(mask.view(np.int8), axis=axis) > 0).any() for axis in (0, 1)]
         return int(resumes[0] or not resumes[1]), "the mask pads it"
     roles = (Role.EPISODE_ID, Role.ENV_ID, Role.STEP_NUMBER, Role.OBSERVATION, Role.VALUE)
-    witnesses = [c for role in roles for c in columns if c.role is role] or evidence.voters(columns)
+    witnesses = [column for role in (*roles, None) for column in columns if column.role is role]
     for column in witnesses if min(lead) > 1 else ():
         changes = _changes(column, lead)
         if changes and min(changes) < 0.6 * max(changes):

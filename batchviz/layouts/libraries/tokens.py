@@ -11,7 +11,6 @@ from batchviz.layouts.frames.evidence import MAY_HAVE_ONE_MORE, first
 from batchviz.layouts.frames.grid import Grid
 from batchviz.layouts.reading import Reading
 from batchviz.model import Batch, Claims, Column, Counts, Misfit, Ragged, Role, Trait, Tree
-from batchviz.model.arrays import whole
 from batchviz.model.tree import attributes, class_name, members
 
 _RESPONSES = ("responses", "completion_ids", "response_ids")
@@ -35,7 +34,7 @@ def read(tree: Tree, reading: Reading) -> list[Batch] | None:
         (_REWARDS, Role.REWARD),
         (_WHOLE_TEXT, Role.OBSERVATION),
     ):
-        own |= {name: role for name in [name for name in names if name in table][:1]}
+        own |= dict.fromkeys([name for name in names if name in table][:1], role)
     columns = reading.columns(table, own)
     text = first(columns, Role.ACTION, Role.OBSERVATION)
     if text and isinstance(text.data, Ragged) and all(form.shape for form in text.data.forms):
@@ -59,8 +58,10 @@ def _padded(columns: list[Column]) -> Batch:
     text, response = first(columns, Role.OBSERVATION), first(columns, Role.ACTION)
     attention = first(columns, Role.ATTENTION_MASK)
     if first(columns, Role.MASK) is None and attention and len(attention.shape) == 2:
-        width = (response or attention).shape[-1]
-        columns = [*columns, Column(("(attended)",), whole(attention.data)[:, -width:], Role.MASK)]
+        attended = attention.scalars.reshape(attention.shape)[
+            :, -(response or attention).shape[-1] :
+        ]
+        columns = [*columns, Column(("(attended)",), attended, Role.MASK)]
     anchor = next(c for c in (first(columns, Role.MASK), response, text) if c and len(c.shape) == 2)
     lanes, width = anchor.shape
     alike = [c for c in columns if c.shape[:2] == anchor.shape or c.role is Role.SEQ_LENS]

@@ -1,0 +1,330 @@
+"""For each check, what must fire beside what must not."""
+
+import numpy as np
+import pytest
+
+import batchviz
+from batchviz.checks import CHECKS
+from tests import synthetic
+from tests.synthetic import GAMMA, LAMBDA, instance
+
+
+def alarms(source, **settings):
+    diagnosis = batchviz.check(source, **settings)
+    assert not [n for result in diagnosis.results for n in result.skipped.values() if "broke" in n]
+    return [finding for finding in diagnosis.findings if finding.severity != "note"]
+
+
+def codes(source, **settings):
+    return [finding.code for finding in alarms(source, **settings)]
+
+
+def box(low, high, shape):
+    return instance("Box", low=np.full(shape, low, float), high=np.full(shape, high, float))
+
+
+@pytest.fixture
+def table():
+    return synthetic.flat(synthetic.rollout(1, envs=1, steps=120))
+
+
+def test_every_check_explains_itself():
+    assert len(CHECKS) == 27
+    assert all(len(check.explanation) >= 3 for check in CHECKS.values())
+
+
+class TestShapes:
+    def test_the_message(self, table):
+        table["obs"] = [*table["obs"][:96], np.zeros(26, np.float32), *table["obs"][97:]]
+        assert alarms(table)[0].message.startswith(
+            "`obs` at step 96 has shape (26,), 21 more values than the others. "
+            "The other 119 steps have (5,). It belongs to episode"
+        )
+
+    def test_outliers_on_resets_are_said_to_be(self, table):
+        table["obs"] = [
+            o[:3] if t == 0 else o for o, t in zip(table["obs"], table["t"], strict=True)
+        ]
+        assert "All of them fall on a reset" in alarms(table)[0].message
+
+    def test_a_tie_blames_neither(self):
+        (finding,) = alarms({"obs": [np.zeros(2)] * 3 + [np.zeros(4)] * 3, "reward": [0] * 6})
+        assert "It is (2,) at steps 0–2 and (4,) at steps 3–5" in finding.message
+
+    def test_the_declared_space_beats_the_majority(self):
+        table = {"obs": [np.zeros(2)] + [np.zeros(4)] * 3, "observation_space": box(0, 1, 2)}
+        assert alarms({**table, "reward": [0] * 4})[0].where.tolist() == [1, 2, 3]
+
+    def test_each_agent_has_its_own_norm(self):
+        table = {"obs": [np.zeros(2), np.zeros(3)] * 5, "agent_id": ["a", "b"] * 5}
+        assert codes(table) == []
+        table["obs"][4] = np.zeros(3)
+        assert alarms(table)[0].where.tolist() == [4]
+
+    def test_text_tokens_and_sequence_spaces_may_vary(self):
+        lengths = [3, 3, 3, 5, 3, 8]
+        table = {
+            "obs": [np.zeros(n) for n in lengths],
+            "observation_space": instance("Sequence"),
+            "text": ["x" * n for n in lengths],
+            "prompt_tokens": [[1] * (n + 1) for n in reversed(lengths)],
+            "token_scores": [[0.5] * (n + 1) for n in reversed(lengths)],
+            "reward": [0] * 6,
+        }
+        assert codes(table) == []
+
+    def test_an_echo_in_next_obs_is_a_consequence(self, table):
+        for name, step in (("obs", 50), ("new_obs", 49)):
+            table[name] = [*table[name][:step], np.zeros(9, np.float32), *table[name][step + 1 :]]
+        cause, echo = alarms(table)
+        assert (cause.column, echo.column, echo.cause) == ("obs", "new_obs", cause)
+
+    def test_an_extra_key_and_a_none(self):
+        steps = [{"obs": {"a": 1.0}, "reward": 0} for _ in range(9)]
+        steps[2]["obs"]["b"], steps[6]["obs"] = 2.0, None
+        (finding,) = alarms(steps)
+        assert (finding.code, finding.where.tolist()) == ("structure-outlier", [2, 6])
+
+    def test_optional_keys_and_mixed_scalars(self):
+        steps = [{"obs": [0, 1], "reward": r} for r in (1, 1.0, np.float32(1), True)]
+        steps[-1] |= {"obs": [0.5, 1.0], "episode_return": 4}
+        assert codes(steps) == []
+
+    def test_a_list_among_arrays(self):
+        table = {"obs": [np.zeros(2)] * 3 + [[0.0, 0.0]], "reward": [0] * 4}
+        assert alarms(table)[0].title == "`obs` at step 3 is a Python list, not float64"
+
+    def test_drift_belongs_to_the_later_batch(self, table):
+        wider = {**table, "obs": np.zeros((120, 7)), "eps_id": table["eps_id"] + 100}
+        results = batchviz.check([table, wider]).results
+        assert [[f.code for f in r.findings] for r in results] == [[], ["shape-drift"]]
+
+
+class TestLengths:
+    @pytest.mark.parametrize("name", ["actions", "rewards", "terminateds", "obs"])
+    def test_one_row_short(self, table, name):
+        (finding,) = alarms({**table, name: table[name][:-1]})
+        assert (finding.code, finding.column) == ("column-length", name)
+
+    def test_final_observations_and_metadata(self, table):
+        del table["new_obs"]
+        for extra in (1, len(set(table["eps_id"]))):
+            longer = {**table, "obs": np.zeros((120 + extra, 5)), "obs_mean": np.zeros(5)}
+            assert codes(longer) == []
+
+    def test_one_episode_breaks_the_rule(self):
+        episodes = synthetic.episodes(synthetic.rollout(2))
+        episodes[3]["observations"].pop()
+        (finding,) = alarms(episodes)
+        assert (finding.unit, finding.where.tolist()) == ("episode", [3])
+        assert finding.title == "`observations` is 1 row short in episode 3"
+
+    def test_a_column_short_in_time(self):
+        table = synthetic.padded(synthetic.rollout(2))
+        table["actions"] = table["actions"][:, :-1]
+        assert [(f.code, f.column) for f in alarms(table)] == [("column-length", "actions")]
+
+    @pytest.mark.parametrize(
+        ("lengths", "claims", "is_wrong"),
+        [
+            ([4.0, 4.0], {}, False),
+            ([4.5, 3.5], {}, True),
+            ([9, -1], {}, True),
+            ([4, 3], {}, True),
+            ([3, 2], {"zero_padded": True, "max_seq_len": 4}, False),
+            ([5, 3], {"zero_padded": True, "max_seq_len": 5}, True),
+            ([3, 2], {"zero_padded": True, "max_seq_len": 3}, True),
+        ],
+    )
+    def test_seq_lens(self, lengths, claims, is_wrong):
+        table = {"obs": np.arange(16.0).reshape(8, 2), "rewards": np.ones(8), "seq_lens": lengths}
+        assert codes({**table, **claims}) == ["seq-lens-mismatch"] * is_wrong
+
+    def test_attention_memory_has_a_row_per_step(self):
+        table = synthetic.sequences(synthetic.rollout(3))
+        assert codes({**table, "state_in_0": np.zeros((120, 4, 2))}) == []
+
+    def test_a_policy_may_sit_out(self, table):
+        empty = instance("SampleBatch", {key: value[:0] for key, value in table.items()})
+        both = {"a": instance("SampleBatch", table), "b": empty}
+        assert codes(instance("MultiAgentBatch", policy_batches=both)) == []
+        assert codes(instance("MultiAgentBatch", policy_batches={"b": empty})) == ["empty-batch"]
+
+    def test_a_discount_switch_is_not_padding(self, table):
+        assert batchviz.check({**table, "masks": 1.0 - table["terminateds"]}).timesteps == 120
+
+
+class TestTokens:
+    @pytest.fixture
+    def tokens(self):
+        mask = np.arange(6) < np.array([[6], [3], [4], [2]])
+        return {
+            "input_ids": np.arange(40).reshape(4, 10),
+            "attention_mask": np.hstack([np.ones((4, 4), bool), mask]),
+            "responses": np.ones((4, 6), int),
+            "response_mask": mask,
+            "token_level_rewards": np.eye(6)[[5, 2, 3, 1]],
+        }
+
+    def test_tool_output_and_overlong_responses(self, tokens):
+        tokens["response_mask"][0, 2:4] = tokens["response_mask"][2] = False
+        tokens["token_level_rewards"][2] = 0
+        assert codes(tokens) == []
+        tokens["token_level_rewards"][2, 3] = 1
+        assert codes(tokens) == ["empty-sequence"]
+
+    def test_response_only_columns_beside_a_whole_mask(self, tokens):
+        mask = np.hstack([np.zeros((4, 4), bool), tokens["response_mask"]])
+        table = {"input_ids": tokens["input_ids"], "loss_mask": mask, "advantages": np.ones((4, 6))}
+        assert codes(table) == []
+
+    def test_a_column_of_another_width(self, tokens):
+        assert codes({**tokens, "advantages": np.ones((4, 5))}) == ["column-length"]
+
+    def test_groups_by_prompt(self, tokens):
+        assert codes(tokens) == []
+        tokens["input_ids"][:, :4] = [[1], [1], [2], [2]]
+        assert codes(tokens) == ["flat-groups"]
+
+    def test_lists_of_tokens(self):
+        table = {"completion_ids": [[1, 2], [], [3, 4, 5]], "rewards": [1.0, 0.0, 2.0]}
+        diagnosis = batchviz.check(table)
+        assert (diagnosis.timesteps, diagnosis.reward_sum) == (5, 3)
+        assert [(f.code, f.where.tolist()) for f in diagnosis.findings] == [("empty-sequence", [1])]
+
+
+class TestEpisodes:
+    @pytest.mark.parametrize("dropped", [(), ("t",), ("eps_id",), ("t", "eps_id")])
+    @pytest.mark.parametrize(("shift", "told"), [(1, "1 row late"), (-1, "1 row early")])
+    def test_shifted_flags(self, table, dropped, shift, told):
+        table["terminateds"] = np.roll(table["terminateds"], shift)
+        (finding,) = alarms({k: v for k, v in table.items() if k not in dropped})
+        assert finding.code == "episode-boundary"
+        assert told in finding.message
+
+    def test_a_dropped_flag_and_id(self, table):
+        end = np.flatnonzero(table["terminateds"])[0]
+        table |= {"terminateds": table["terminateds"] & (np.arange(120) != end)}
+        table["eps_id"][table["eps_id"] == 1] = 0
+        del table["t"]
+        assert alarms(table)[0].where.tolist() == [end]
+
+    def test_n_step_returns(self, table):
+        ends = np.append(np.flatnonzero(table["terminateds"]), 119)
+        ahead = np.minimum(np.arange(120) + 2, ends[np.searchsorted(ends, np.arange(120))])
+        assert codes({**table, **{k: table[k][ahead] for k in ("new_obs", "terminateds")}}) == []
+
+    def test_auto_reset_rows(self, table):
+        ends = np.flatnonzero(table["terminateds"][:-1])
+        resets = {
+            "obs": table["new_obs"][ends],
+            "new_obs": table["obs"][ends + 1],
+            "eps_id": table["eps_id"][ends],
+            "t": table["t"][ends] + 1,
+        }
+        longer = {k: np.insert(v, ends + 1, resets.get(k, 0), axis=0) for k, v in table.items()}
+        assert codes(longer) == []
+
+    @pytest.mark.parametrize("dropped", [(), ("t",), ("eps_id",), ("t", "eps_id")])
+    def test_interleaved_envs(self, dropped):
+        table = synthetic.flat(synthetic.by_time(synthetic.rollout(4)))
+        assert codes({k: v for k, v in table.items() if k not in dropped}) == []
+
+    def test_a_start_flag_resets_the_state(self, table):
+        table |= {"seq_lens": [40] * 3, "state_in": np.zeros((3, 2))}
+        assert codes(table) == ["sequence-crosses-episode"]
+        assert codes({**table, "is_first": table["t"] == 0}) == []
+
+    def test_repeats_and_continuations(self, table):
+        def rows(start, stop):
+            return instance("SampleBatch", {k: v[start:stop] for k, v in table.items()})
+
+        assert codes([rows(0, 60), rows(60, 120)]) == []
+        (finding,) = alarms([rows(0, 60), rows(55, 120)])
+        assert (finding.code, finding.where.tolist()) == ("repeated-steps", [0, 1, 2, 3, 4])
+
+    def test_replay_samples_may_repeat(self, table):
+        draws = np.random.default_rng(0).integers(120, size=(4, 64))
+        assert codes([{k: v[rows] for k, v in table.items()} for rows in draws]) == []
+
+    def test_one_step_episodes_are_not_aliased(self, table):
+        table = {"obs": table["obs"], "next_obs": table["obs"], "done": np.ones(120, bool)}
+        assert codes(table) == []
+
+
+class TestValues:
+    def test_the_earliest_in_time_leads(self):
+        columns = synthetic.rollout(5)
+        columns["obs"][0, 30, 1] = columns["obs"][2, 10, 1] = np.nan
+        columns["advantages"][0, :30] = np.nan
+        cause, *others = alarms(synthetic.by_time(columns))
+        assert (cause.column, cause.where.tolist()) == ("obs", [90, 30])
+        assert all(finding.cause is cause for finding in others)
+
+    def test_out_of_space_names_dimension_and_excess(self):
+        obs = np.random.default_rng(0).uniform(-1, 1, (50, 3))
+        obs[3, 0], obs[7, 2] = 1 + 1e-7, 1.5
+        (finding,) = alarms({"obs": obs, "observation_space": box(-1, 1, 3)})
+        assert finding.where.tolist() == [7]
+        assert "dimension 2 is 1.5: 0.5 above the bound of 1" in finding.message
+
+    def test_normalised_observations_and_unclipped_samples(self):
+        normal = np.random.default_rng(0).normal(size=(200, 3))
+        assert codes({"obs": normal, "observation_space": box(0, 1, 3)}) == []
+        actions = {"obs": normal, "actions": normal, "action_space": box(-1, 1, 3)}
+        assert codes(actions) == ["out-of-space"]
+        assert codes({**actions, "action_logp": np.zeros(200)}) == []
+
+    def test_only_a_terminal_observation_may_leave_the_space(self):
+        table = {"obs": np.zeros((2, 1)), "next_obs": np.array([[0.0], [2.0]])}
+        table["observation_space"] = box(-1, 1, 1)
+        assert codes({**table, "terminated": [False, True]}) == []
+        assert codes({**table, "truncated": [False, True]}) == ["out-of-space"]
+
+    def test_masks_inside_the_observation_and_one_hot_actions(self):
+        mask = np.array([[1, 1, 0], [0, 1, 1], [0, 0, 0]])
+        found = alarms({"obs": {"action_mask": mask}, "actions": np.eye(3)[[0, 0, 1]]})
+        assert [(f.code, f.where.tolist()) for f in found] == [
+            ("illegal-action", [1]),
+            ("illegal-action", [2]),
+        ]
+
+
+class TestAdvantages:
+    settings = (("gamma", GAMMA), ("lambda_", LAMBDA))
+
+    def told(self, table, **settings):
+        return " ".join(f.message for f in alarms(table, **dict(self.settings) | settings))
+
+    def test_shift_and_scale(self, table):
+        assert self.told({**table, "advantages": table["advantages"] * 0.3 - 2}) == ""
+
+    @pytest.mark.parametrize("other", [{"gamma": 0.9}, {"lambda_": 0.8}])
+    def test_other_settings(self, table, other):
+        assert "differs from GAE" in self.told(table, **other)
+
+    @pytest.mark.parametrize("scale", [1, 0.2])
+    @pytest.mark.parametrize(
+        ("cut", "slip"),
+        [
+            (lambda flags: flags & False, "no cut at episode ends"),
+            (lambda flags: np.roll(flags, 1), "one row off"),
+            (lambda flags: np.roll(flags, -1), "one row off"),
+        ],
+    )
+    def test_slips(self, table, cut, slip, scale):
+        wrong = synthetic.gae(table["rewards"], table["vf_preds"], cut(table["terminateds"]))
+        assert slip in self.told({**table, "advantages": wrong * scale})
+
+    def test_truncation(self, table):
+        table |= {"truncateds": table["terminateds"], "terminateds": np.zeros(120, bool)}
+        assert "Truncation is taken as termination" in self.told(table)
+        bootstrapped = table["rewards"] + GAMMA * 0.7 * table["truncateds"]
+        right = synthetic.gae(bootstrapped, table["vf_preds"], table["truncateds"])
+        assert self.told({**table, "advantages": right}) == ""
+
+    def test_value_targets_stand_in_for_values(self, table):
+        table["value_targets"] = table["advantages"] + table.pop("vf_preds")
+        table["advantages"] = table["advantages"] / 3 + 1
+        assert self.told(table) == ""
+        assert "`value_targets` differs" in self.told(table, gamma=0.9)
