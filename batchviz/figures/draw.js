@@ -1,0 +1,109 @@
+// Draws a batchviz figure with plotly.js, in the colours and the font of the page around it.
+//
+// On a timeline the wheel zooms, a drag pans, a click on the strip moves the view there and a
+// double click shows everything. `onZoom([start, stop])` and `onPick({lane, row})` tell of it.
+
+function drawFigure(element, figure, handlers = {}) {
+  const state = (element.batchviz ??= {});
+  const page = getComputedStyle(element);
+  const isDark = page.color.match(/[\d.]+/g)[1] > 128;
+  const text = JSON.stringify(figure);
+  Object.assign(state, handlers, { figure });
+  const midZoom = performance.now() - state.wheeled < 150;
+  if (midZoom || (text === state.text && isDark === state.isDark)) return Promise.resolve();
+  Object.assign(state, { text, isDark });
+
+  const dark = new Map(isDark ? Object.entries(figure.layout.meta.dark) : []);
+  const { data, layout } = JSON.parse(text, (_, value) => dark.get(value) ?? value);
+  layout.font.family = page.fontFamily;
+  element.setAttribute("role", "group");
+  element.setAttribute("aria-label", layout.meta.label);
+  element.style.height = `${layout.height}px`;
+
+  // A reply to an earlier zoom must not undo a later one.
+  if (state.wanted && performance.now() < state.patience && `${layout.xaxis.range}` !== `${state.wanted}`) {
+    layout.xaxis.range = [...state.wanted];
+    state.text = null;
+  } else {
+    state.wanted = null;
+  }
+  const config = { displayModeBar: false, scrollZoom: !!layout.meta.lanes, doubleClick: false, showTips: false };
+  return Plotly.react(element, data, layout, config).then(() => {
+    element.dataset.drawn = Number(element.dataset.drawn ?? 0) + 1;
+    if (state.wired) return;
+    state.wired = true;
+    new ResizeObserver(() => {
+      if (element.offsetWidth && Math.abs(element.offsetWidth - element._fullLayout.width) > 1) {
+        Plotly.relayout(element, { width: null, autosize: true, height: state.figure.layout.height });
+      }
+    }).observe(element);
+    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () =>
+      setTimeout(() => element.isConnected && drawFigure(element, state.figure), 300),
+    );
+    if (layout.meta.lanes) wireTimeline(element, state);
+    else element.on("plotly_click", ({ points }) => state.onPick?.(points[0].customdata));
+  });
+}
+
+function wireTimeline(element, state) {
+  const extent = () => element.layout.meta.extent;
+  const view = () => element.layout.xaxis.range;
+
+  function show(middle, width) {
+    width = Math.min(Math.max(width, 4), extent());
+    const start = Math.min(Math.max(middle - width / 2, 0), extent() - width);
+    Plotly.relayout(element, { "xaxis.range": [start, start + width] });
+  }
+  const scale = (factor, shift = 0) => {
+    const [start, stop] = view();
+    show((start + stop) / 2 + shift * (stop - start), factor * (stop - start));
+  };
+
+  element.on("plotly_relayout", (change) => {
+    if (!Object.keys(change).some((key) => key.startsWith("xaxis.range"))) return;
+    const start = Math.min(Math.max(Math.round(view()[0]), 0), extent() - 1);
+    const stop = Math.min(Math.max(Math.round(view()[1]), start + 1), extent());
+    Object.assign(state, { wanted: [start, stop], patience: performance.now() + 3000, wheeled: -1e9 });
+    if (state.onZoom) state.onZoom([start, stop]);
+    else Plotly.relayout(element, { "shapes[0].x0": start, "shapes[0].x1": stop });
+  });
+  element.addEventListener("wheel", () => (state.wheeled = performance.now()), { capture: true, passive: true });
+
+  // plotly reports no click on a filled shape, and covers the page while the button is down.
+  element.addEventListener("pointerdown", (down) => {
+    const area = element.querySelector(".nsewdrag")?.getBoundingClientRect();
+    if (down.button || !area) return;
+    addEventListener("pointerup", (up) => {
+      const share = (up.clientX - area.left) / area.width;
+      const y = up.clientY - area.top;
+      if (Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) > 4) return;
+      if (share < 0 || share > 1 || y < 0 || y > area.height) return;
+      const [start, stop] = view();
+      const [lane] = element.layout.meta.lanes.findLast(([, top]) => top - 5 <= y) ?? ["whole"];
+      const isDouble = up.timeStamp - state.clicked < 300;
+      state.clicked = up.timeStamp;
+      if (isDouble) scale(Infinity);
+      else if (lane === "whole") show(share * extent(), Math.min(stop - start, extent() / 4));
+      else state.onPick?.({ lane, row: start + share * (stop - start) });
+    }, { once: true, capture: true });
+  }, { capture: true });
+
+  const bar = document.createElement("div");
+  bar.style.cssText = "position:absolute;left:0;top:0;z-index:2;display:flex;gap:3px";
+  for (const [sign, label, act] of [
+    ["‹", "Move left", () => scale(1, -0.5)],
+    ["−", "Zoom out", () => scale(3)],
+    ["+", "Zoom in", () => scale(1 / 3)],
+    ["›", "Move right", () => scale(1, 0.5)],
+    ["all", "Show all rows", () => scale(Infinity)],
+  ]) {
+    const button = Object.assign(document.createElement("button"), { textContent: sign, title: label, onclick: act });
+    button.setAttribute("aria-label", label);
+    button.style.cssText =
+      "min-width:24px;height:21px;padding:0 5px;font:inherit;font-size:12px;line-height:1;color:inherit;" +
+      "background:none;border:1px solid #8884;border-radius:5px;cursor:pointer;opacity:.8";
+    bar.append(button);
+  }
+  element.style.position = "relative";
+  element.append(bar);
+}

@@ -1,0 +1,144 @@
+"""Where a batch's steps, sequences, episodes, slices and findings lie on the axis of rows."""
+
+from collections.abc import Callable
+from functools import cached_property, wraps
+from typing import TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from batchviz.api import Result
+from batchviz.checks import Finding
+from batchviz.checks.places import names
+from batchviz.figures.spans import Spans
+from batchviz.model import Batch, Role, RowMap
+from batchviz.slicing import Plan
+
+Owner, Value = TypeVar("Owner"), TypeVar("Value")
+# A rule may ask for rows far past the end; the axis follows it to this many times the batch.
+_MOST_OVERRUN = 64
+
+
+def kept(make: Callable[[Owner], Value]) -> Callable[[Owner], Value]:
+    """Remembers a function's answer for as long as its argument lives."""
+    answers: WeakKeyDictionary[Owner, Value] = WeakKeyDictionary()
+
+    @wraps(make)
+    def remembered(owner: Owner) -> Value:
+        if owner not in answers:
+            answers[owner] = make(owner)
+        return answers[owner]
+
+    return remembered
+
+
+class Rows:
+    """What no slice size changes.
+
+    Attributes:
+        count: The rows of the batch, padding included.
+        reach: The names of the per-step columns, by how many rows they really have.
+        sequences, padding: Each sequence's real rows, and the unused rows after them.
+    """
+
+    def __init__(self, batch: Batch, padding_plan: Plan | None = None) -> None:
+        """With `padding_plan`, the rows are those after its rule has padded the batch."""
+        sequences = batch.sequences
+        self.map, self.count, self.steps = batch.rows, batch.row_count, batch.steps
+        aside = (Role.STATE_IN, Role.STATE_OUT, Role.INFO)
+        columns = [c for c in batch.columns.values() if c.map and (c.misfit or c.role not in aside)]
+        reach = {column: batch.reach(column) for column in columns}
+        lengths = first = np.zeros(0, np.int64)
+        self.width = sequences.width if sequences else None
+        if sequences:
+            lengths, first = sequences.lengths, sequences.first_rows
+        if padding_plan:
+            cut = padding_plan.cuts.geometry
+            self.count, self.width = cut.extent, cut.extent // len(lengths)
+            first = np.arange(len(lengths)) * self.width
+            self.map = RowMap.of_runs(first, lengths)
+            reach = {column: cut.rows.get(column.path, rows) for column, rows in reach.items()}
+        self.reach = {
+            rows: names([column for column in columns if reach[column] == rows], batch)
+            for rows in sorted(set(reach.values()), reverse=True)
+        }
+        self.sequences = Spans(first, first + np.minimum(lengths, self.width or lengths))
+        known = batch.episodes.count is not None
+        starts = batch.episodes.starts if known else np.zeros(0, np.int64)
+        first_rows = self.of_steps(starts)
+        self.episodes = Spans(first_rows, np.append(first_rows, self.count)[1:])
+
+    def of_steps(self, steps: np.ndarray) -> np.ndarray:
+        """The row of each step. A final observation lies just after the last step."""
+        last = max(self.steps - 1, 0)
+        return np.maximum(self.map.rows(np.clip(steps, 0, last)), 0) + (steps > last)
+
+    def steps_before(self, rows: np.ndarray) -> np.ndarray:
+        """How many real steps lie before each row."""
+        if not len(self.map.row):
+            return np.zeros_like(rows)
+        run = np.maximum(np.searchsorted(self.map.row, rows, "right") - 1, 0)
+        return self.map.step[run] + np.clip(rows - self.map.row[run], 0, self.map.length[run])
+
+
+_stored_rows = kept(Rows)
+
+
+class Tracks:
+    """What the timeline draws of one result.
+
+    Attributes:
+        extent: The rows that the axis spans.
+        slices: The rows that each slice asks for; one that wraps around has several spans.
+        faults: Those of the misaligned and of the empty slices.
+        dropped: The rows that no slice takes.
+    """
+
+    def __init__(self, result: Result) -> None:
+        plan, self.findings = result.plan, result.findings
+        pads = plan and plan.geometry.sequences and plan.cuts.geometry.rows != plan.geometry.rows
+        self.rows = rows = Rows(result.batch, plan) if pads else _stored_rows(result.batch)
+        self.culprit = plan.culprit if plan else None
+        self.slices = self.dropped = Spans([], [])
+        self.faults: dict[str, Spans] = {}
+        self.extent = max(rows.count, *rows.reach, 1)
+        if plan:
+            self._add_slices(result, plan)
+        if any(f.unit == "step" and (f.where[-1:] >= rows.steps).any() for f in self.findings):
+            self.extent = max(self.extent, int(rows.of_steps(np.array([rows.steps]))[0]) + 1)
+
+    def _add_slices(self, result: Result, plan: Plan) -> None:
+        audit, pieces = result.subject.audit, plan.pieces
+        scale = (self.rows.width or 1) if plan.geometry.layout == "BT" else 1
+        start, stop = (
+            np.clip(np.where(row < 0, row + plan.geometry.extent, row) * scale, 0, limit)
+            for row in (pieces.start, pieces.stop)
+            for limit in [_MOST_OVERRUN * self.extent]
+        )
+        self.slices = Spans(start, stop, pieces.slice)
+        self.extent = int(max(self.extent, stop.max(initial=0), start.max(initial=0) + 1))
+        self.dropped = Spans(*(audit.dropped_ranges * scale).T)
+        for fault, flags in (("misaligned", audit.misaligned), ("empty", audit.empty)):
+            self.faults[fault] = Spans(*self.slices.all.where(flags[self.slices.all.index]))
+
+    def spans(self, unit: str, indices: np.ndarray) -> Spans:
+        """Where these steps, sequences, episodes or slices lie."""
+        if unit == "step":
+            rows = self.rows.of_steps(indices)
+            return Spans(rows, rows + 1, indices)
+        if unit == "slice":
+            return Spans(*self.slices.all.where(np.isin(self.slices.all.index, indices)))
+        whole = self.rows.sequences if unit == "sequence" else self.rows.episodes
+        return Spans(*whole.all.where(indices[(indices >= 0) & (indices < len(whole))]))
+
+    @cached_property
+    def places(self) -> dict[Finding, Spans]:
+        """Where each finding lies. A rule that fails lies on the sequence to blame."""
+        places = {finding: self.spans(finding.unit, finding.where) for finding in self.findings}
+        for finding, spans in places.items():
+            if finding.unit == "slice" and not spans and self.culprit is not None:
+                places[finding] = self.spans("sequence", np.array([self.culprit]))
+        return places
+
+
+tracks_of = kept(Tracks)
