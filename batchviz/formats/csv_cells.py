@@ -13,7 +13,15 @@ from batchviz.formats.limits import Budget
 from batchviz.model import Tree, UnreadableError, stack_nested
 
 _MISSING = r"^(|NA|N/A|n/a|#N/A|<NA>|null|NULL|None)$"
-_NUMBER = r"(?i)^[-+−]?(\d[\d.,]*(e[-+]?\d+)?|[.,]\d+|nan|inf|infinity)$"
+_SPECIAL = r"(?i)^[-+]?(nan|inf|infinity)$|"
+_POINT = _SPECIAL + r"^[-+]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)(e[-+]?\d+)?$"
+_COMMA = _SPECIAL + r"^[-+]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)(e[-+]?\d+)?$"
+_NUMBER = f"{_POINT}|{_COMMA}"
+# How spreadsheets write a minus, and spaces between thousands.
+_TO_PLAIN_SIGNS = (
+    (r"^\((\d+\.?\d*)\)$|^([\d.,]+)-$|^−(.*)", r"-\1\2\3"),
+    (r"[\xa0\x{202f}' ](\d{3})\b", r"\1"),
+)
 _FLAG = r"(?i)^(true|false|yes|no|1|0)$"
 _NESTED = r"^([\[({]|(array|tensor|np\.\w+)\()"
 # `array([1.], dtype=float32)` and `np.float32(1.0)` become what they wrap.
@@ -45,18 +53,19 @@ def column(name: str, text: pa.Array, separator: str, budget: Budget) -> Tree:
     sample = text.drop_null()[:1000]
     if not len(sample):
         return arrow.column(text, budget)
-    for pattern in (_NESTED, _NUMBER, _FLAG):
-        if pc.match_substring_regex(sample, pattern).true_count > 0.6 * len(sample):
-            break
-    else:
-        return arrow.column(text, budget)
-    if pattern == _NESTED:
-        return _nested(name, text, budget)
-    if pattern == _NUMBER and pc.match_substring_regex(text, _FLAG).false_count:
-        _require(name, text, _NUMBER, "is not a number, unlike most of the column")
-        return arrow.column(_numbers(name, text, separator), budget)
-    _require(name, text, _FLAG, "is neither true nor false, unlike most of the column")
-    return arrow.column(pc.match_substring_regex(text, r"(?i)^[ty1]"), budget)
+    if _share(sample, _FLAG) > 0.6 > _share(sample, _NUMBER):
+        _require(name, text, _FLAG, "is neither true nor false, unlike most of the column")
+        return arrow.column(pc.match_substring_regex(text, r"(?i)^[ty1]"), budget)
+    if _share(_replaced(sample, _TO_PLAIN_SIGNS), _NUMBER) > 0.6:
+        return arrow.column(_numbers(name, _replaced(text, _TO_PLAIN_SIGNS), separator), budget)
+    return (
+        _nested(name, text, budget) if _share(sample, _NESTED) > 0.6 else arrow.column(text, budget)
+    )
+
+
+def _share(text: pa.Array, pattern: str) -> float:
+    """The part of the filled cells that match."""
+    return pc.match_substring_regex(text, pattern).true_count / (len(text) - text.null_count)
 
 
 def _cast(text: pa.Array) -> pa.Array | None:
@@ -71,16 +80,16 @@ def _cast(text: pa.Array) -> pa.Array | None:
 
 
 def _numbers(name: str, text: pa.Array, separator: str) -> pa.Array:
-    text = pc.replace_substring(text, "−", "-")
-    if pc.match_substring(text, ",").true_count:
-        plain = r"^[^,.]*,?[^,.]*$"
-        _require(name, text, plain, "mixes separators; write numbers as 1234.5")
-        grouped_or_whole = r"^[^,]*$|^[-+]?[1-9]\d{0,2},\d{3}$"
-        if separator != ";" and not pc.match_substring_regex(text, grouped_or_whole).false_count:
-            _require(name, text, r"^[^,]*$", "may have a decimal or a thousands comma; drop it")
-        text = pc.replace_substring(text, ",", ".")
-    _require(name, text, r"^[^.]*\.?[^.]*$", "has thousands separators; write numbers as 1234.5")
-    return _cast(text) or text
+    """The whole column decides whether the point or the comma is the decimal mark."""
+    _require(name, text, _NUMBER, "is not a number, unlike most of the column")
+    with_point, with_comma = _share(text, _POINT), _share(text, _COMMA)
+    if with_point == with_comma == 1 and separator != ";":
+        _require(name, text, r"^[^,]*$", "may have a decimal or a thousands comma; write 1234.5")
+    decimal_comma = with_comma > with_point or (with_comma == with_point and _share(text, ",") > 0)
+    mixed = "has another decimal mark than most of the column"
+    _require(name, text, _COMMA if decimal_comma else _POINT, mixed)
+    rules = ((r"\.", ""), (",", ".")) if decimal_comma else ((",", ""),)
+    return _cast(_replaced(text, rules)) or text
 
 
 def _nested(name: str, text: pa.Array, budget: Budget) -> Tree:

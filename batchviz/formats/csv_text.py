@@ -18,7 +18,7 @@ from batchviz.formats.blob import Blob
 from batchviz.formats.limits import Budget
 from batchviz.model import UnreadableError
 
-_SAMPLE_BYTES = 1 << 20
+_SAMPLE_CHARACTERS = 1 << 20
 _SAMPLE_ROWS = 50
 _VALUE = re.compile(r"[-+]?[.,]?\d.*|[\[({].*|true|false|nan|-?inf|", re.IGNORECASE | re.DOTALL)
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")
@@ -43,7 +43,10 @@ class _Header:
 
 def decode(blob: Blob, budget: Budget) -> Any:
     """The columns by name."""
-    sample = blob.head(_SAMPLE_BYTES).decode(errors="surrogateescape")
+    try:
+        sample = str(blob.view(), "utf-8")[:_SAMPLE_CHARACTERS]
+    except UnicodeDecodeError as error:
+        raise UnreadableError("The text is not in UTF-8; save it as UTF-8.") from error
     header = max((_find_header(sample, separator) for separator in ",;\t|"), key=lambda h: h.fit)
     if not header.fit[1]:
         raise UnreadableError("It is text, but not JSON, nor a table with a row of column names.")
@@ -102,8 +105,6 @@ def _read_cells(data: Blob, header: _Header) -> list[pa.Array]:
     except pa.ArrowInvalid as error:
         if misfits:
             raise _misfit(misfits[0].number, misfits[0].actual_columns, header.width) from error
-        if "UTF8" in str(error):
-            raise UnreadableError("The table is not in UTF-8; save it as UTF-8.") from error
         raise
     cells = [pc.utf8_trim_whitespace(column.combine_chunks()) for column in table.columns]
     filled = [pc.cast(pc.binary_length(column), pa.bool_()) for column in cells]

@@ -32,6 +32,10 @@ def decode(blob: Blob, budget: Budget) -> Any:
                 _make_arrays(columns)
             documents.append(document)
     except json.JSONDecodeError as error:
+        if error.doc[error.pos :].startswith(("#", "//", "```")):
+            raise UnreadableError(
+                f"Line {error.lineno} has a comment, which JSON cannot hold; remove it."
+            ) from error
         raise UnreadableError(
             f"The JSON is damaged or cut short at line {error.lineno}, column {error.colno} "
             f"({error.msg.removesuffix(' at').lower()})."

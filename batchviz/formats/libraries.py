@@ -9,7 +9,7 @@ from batchviz.formats import registry
 from batchviz.formats.blob import Blob
 from batchviz.formats.limits import Budget
 from batchviz.formats.stored import array_at, bytes_of, checked_shape, named_dtype
-from batchviz.model import Instance, Ragged, Tree, stack_nested
+from batchviz.model import Dense, Instance, Ragged, Tree, stack, stack_nested
 from batchviz.model.arrays import whole
 from batchviz.model.tree import members
 
@@ -22,6 +22,10 @@ _SIMPLE: dict[tuple[str, str], Callable[[Instance], Tree]] = {
     ("builtins", "frozenset"): lambda found: _last_list(found.args),
     ("builtins", "complex"): lambda found: complex(*found.args),
     ("torch", "Size"): lambda found: tuple(found.args[0]),
+    ("torch", "_rebuild_njt"): lambda found: _jagged(
+        found.args[0]["values"], found.args[0]["offsets"]
+    ),
+    ("torch", "_rebuild_nested_tensor"): lambda found: _nested_tensor(*map(whole, found.args)),
     ("tensordict", "_StringOnlyDict"): lambda found: found.items,
 }
 
@@ -97,9 +101,9 @@ def _consolidated(metadata: dict[str, Any], storage: Blob, budget: Budget) -> Tr
     for key, (dtype, shape, start, stop, *_) in metadata["leaves"].items():
         leaf = array_at(storage.part(start, stop - start), named_dtype(dtype), shape, budget)
         if key.startswith("<NJT_VALUES>"):
-            values = whole(leaf)
+            values = leaf
         elif key.startswith("<NJT_OFFSETS>"):
-            columns[key.removeprefix("<NJT_OFFSETS>")] = jagged(values, whole(leaf))
+            columns[key.removeprefix("<NJT_OFFSETS>")] = _jagged(values, leaf)
         else:
             columns[key] = leaf
     for key, nested in metadata.items():
@@ -111,11 +115,18 @@ def _consolidated(metadata: dict[str, Any], storage: Blob, budget: Budget) -> Tr
     return tensor_dict(columns, described.get("batch_size", ()), described.get("names"))
 
 
-def jagged(values: np.ndarray, offsets: np.ndarray) -> Tree:
+def _jagged(values: Dense, offsets: Dense) -> Tree:
     """The column whose cell `i` is `values[offsets[i]:offsets[i + 1]]`, from unchecked offsets."""
+    values, offsets = whole(values), whole(offsets)
     if (np.diff(offsets.astype(np.int64), prepend=0, append=len(values)) < 0).any():
         raise ValueError("the offsets of a jagged tensor are out of order")
     return Ragged.from_offsets(values, offsets)
+
+
+def _nested_tensor(values: np.ndarray, shapes: np.ndarray, *placement: np.ndarray) -> Tree:
+    """Tensors of different shapes, end to end in one buffer."""
+    *cells, _ = np.split(values, np.cumsum(np.abs(shapes).prod(axis=1)))
+    return stack([cell.reshape(shape) for cell, shape in zip(cells, shapes, strict=True)])
 
 
 def _data_proto(found: Instance, budget: Budget, resolve: Callable[[Any], Tree]) -> Instance:

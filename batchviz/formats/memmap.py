@@ -12,29 +12,38 @@ from batchviz.model import Tree
 
 
 def decode_folder(folder: Folder, root: str, budget: Budget) -> Tree:
-    """The TensorDict whose files are under `root`."""
+    """The TensorDict under `root`. Of a replay buffer's storage, only the rows that are filled."""
+    described, filled = f"{root}storage_metadata.json", None
+    if described in folder.names:
+        filled = json_text.decode(folder.open(described, budget), budget).get("len")
+    return _level(folder, root, filled, budget)
+
+
+def _level(folder: Folder, root: str, filled: int | None, budget: Budget) -> Tree:
+    def trimmed(shape: list[int]) -> list[int]:
+        return [min(shape[0], filled), *shape[1:]] if shape and filled is not None else shape
+
     check_depth(root.count("/"))
     meta = json_text.decode(folder.open(f"{root}meta.json", budget), budget)
     if "stack_dim" in meta and f"{root}0/meta.json" in folder.names:
         parts: list[Tree] = []
         while f"{root}{len(parts)}/meta.json" in folder.names:
-            parts.append(decode_folder(folder, f"{root}{len(parts)}/", budget))
+            parts.append(_level(folder, f"{root}{len(parts)}/", None, budget))
         return lazy_stack(parts, meta["stack_dim"])
     if "NonTensor" in meta.get("_type", ""):
         return meta.get("data")
     if f"{root}_tensordict/meta.json" in folder.names:  # A tensorclass.
-        return decode_folder(folder, f"{root}_tensordict/", budget)
+        return _level(folder, f"{root}_tensordict/", filled, budget)
     columns = {}
     for key, entry in meta.items():
         if isinstance(entry, dict) and "type" in entry:
-            columns[key] = decode_folder(
-                folder, _stored(folder, root, key, "/meta.json")[:-9], budget
-            )
+            inner = _stored(folder, root, key, "/meta.json").removesuffix("meta.json")
+            columns[key] = _level(folder, inner, filled, budget)
         elif isinstance(entry, dict) and "dtype" in entry:
-            name, shape = _stored(folder, root, key, ".memmap"), entry["shape"]
+            name, shape = _stored(folder, root, key, ".memmap"), trimmed(entry["shape"])
             blob = Blob.of(b"") if 0 in shape else folder.open(name, budget)
             columns[key] = array_at(blob, named_dtype(entry["dtype"]), shape, budget)
-    return tensor_dict(columns, meta.get("shape", ()), meta.get("_names"))
+    return tensor_dict(columns, trimmed(meta.get("shape", [])), meta.get("_names"))
 
 
 def _stored(folder: Folder, root: str, key: str, suffix: str) -> str:

@@ -44,7 +44,12 @@ FORMATS = (
         "pickles",
         rb"\x80[\x02-\x05]|[]})]q[\0\1]|\(+([dl]p\d|[]}]q)|\(*c[\w.]+\n\w+\n[pq]",
     ),
-    Format("JSON", "json_text", rb"(\xef\xbb\xbf)?\s*(\{\s*[\"}]|\[\s*[][{\"\dNItfn-])"),
+    Format("report", "report", rb"(\xef\xbb\xbf)?\s*<(?i:!doctype html|html)"),
+    Format(
+        "JSON",
+        "json_text",
+        rb"(\xef\xbb\xbf)?\s*((#|//|```)[^\n]*\n\s*)*(\{\s*[\"}]|\[\s*[][{\"\dNItfn-])",
+    ),
     Format("CSV", "csv_text", rb"[^\0-\x08]*[,;\t|][^\0-\x08]*\Z"),
 )
 

@@ -18,8 +18,10 @@ DATASET_MARKS = {
 }
 _NOT_DATA = re.compile(
     r"(^|/)(\.[^/.]|__MACOSX/|__pycache__/)"
-    r"|(^|/)(readme|licen[cs]e|copying|notice|changelog|makefile|_success|namespace_metadata)"
+    r"|(^|/)(readme|licen[cs]e|copying|notice|changelog|makefile|_success)"
     r"(\.[^/]*)?$"
+    # What TorchRL and Minari keep beside their data.
+    r"|(_|(^|/)writer/)metadata\.json$|(^|/)(transform\.t|prefetch\.pkl)$"
     r"|\.(md|rst|txt|log|pdf|py|pyc|ipynb|sh|toml|ya?ml|ini|cfg|png|jpe?g|gif|svg|webp|mp4"
     r"|tmp|part|partial|crc|lock)$",
     re.IGNORECASE,

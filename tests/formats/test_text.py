@@ -42,6 +42,21 @@ def test_csv_variants_give_the_clean_columns(read_bytes, text):
     assert_same(read_bytes(text), COLUMNS)
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "1,234.5|-2.25|3",
+        "1.234,5|-2,25|3",
+        "1\xa0234,5|−2,25|3,0",
+        "1234.5|(2.25)|+3",
+        "1.2345E3|2.25-|3.",
+    ],
+)
+def test_csv_numbers_as_spreadsheets_write_them(read_bytes, rows):
+    found = read_bytes("day;reward\n" + "".join(f"01.02.2024;{row}\n" for row in rows.split("|")))
+    assert_same(found, {"day": cells(*["01.02.2024"] * 3), "reward": np.array([1234.5, -2.25, 3])})
+
+
 def test_csv_cells(read_bytes):
     found = read_bytes(
         "id,image,reward,info,ragged\n"
@@ -70,6 +85,8 @@ def test_csv_cells(read_bytes):
         (b"name,t\n\xe9,1\n", "not in UTF-8"),
         (CLEAN.encode("utf-16"), "CSV in UTF-8"),
         ('{"a": 1}\n{"a": 2}\n{"a": ', "damaged or cut short at line 3"),
+        ('// run 7\n{"a": 1, "b": 2}', "Line 1 has a comment"),
+        ("reward;t\n1,5;0\n2,5;1\n3.5;2\n", "'3.5' has another decimal mark"),
         ("", "The file is empty"),
         (b"\0\1\2", "no format that batchviz reads"),
     ],
