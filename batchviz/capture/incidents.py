@@ -86,7 +86,8 @@ def _heading(context: Mapping[str, Any]) -> Line:
     saved = f"Saved its {_PARTS.get(context['part'])}."
     match context["event"]:
         case "bad-step":
-            text = f"{context['env']} returned a bad observation in {where}. Saved its episode."
+            when = f"step {context['episode_step']:,} of episode {context['episode']:,}"
+            text = f"{context['env']} returned a bad observation at {when}, in {where}."
         case "hang":
             text = f"a call in {where} has held one batch for {context['seconds']:.0f} s. {saved}"
         case "interrupt":

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from batchviz.model.words import counted
+from batchviz.model.words import counted, listed
 
 Account = dict[str, Any]
 
@@ -15,7 +15,7 @@ def watched(roll: list[Account]) -> Iterator[str]:
     order = sorted(kinds, key=lambda kind: (kind != "script", kind))
     names = ["the script" if kind == "script" else counted(kinds[kind], kind) for kind in order]
     if names:
-        yield f"Watched {', '.join(names)}."
+        yield f"Watched {listed(names)}."
     steps, processes = _total(roll, "envs"), Counter(name for each in roll for name in each["envs"])
     for name, count in sorted(steps.items()):
         where = counted(processes[name], "process")

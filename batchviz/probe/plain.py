@@ -42,10 +42,11 @@ def class_names(cls: type) -> frozenset[str]:
     return frozenset(base.__name__ for base in cls.__mro__)
 
 
-def attributes(obj: Any) -> dict[str, Any]:
+def _attributes(obj: Any) -> dict[str, Any]:
     """Return what an object stores in its `__dict__` and slots, running none of its code."""
-    stored = dict(object.__getattribute__(obj, "__dict__")) if type(obj).__dictoffset__ else {}
-    for name, slot in _slots(type(obj)):
+    cls: type = type(obj)
+    stored = dict(object.__getattribute__(obj, "__dict__")) if cls.__dictoffset__ else {}
+    for name, slot in _slots(cls):
         try:
             stored[name] = slot.__get__(obj)
         except AttributeError:  # A slot that was never filled.
@@ -75,14 +76,15 @@ class _Walk:
         self.seen: dict[int, tuple[Any, Any]] = {}
 
     def value(self, obj: Any) -> Any:
-        if type(obj) in _ATOMS:
+        cls: type = type(obj)
+        if cls in _ATOMS:
             return obj
         if id(obj) not in self.seen:
             if self.depth >= MAX_DEPTH:
                 return _LEFT_OUT
             self.seen[id(obj)] = (obj, _LEFT_OUT)
             self.depth += 1
-            self.seen[id(obj)] = (obj, _converter(type(obj))(self, obj))
+            self.seen[id(obj)] = (obj, _converter(cls)(self, obj))
             self.depth -= 1
         return self.seen[id(obj)][1]
 
@@ -143,7 +145,7 @@ class _Walk:
     def instance(self, obj: Any) -> Any:
         # Through dict itself, since a SampleBatch notes and intercepts every access.
         items = self.items(dict.items(obj)) if isinstance(obj, dict) else {}
-        stored = attributes(obj).items()
+        stored = _attributes(obj).items()
         attrs = self.items(pair for pair in stored if pair[0] not in _CACHES)
         return _spelled(_qualified(type(obj)), items, attrs)
 
@@ -192,7 +194,7 @@ _BY_BASE: list[tuple[Any, Callable[[_Walk, Any], Any]]] = [
 
 
 @functools.lru_cache(maxsize=1024)
-def _converter(cls: type) -> Callable[[_Walk, Any], Any]:
+def _converter(cls: Any) -> Callable[[_Walk, Any], Any]:
     names = class_names(cls)
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
         return _Walk.named_tuple

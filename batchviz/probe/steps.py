@@ -79,7 +79,10 @@ class StepLog:
         """Take what `step` returned: Gymnasium's five values, or old gym's four."""
         self.steps += 1
         try:
-            track = self._tracks[SINGLE_AGENT]
+            track = self._tracks.get(SINGLE_AGENT)
+            if track is None:  # Stepped with no reset, as a copy of a running environment is.
+                self._begin(env, result[0])
+                return
             observation, array = result[0], self._array
             # Copies, since environments and trainers reuse their arrays.
             if type(observation) is array and observation.shape == track.mould:
@@ -94,8 +97,6 @@ class StepLog:
             track.steps += 1
             if not good:
                 self._report(env, [SINGLE_AGENT])
-        except KeyError:  # Stepped with no reset, as a copy of a running environment is.
-            self.on_reset(env, (result[0], {}))
         except Exception as error:
             self._fail(env, error)
 
@@ -136,7 +137,12 @@ class StepLog:
             space = self._space(env, agent, track.rows[0][0])
             policies[str(agent)] = {} if space is None else {"observation_space": space}
         settings = policies.get(SINGLE_AGENT, {"policies": policies})
-        context = {"env": type(getattr(env, "unwrapped", env)).__name__, "env_steps": self.steps}
+        context = {
+            "env": type(getattr(env, "unwrapped", env)).__name__,
+            "env_steps": self.steps,
+            "episode": self._episode,
+            "episode_step": self._tracks[culprits[0]].steps,
+        }
         self.recorder.save(batch, "steps", "bad-step", settings, **context)
 
     def _label(self, agent: Any) -> dict[str, Any]:

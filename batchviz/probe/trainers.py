@@ -8,7 +8,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from .plain import class_names, snapshot
+from .plain import snapshot
 
 Settings = Any  # A dict, with the keys that `Recorder` takes.
 
@@ -61,12 +61,13 @@ def policy_settings(policy: Any, rule: Settings) -> Settings:
 
 def sb3_rollout(model: Any) -> tuple[Any, Settings]:
     """Return an on-policy model's rollout buffer, and its settings."""
-    buffer = _without_misleading_spaces(model, snapshot(model.rollout_buffer, copy=False))
+    buffer = snapshot(model.rollout_buffer, copy=False)
+    if model.get_vec_normalize_env() is not None:  # What is stored is not bound by the space.
+        del buffer["attrs"]["observation_space"]
     size = getattr(model, "batch_size", None)
     settings = {
         **({"rule": "fixed", "size": size} if size else {}),
         **_discounts(model.gamma, model.gae_lambda),
-        **{key: value for key, value in buffer["attrs"].items() if key.endswith("_space")},
     }
     return buffer, settings
 
@@ -89,9 +90,6 @@ def sb3_newest_rows(model: Any, count: int) -> Any:
         "full": False,
         "optimize_memory_usage": False,
     }
-    # Continuous actions are stored scaled to [-1, 1], whatever the space's bounds.
-    if "Box" in class_names(type(live.action_space)):
-        del attrs["action_space"]
     name = "DictReplayBuffer" if isinstance(live.observations, dict) else "ReplayBuffer"
     name = f"stable_baselines3.common.buffers.{name}"
     return {"__object__": name, "items": {}, "attrs": attrs, "args": ()}
@@ -101,12 +99,6 @@ def _take(column: Any, rows: list[int]) -> Any:
     if isinstance(column, dict):
         return {key: part[rows] for key, part in column.items()}
     return None if column is None else column[rows]
-
-
-def _without_misleading_spaces(model: Any, buffer: Any) -> Any:
-    if model.get_vec_normalize_env() is not None:
-        buffer["attrs"].pop("observation_space", None)
-    return buffer
 
 
 def _discounts(gamma: Any, lambda_: Any) -> Settings:

@@ -15,6 +15,7 @@ from typing import Any
 
 from ..plain import class_names
 from ..steps import StepLog, step_log
+from .patching import Call
 from .watcher import Watcher
 
 _LIBRARIES = ("gymnasium", "gym", "stable_baselines3", "ray")
@@ -41,9 +42,9 @@ class EnvWatch:
 
         parent.__new__ = staticmethod(new)
 
-    def after_class_unpickled(self, set_state: Callable[..., Any], cls: type, state: Any) -> Any:
+    def after_class_unpickled(self, call: Call) -> Any:
         """Watch a class again: each time cloudpickle delivers one, it resets the methods."""
-        result = set_state(cls, state)
+        result, cls = call(), call.args[0]
         if any(cls in watched.__mro__ for watched in self._classes):
             self._watch_class(cls)
         return result
@@ -97,23 +98,28 @@ class _Watched:
             return self._method
         return types.MethodType(self if self._watch.logs.get(id(env), True) else self._method, env)
 
-    def __call__(self, env: Any, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        env = args[0]
         watch, key = self._watch, id(env)
         log = watch.logs[key] if key in watch.logs else watch.start_log(env)
         # What `super().step()` returns, or a reset inside a step, is the environment's own affair.
         if log is None or key in watch.busy:
-            return self._method(env, *args, **kwargs)
+            return self._method(*args, **kwargs)
         recorder = log.recorder
         saved = recorder.saves
         watch.busy.add(key)
         try:
-            result = self._method(env, *args, **kwargs)
+            result = self._method(*args, **kwargs)
         finally:
             watch.busy.discard(key)
         # An environment inside this one has just reported the same observation.
         log.muted = recorder.saves != saved
         if self._is_step:
-            log.on_step(env, args[0] if args else next(iter(kwargs.values()), None), result)
+            log.on_step(
+                env, args[1] if len(args) > 1 else next(iter(kwargs.values()), None), result
+            )
         else:
             log.on_reset(env, result)
+        if recorder.saves != saved:  # The process may be killed before its next report.
+            watch.watcher.answer_roll()
         return result

@@ -9,11 +9,14 @@ from typing import Any
 
 from ..delivery import say
 
+Call = functools.partial
 
-def around(module: Any, name: str, advice: Callable[..., Any]) -> None:
-    """Route calls of `function` or `Class.method` through `advice(original, *args, **kwargs)`.
 
-    A name that this release of the library lacks is skipped.
+def around(module: Any, name: str, advice: Callable[[Call], Any]) -> None:
+    """Route calls of `function` or `Class.method` through `advice(call)`.
+
+    `call()` runs the original, with `call.args` and `call.keywords`. A name that this release
+    of the library lacks is skipped.
     """
     holder, _, attribute = name.rpartition(".")
     owner = getattr(module, holder, None) if holder else module
@@ -24,7 +27,7 @@ def around(module: Any, name: str, advice: Callable[..., Any]) -> None:
 
     @functools.wraps(original)
     def patched(*args: Any, **kwargs: Any) -> Any:
-        return advice(original, *args, **kwargs)
+        return advice(functools.partial(original, *args, **kwargs))
 
     patched._batchviz = True  # type: ignore[attr-defined]
     setattr(owner, attribute, patched)

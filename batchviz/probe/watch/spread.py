@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from .patching import Call
 from .watcher import Watcher
 
 _RAY_HOOK = "RAY_RUNTIME_ENV_HOOK"
@@ -29,12 +30,12 @@ class Spread:
         self._watcher = watcher
         self._boot = boot
 
-    def process_start(self, original: Callable[..., Any], process: Any) -> Any:
+    def process_start(self, call: Call) -> Any:
         """Start a multiprocessing worker with the probe, even if the script set PYTHONPATH."""
         with self._inheritable():
-            return original(process)
+            return call()
 
-    def ray_init(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def ray_init(self, call: Call) -> Any:
         """Add the probe to the job's runtime environment, which a running cluster obeys too."""
         global runtime_env_hook
         theirs = os.environ.get(_RAY_HOOK)
@@ -47,14 +48,14 @@ class Spread:
 
         runtime_env_hook = hook
         with self._inheritable(), _variable(_RAY_HOOK, f"{__name__}.runtime_env_hook"):
-            return original(*args, **kwargs)
+            return call()
 
-    def ray_actor(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def ray_actor(self, call: Call) -> Any:
         """Note where actors can run, so that the supervisor can tell which nodes it missed."""
-        own = kwargs.get("runtime_env")
+        own = call.keywords.get("runtime_env")
         if own and "PYTHONPATH" in (own.get("env_vars") or {}):
-            kwargs["runtime_env"] = self._extended(own)
-        actor = original(*args, **kwargs)
+            call.keywords["runtime_env"] = self._extended(own)
+        actor = call()
         if not self._watcher.ray_nodes:
             with contextlib.suppress(Exception):
                 nodes = sys.modules["ray"].nodes()

@@ -12,7 +12,7 @@ import sys
 import time
 import traceback
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
@@ -21,13 +21,14 @@ from ..spool import Spool
 from ..steps import StepLog
 from .frames import Held, find_batch
 from .hangs import Hangs
+from .patching import Call
 
 TICK_SECONDS = 0.2
 MAX_CRASHES = 10
 
 
 class Watcher:
-    """Methods that take `original` are advice for `patching.around`."""
+    """Methods that take a `call` are advice for `patching.around`."""
 
     def __init__(self, spool: Spool) -> None:
         options = spool.options()
@@ -59,6 +60,8 @@ class Watcher:
         if getattr(env, "unwrapped", env) is env:
             self._logs[log] = type(env).__name__
             weakref.finalize(env, self._retire, log).atexit = False
+            if type(env).__name__ not in self._answered.get("envs", ()):
+                self.answer_roll()
 
     def _retire(self, log: StepLog) -> None:
         if log in self._logs:
@@ -78,39 +81,39 @@ class Watcher:
                 self.spool.answer_roll(account)
                 self._answered = account
 
-    def guard(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def guard(self, call: Call) -> Any:
         """Save the batch if the call raises."""
         try:
-            return original(*args, **kwargs)
+            return call()
         except BaseException as error:
             self._crashed(error)
             raise
 
-    def in_child(self, original: Callable[..., Any], process: Any, *args: Any, **kw: Any) -> Any:
+    def in_child(self, call: Call) -> Any:
         """Watch a multiprocessing worker, which prints its own traceback and skips `atexit`."""
         self.start()
-        run = process.run
-        process.run = lambda: self.guard(run)
+        process = call.args[0]
+        process.run = Call(self.guard, Call(process.run))
         try:
-            return original(process, *args, **kw)
+            return call()
         finally:
             self.answer_roll()
 
-    def script_died(self, original: Callable[..., Any], *exc_info: Any) -> None:
+    def script_died(self, call: Call) -> None:
         """Advise `sys.excepthook`."""
-        original(*exc_info)
-        self._crashed(exc_info[1])
+        call()
+        self._crashed(call.args[1])
 
-    def thread_died(self, original: Callable[..., Any], args: Any) -> None:
+    def thread_died(self, call: Call) -> None:
         """Advise `threading.excepthook`."""
-        original(args)
-        self._crashed(args.exc_value)
+        call()
+        self._crashed(call.args[0].exc_value)
 
-    def ray_task_failed(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
+    def ray_task_failed(self, call: Call) -> None:
         """Advise `RayTaskError`, which a worker makes while it handles a task's exception."""
         if this_process()["kind"] == "Ray worker":
             self._crashed(sys.exc_info()[1])
-        original(*args, **kwargs)
+        call()
 
     def _crashed(self, error: BaseException | None) -> None:
         if not isinstance(error, (Exception, KeyboardInterrupt)):

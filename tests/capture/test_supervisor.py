@@ -1,0 +1,200 @@
+"""`batchviz run` on small scripts. Real trainers are in tests/peers."""
+
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import batchviz
+
+# As much of old gym as the probe looks for.
+GYM = {"gym/__init__.py": "from gym.core import Env", "gym/core.py": "class Env: pass"}
+MARKET = """
+import gym
+
+class Market(gym.Env):
+    def reset(self):
+        self.t = 0
+        return [0.0] * 177
+
+    def step(self, action):
+        self.t += 1
+        return [0.0] * (198 if self.t == 96 else 177), 1.0, False, {}
+
+def play(steps, env=None):
+    env = env or Market()
+    env.reset()
+    for _ in range(steps):
+        env.step(0)
+"""
+BATCH = "import numpy as np; batch = {'obs': np.zeros((8, 2)), 'rewards': np.ones(8)}\n"
+
+
+@pytest.fixture
+def start(tmp_path):
+    def start(script, *options, arguments=(), files=GYM, **popen):
+        for name, text in {"train.py": script, **files}.items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_text(textwrap.dedent(text))
+        command = [sys.executable, "-c", "from batchviz.cli import main; main()", "run"]
+        command += ["--workspace", "my ws", *options, "train.py", *arguments]
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        return subprocess.Popen(command, cwd=tmp_path, text=True, **pipes, **popen)
+
+    return start
+
+
+def finish(process, stdin=""):
+    out, err = process.communicate(stdin, timeout=60)
+    return process.returncode, out, err
+
+
+def saved(tmp_path):
+    return [batchviz.check(path) for path in sorted(tmp_path.glob("my ws/inbox/*/*.bvz"))]
+
+
+def test_a_script_runs_as_it_would_alone(start, tmp_path):
+    script = """
+        import sys, threading, sitecustomize
+        print(__name__, sys.argv, input(), sitecustomize.OWN, threading.active_count(), sys.path)
+        sys.exit(3)
+    """
+    arguments = ["--python", "-h", "--", "a b"]
+    env = {**os.environ, "PYTHONPATH": str(tmp_path / "own")}
+    files = {"own/sitecustomize.py": "OWN = 'mine'"}
+    status, out, err = finish(start(script, arguments=arguments, files=files, env=env), "typed")
+    command = [sys.executable, "train.py", *arguments]
+    alone = subprocess.run(command, cwd=tmp_path, env=env, input=b"typed", capture_output=True)
+    assert (status, out) == (3, alone.stdout.decode())
+    assert err.splitlines() == [
+        "batchviz: summary",
+        "  Watched the script.",
+        "  No Gymnasium, gym or RLlib environment was stepped.",
+        "  No fault found.",
+    ]
+    assert not list((tmp_path / "my ws").iterdir())
+
+
+def test_one_fault_in_many_workers_is_one_incident(start):
+    script = f"""{MARKET}
+if __name__ == "__main__":
+    import multiprocessing, os
+    os.environ["PYTHONPATH"] = "elsewhere"
+    for method in ("fork", "spawn", "forkserver"):
+        worker = multiprocessing.get_context(method).Process(target=play, args=(100,))
+        worker.start()
+        worker.join()
+"""
+    status, _, err = finish(start(script))
+    assert (status, err.count("returned a bad observation")) == (1, 1)
+    assert "Incident, 3 times: `obs` at step 96 has shape (198,)" in err
+    assert "Watched 300 steps of Market, in 3 processes." in err
+    assert "Open it: batchviz --workspace 'my ws'" in err
+
+
+def test_only_what_an_environment_finally_returns_is_judged(start):
+    script = f"""{MARKET}
+import copy, inspect, pickle
+
+class Trimmed(Market):
+    def step(self, action):
+        obs, *rest = super().step(action)
+        return (obs[:177], *rest)
+
+play(5)
+env = Trimmed()
+play(100, env)
+for twin in (copy.copy(env), copy.deepcopy(env), pickle.loads(pickle.dumps(env))):
+    twin.step(action=0)
+    assert (env.t, twin.t, list(vars(twin))) == (100, 101, ["t"])
+assert str(inspect.signature(env.step)) == "(action)"
+assert b"batchviz" not in pickle.dumps(vars(Trimmed)["step"])
+"""
+    status, _, err = finish(start(script))
+    assert status == 0, err
+    assert "Watched 103 steps of Trimmed" in err
+
+
+def test_a_crash_saves_the_whole_batch_rather_than_the_minibatch(start, tmp_path):
+    script = f"""{BATCH}
+batch["rewards"][5] = np.nan
+def loss(minibatch): raise ValueError("no good")
+loss({{key: column[:2] for key, column in batch.items()}})
+"""
+    status, _, err = finish(start(script))
+    assert status == 1
+    assert "raised ValueError: no good. Saved its train batch." in err
+    assert "[non-finite]" in err
+    (found,) = saved(tmp_path)
+    assert (found.timesteps, "in loss" in found.batches[0].context["traceback"]) == (8, True)
+
+
+def test_a_slow_call_is_saved_once_and_left_running(start, tmp_path):
+    script = f"""{BATCH}
+import glob, time
+def inner(piece):
+    while not glob.glob("my ws/inbox/*/*"): time.sleep(0.05)
+    time.sleep(0.6)
+def learn(data): inner({{key: column[:2] for key, column in data.items()}})
+learn(batch)
+"""
+    status, _, err = finish(start(script, "--hang-after", "0.1"))
+    assert (status, err.splitlines()[0]) == (0, "batchviz: summary")
+    assert [(each.timesteps, each.batches[0].context["event"]) for each in saved(tmp_path)] == [
+        (8, "hang")
+    ]
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_ctrl_c_arrives_once_and_saves_the_batch(start, tmp_path, send):
+    script = f"""{BATCH}
+import time
+try:
+    print("ready", flush=True)
+    time.sleep(60)
+finally:
+    time.sleep(0.4)
+    print("tidied up")
+"""
+    process = start(script, start_new_session=True, preexec_fn=hear_interrupts)
+    assert process.stdout.readline() == "ready\n"
+    send(process.pid, signal.SIGINT)
+    status, out, err = finish(process)
+    assert (status, out) == (130, "tidied up\n")
+    assert "was interrupted. Saved its train batch." in err
+    assert [each.timesteps for each in saved(tmp_path)] == [8]
+
+
+def hear_interrupts():
+    """A shell starts background jobs, and so perhaps these tests, with SIGINT ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def test_a_process_out_of_reach_is_named(start):
+    script = """
+        import subprocess, sys
+        subprocess.run([sys.executable, "-I", "-c", "import time; time.sleep(3)"])
+    """
+    assert "Could not reach 1 process" in finish(start(script))[2]
+
+
+def test_python_3_7_needs_nothing_installed(start):
+    pyenv = Path(os.environ.get("PYENV_ROOT", "~/.pyenv")).expanduser()
+    python = next(pyenv.glob("versions/3.7*/bin/python"), None) or pytest.skip("no Python 3.7")
+    script = f"""{MARKET}
+import importlib.util
+assert not any(map(importlib.util.find_spec, ["batchviz", "numpy", "probe", "recorder"]))
+play(100)
+"""
+    status, _, err = finish(start(script, "--python", str(python)))
+    assert (status, "Traceback" in err) == (1, False)
+    assert "`obs` at step 96 has shape (198,)" in err
+
+
+def test_a_missing_interpreter_is_a_wrong_call(start):
+    status, _, err = finish(start("", "--python", "no-such-python"))
+    assert (status, "there is no program 'no-such-python'" in err) == (2, True)
