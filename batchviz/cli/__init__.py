@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import typer
 
 from batchviz import __version__
-from batchviz.cli import check, explain, run, slices
+from batchviz.cli import check, explain, report, run, slices
 from batchviz.cli import open as open_
 from batchviz.cli.options import with_settings
 from batchviz.model import BatchvizError
@@ -21,6 +21,7 @@ COMMANDS = {
     "open": with_settings(open_.open_app),
     "check": with_settings(check.check),
     "slices": with_settings(slices.slices),
+    "report": with_settings(report.report),
     "explain": explain.explain,
 }
 

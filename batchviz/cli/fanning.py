@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
 
 from batchviz.cli.verdicts import Task, Verdict
 from batchviz.model import BatchvizError
@@ -14,7 +15,8 @@ _RETRIES = 3
 def in_order(tasks: Sequence[Task], jobs: int, ray_address: str | None) -> Iterator[Verdict]:
     """Every task's verdicts, with progress on a terminal."""
     if ray_address is not None:
-        verdicts = _on_ray(tasks, ray_address)
+        with redirect_stdout(sys.stderr):  # Ray tells of dead workers on standard output.
+            verdicts = iter(_on_ray(tasks, ray_address))
     elif jobs > 1 and len(tasks) > 1:
         verdicts = _in_processes(tasks, jobs)
     else:
@@ -27,7 +29,7 @@ def in_order(tasks: Sequence[Task], jobs: int, ray_address: str | None) -> Itera
         finally:
             _progress("")
         yield verdict
-    next(verdicts, None)  # Lets the pool or the cluster connection close.
+    next(verdicts, None)  # Lets the pool close.
 
 
 def _progress(text: str) -> None:
@@ -64,7 +66,7 @@ def _in_processes(tasks: Sequence[Task], jobs: int) -> Iterator[Verdict]:
             done, failures = done + 1, 0
 
 
-def _on_ray(tasks: Sequence[Task], address: str) -> Iterator[Verdict]:
+def _on_ray(tasks: Sequence[Task], address: str) -> list[Verdict]:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
         import ray
@@ -76,14 +78,17 @@ def _on_ray(tasks: Sequence[Task], address: str) -> Iterator[Verdict]:
         )
     except (ConnectionError, RuntimeError, ValueError) as error:
         raise BatchvizError(f"Cannot reach the Ray cluster: {error}") from None
+    verdicts: list[Verdict] = []
     try:
         remote = ray.remote(max_retries=_RETRIES)(_run)
         for task, result in [(task, remote.remote(task)) for task in tasks]:
             try:
-                yield from ray.get(result)
+                verdicts += ray.get(result)
             except ray.exceptions.RayTaskError as error:
                 raise BatchvizError(f"A Ray worker cannot run batchviz: {error.cause}") from None
             except ray.exceptions.RayError:
-                yield from _lost(task)
+                verdicts += _lost(task)
+            _progress(f"Checked {len(verdicts):,} …")
     finally:
         ray.shutdown()
+    return verdicts

@@ -9,6 +9,7 @@ from batchviz.layouts.images import as_images
 from batchviz.layouts.names import usual_role
 from batchviz.model import Array, Column, Instance, LazyArray, Ragged, Role, Tree, stack_nested
 from batchviz.model.cells import objects
+from batchviz.model.tree import attributes
 
 Keys = tuple[str, ...]
 
@@ -41,7 +42,9 @@ def leaves(tree: Tree, keys: Keys) -> Iterator[tuple[Keys, Array]]:
     elif _holds_cells(tree):
         yield from _stacked(list(tree), keys)
     else:
-        for key, child in children(tree).items():
+        # Under a known name, an object's attributes are its parts; elsewhere they are its own.
+        parts = children(tree) or (attributes(tree) if usual_role(keys[0]) else {})
+        for key, child in parts.items():
             yield from leaves(child, (*keys, str(key)))
 
 

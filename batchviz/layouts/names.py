@@ -50,7 +50,7 @@ _SHARED = (Role.INFO, Role.METADATA, Role.STATE_IN, Role.STATE_OUT)
 def plain_name(name: str) -> str:
     """A name in lower case and the singular, with underscores between its words."""
     words = re.sub(r"[\s-]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", name.strip())).lower()
-    return words if words.endswith("obs") else words.removesuffix("s")
+    return words if words.split("_")[-1] == "obs" else words.removesuffix("s")
 
 
 @lru_cache(maxsize=1 << 12)

@@ -91,14 +91,18 @@ def _result_lines(result: Result, indent: int, verbose: bool) -> Iterator[Line]:
 
 def story_lines(cause: Finding, consequences: Sequence[Finding], indent: int) -> Iterator[Line]:
     """A finding, what follows from it, and what to do."""
-    title = f"{MARKS[cause.severity]} {cause.title} [{cause.code}]"
+    title = f"{MARKS[cause.severity]} {cause.title} {_tag(cause)}"
     yield Line(title, indent, _COLOURS[cause.severity])
     if cause.detail:
         yield Line(cause.detail, indent + 2)
     for finding in consequences:
-        yield Line(f"↳ {finding.message} [{finding.code}]", indent + 2)
+        yield Line(f"↳ {finding.message} {_tag(finding)}", indent + 2)
     if cause.hint:
         yield Line(f"What to do: {cause.hint}", indent + 2, "1")
+
+
+def _tag(finding: Finding) -> str:
+    return f"[{finding.code}, as recorded]" if finding.recorded else f"[{finding.code}]"
 
 
 def _reading_lines(result: Result, indent: int, verbose: bool) -> Iterator[Line]:

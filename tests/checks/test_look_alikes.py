@@ -94,6 +94,10 @@ class TestShapes:
         table = {"obs": [np.zeros(2)] * 3 + [[0.0, 0.0]], "reward": [0] * 4}
         assert alarms(table)[0].title == "`obs` at step 3 is a Python list, not float64"
 
+    def test_quoted_numbers(self):
+        (finding,) = alarms([{"obs": [0], "reward": "1.5"}] * 3)
+        assert finding.title == "`reward` holds text, not numbers"
+
     def test_drift_belongs_to_the_later_batch(self, table):
         wider = {**table, "obs": np.zeros((120, 7)), "eps_id": table["eps_id"] + 100}
         results = batchviz.check([table, wider]).results

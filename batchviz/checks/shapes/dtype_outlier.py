@@ -6,14 +6,25 @@ from batchviz.checks.base import Check, Finding, Severity
 from batchviz.checks.places import sentences, whereabouts
 from batchviz.checks.shapes.odd_cells import ragged_columns, split
 from batchviz.checks.subject import Subject
-from batchviz.model import Form
+from batchviz.model import Column, Form, Role
+from batchviz.model.roles import FLAGS
 from batchviz.model.words import code, counted, located
 
 _PHRASES = {"list": "a Python list", "number": "a number"}
+_NUMERIC = (Role.REWARD, *FLAGS, Role.SEQ_LENS, Role.VALUE, Role.ADVANTAGE)
 
 
 def run(subject: Subject) -> Iterator[Finding]:
     batch = subject.batch
+    for column in batch.having(*_NUMERIC):
+        if column.row_count and _holds_text(column):
+            yield Finding(
+                f"{code(column.path)} holds text, not numbers",
+                f"So it cannot be used, or checked, as the {column.role} column.",
+                "Save its values without quotes.",
+                column=column.path,
+                count=column.row_count,
+            )
     for column, data in ragged_columns(batch):
 
         def kind(form: Form, usual: Form = column.form) -> str | None:
@@ -41,10 +52,17 @@ def run(subject: Subject) -> Iterator[Finding]:
         )
 
 
+def _holds_text(column: Column) -> bool:
+    if column.form.kind != "object":
+        return column.form.kind == "text"
+    return isinstance(column.cell(0), str)
+
+
 CHECK = Check(
     "dtype-outlier",
     Severity.WARNING,
-    fires="A step's dtype or container differs from that of the other steps.",
+    fires="A step's dtype or container differs from that of the other steps, or rewards or "
+    "flags are text.",
     why="Stacking promotes the whole column, which doubles its memory or fails in the network. It "
     "also shows that this step was built by other code than the rest.",
     fix="End every branch with `np.asarray(obs, dtype=space.dtype)`.",

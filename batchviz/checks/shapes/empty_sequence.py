@@ -20,9 +20,9 @@ def run(subject: Subject) -> Iterator[Finding]:
         empty, source = (_trained(batch, sequences) == 0) & (sequences.lengths > 1), mask
     is_text = Trait.TOKENS in batch.traits
     noun = "response" if is_text else "sequence"
-    masked_out = (
-        empty & _masked_on_purpose(batch, sequences) if is_text and empty.any() else empty & False
-    )
+    masked_out = np.zeros_like(empty)
+    if is_text and empty.any():
+        masked_out = _masked_on_purpose(batch, sequences, empty)
     if len(where := np.flatnonzero(empty & ~masked_out)):
         yield Finding(
             f"{_subject(noun, where)} no {'tokens' if is_text else 'steps'}",
@@ -58,15 +58,16 @@ def _trained(batch: Batch, sequences: Sequences) -> np.ndarray:
     return np.diff(runs.step[run] + (before - runs.row[run]).clip(0, runs.length[run]))
 
 
-def _masked_on_purpose(batch: Batch, sequences: Sequences) -> np.ndarray:
-    """(sequences,) whether a response's tokens are attended to, and it has no reward."""
+def _masked_on_purpose(batch: Batch, sequences: Sequences, empty: np.ndarray) -> np.ndarray:
+    """(sequences,) whether an empty response has tokens that are attended to, and no reward."""
     attention, count = batch.stepwise(Role.ATTENTION_MASK), len(sequences)
     if attention is None or attention.row_axes != 2:
         return np.zeros(count, bool)
     response = batch.stepwise(Role.ACTION)
     width = response.shape[1] if response else sequences.width or 1
     attended = np.count_nonzero(_by_sequence(attention, count)[:, -width:], axis=1) > 0
-    for reward in batch.having(Role.REWARD):
+    attended &= empty
+    for reward in batch.having(Role.REWARD) if attended.any() else ():
         if not reward.has_values:
             raise Needs("the rewards")
         attended &= reward.misfit is not None or ~_by_sequence(reward, count).any(axis=1)

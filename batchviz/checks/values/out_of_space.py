@@ -25,7 +25,7 @@ def run(subject: Subject) -> Iterator[Finding]:
         if not len(rows):
             continue
         finding = _finding(batch, column, rows, low, high)
-        if excuse := _excuse(batch, column, len(rows), low, high):
+        if excuse := _excuse(batch, column, rows, low, high):
             finding = replace(finding, hint="", detail=excuse, severity=Severity.NOTE)
         is_echo = column.role is Role.NEXT_OBSERVATION
         yield replace(finding, follows=("out-of-space",) if is_echo else None)
@@ -95,35 +95,37 @@ def _finding(
     )
 
 
-def _excuse(batch: Batch, column: Column, count: int, low: np.ndarray, high: np.ndarray) -> str:
+def _excuse(
+    batch: Batch, column: Column, rows: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> str:
     if column.space and column.space.discrete:
         return ""
     if column.role is Role.ACTION:
-        sampled = batch.having(Role.LOG_PROB, Role.LOGITS)
-        return (
-            "They are the policy's samples, stored before clipping, as they should be."
-            if sampled
-            else ""
-        )
-    if (
-        Trait.RAW not in batch.traits
-        and count >= max(0.05 * batch.steps, 4)
-        and _is_normalised(batch, column, low, high)
-    ):
+        is_sample = batch.having(Role.LOG_PROB, Role.LOGITS)
+        return "They are the policy's samples, rightly stored before clipping." if is_sample else ""
+    if Trait.RAW not in batch.traits and _is_normalised(batch, column, rows, low, high):
         return "The observations look normalised, so the environment's bounds do not apply."
     return ""
 
 
-def _is_normalised(batch: Batch, column: Column, low: np.ndarray, high: np.ndarray) -> bool:
-    """Whether values spread around 0 by about 1, and break every bound that this would break."""
-    steps = np.linspace(0, batch.steps - 1, min(batch.steps, (1 << 20) // len(low) + 2)).astype(int)
+def _is_normalised(
+    batch: Batch, column: Column, rows: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> bool:
+    """Whether values spread around 0 by about 1, and break the bounds just as that would."""
+    most = (1 << 20) // len(low) + 2
+    steps = np.linspace(0, batch.steps - 1, min(batch.steps, most)).astype(int)
     values = column.take(column.rows(steps)).reshape(len(steps), -1).astype(float)
-    spread = values.std(axis=0)
-    varies = spread > 0
+    varies = values.std(axis=0) > 0
+    offset, spread = abs(values.mean(axis=0))[varies], values.std(axis=0)[varies]
     narrow = varies & ((low > -1.5) | (high < 1.5))
+    if not narrow.any():  # Only the tails reach the bounds, so ask more of the evidence.
+        is_tail = np.abs(column.take(rows[:most])).max() < 5
+        standard = (offset < 0.5) & (spread > 0.7) & (spread < 1.4)
+        return bool(is_tail and batch.having(Role.ADVANTAGE) and standard.mean() >= 0.75)
     broken = (values.min(axis=0) < low) | (values.max(axis=0) > high)
-    standard = (abs(values.mean(axis=0)) < 1.5) & (spread > 0.3) & (spread < 3)
-    return bool(narrow.any() and broken[narrow].mean() >= 0.75 and standard[varies].mean() >= 0.75)
+    standard = (offset < 1.5) & (spread > 0.3) & (spread < 3)
+    is_common = len(rows) >= max(0.05 * batch.steps, 4)
+    return bool(is_common and broken[narrow].mean() >= 0.75 and standard.mean() >= 0.75)
 
 
 CHECK = Check(

@@ -8,10 +8,10 @@ import numpy as np
 
 from batchviz.layouts.frames import flat
 from batchviz.layouts.reading import Reading
-from batchviz.model import Batch, Claims, Instance, RowMap, Trait, Tree
+from batchviz.model import Batch, Claims, RowMap, Trait, Tree
 from batchviz.model.arrays import whole
 from batchviz.model.rowmap import starts_of
-from batchviz.model.tree import attributes, class_name, members
+from batchviz.model.tree import attributes, members
 
 
 def read(tree: Tree, reading: Reading) -> list[Batch] | None:
@@ -24,7 +24,8 @@ def read(tree: Tree, reading: Reading) -> list[Batch] | None:
         np.stack([offsets + oldest, offsets], axis=1).ravel(),
         np.stack([lengths - oldest, oldest], axis=1).ravel(),
     )
-    batch = flat(reading.columns(_plain(fields["_meta"])), Claims(), used)
+    table = members(fields["_meta"]) or attributes(fields["_meta"])
+    batch = flat(reading.columns(table), Claims(), used)
     lanes = starts_of(lengths)[lengths > 0]
     traits = Trait.PARALLEL if len(lanes) > 1 else Trait.NONE
     return [replace(batch, layout="Tianshou buffer", lanes=lanes, traits=traits)]
@@ -41,11 +42,3 @@ def _rings(fields: Mapping[Any, Tree]) -> tuple[np.ndarray, np.ndarray, np.ndarr
         offsets, lengths = np.zeros(1, np.int64), np.array([int(fields["_size"])])
         following = np.array([int(fields.get("_insertion_idx", fields.get("_index", 0)))])
     return offsets, lengths, following % lengths.clip(1)
-
-
-def _plain(tree: Tree) -> Tree:
-    """A pickled `Batch` keeps its columns as attributes."""
-    if not isinstance(tree, Instance | dict):
-        return tree
-    table = attributes(tree) if class_name(tree) == "Batch" else members(tree)
-    return {key: _plain(child) for key, child in (table or members(tree)).items()}

@@ -1,0 +1,20 @@
+"""`make bench`, or `python -m benchmarks [NAME...] [--inputs DIR]`."""
+
+import argparse
+import tempfile
+import warnings
+from importlib import import_module
+from pathlib import Path
+
+NAMES = ("headline", "memory", "wide", "workspace", "browser", "overhead")
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("names", nargs="*", default=NAMES, help=", ".join(NAMES))
+parser.add_argument("--inputs", type=Path, help="Keep the inputs (11 GB) here, for the next run.")
+arguments = parser.parse_args()
+warnings.simplefilter("ignore")
+with tempfile.TemporaryDirectory() as scratch:
+    folder = arguments.inputs or Path(scratch)
+    folder.mkdir(exist_ok=True)
+    for name in arguments.names:
+        import_module(f"benchmarks.{name}").main(folder)
