@@ -1,0 +1,72 @@
+"""`batchviz report PATH -o F.html`: one file to share."""
+
+import hashlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, BadParameter, Exit, Option
+
+from batchviz.cli.output import show
+
+if TYPE_CHECKING:
+    from batchviz.api import Settings
+
+
+def report(
+    path: Annotated[str, Argument(metavar="PATH", help="A file, dataset or folder.")],
+    output: Annotated[
+        Path,
+        Option("--output", "-o", metavar="F.html", help="The report; F.md gives a summary."),
+    ],
+    with_data: Annotated[
+        bool, Option("--with-data", help="Embed the values too. It is then not safe to post.")
+    ] = False,
+    *,
+    settings: "Settings",
+) -> None:
+    """Write one HTML file that opens offline and reproduces its findings."""
+    from batchviz import api
+    from batchviz.probe.places import write_whole
+    from batchviz.report import contents, html_report, markdown_summary, outline
+    from batchviz.report.terminal import Line
+
+    is_summary = output.suffix.lower() == ".md"
+    if is_summary and with_data:
+        raise BadParameter("a Markdown summary holds no data.", param_hint="--with-data")
+    files = _files(Path(path))
+    _check_output(output, files)
+    diagnosis = api.check(path, **settings.to_dict())
+    if is_summary:
+        text = markdown_summary(diagnosis)
+    else:
+        text = html_report(diagnosis, with_data=with_data, source_hash=_hash(files))
+    write_whole(output, text.encode())
+    verdict = f"{outline.mark(diagnosis.worst)} {path}: {outline.verdict(diagnosis)}"
+    show([Line(verdict, style="1"), Line(f"Wrote {output} ({len(text) / 1e3:,.0f} kB).", 2)])
+    show(Line(sentence, 2, "2") for sentence in contents(diagnosis, with_data))
+    raise Exit(int(not diagnosis.ok))
+
+
+def _files(path: Path) -> list[Path]:
+    from batchviz.formats.folders import Directory
+
+    inside = [path / name for name in sorted(Directory(path).names)] if path.is_dir() else [path]
+    return [file for file in inside if file.is_file()]
+
+
+def _check_output(output: Path, inputs: list[Path]) -> None:
+    if not output.parent.is_dir() or (output.exists() and not output.is_file()):
+        raise BadParameter("name a file in a folder that exists.", param_hint="-o")
+    if output.exists() and any(map(output.samefile, inputs)):
+        raise BadParameter("that would overwrite the input.", param_hint="-o")
+    if output.exists() and output.suffix.lower() not in (".html", ".htm", ".md"):
+        raise BadParameter("that would overwrite a file that is no report.", param_hint="-o")
+
+
+def _hash(files: list[Path]) -> str:
+    """The SHA-256 of a file, or of a folder's files end to end, in the order of their names."""
+    digest = hashlib.sha256()
+    for file in files:
+        with file.open("rb") as stream:
+            hashlib.file_digest(stream, lambda: digest)
+    return digest.hexdigest()

@@ -1,0 +1,78 @@
+"""A summary to paste into a bug report. It tells no more than the default HTML report."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from batchviz.api import Diagnosis, Result
+from batchviz.checks import Finding
+from batchviz.model.words import code, printable, spans
+from batchviz.report import outline
+from batchviz.report.holdings import Holds
+from batchviz.report.sharing import shared_copy
+from batchviz.report.slice_table import slice_rows, telling_slices
+from batchviz.report.terminal import MARKS, rendered, table_lines
+
+_MOST_BATCHES = 3
+_MOST_SLICES = 16
+# Markup, and the punctuation from which GitHub makes links and mentions of its own accord.
+_ACTIVE = re.compile(r"[\\*_\[\]<>&~|#@$!]|:(?=//)|(?<=www)\.", re.IGNORECASE)
+
+
+def markdown_summary(diagnosis: Diagnosis) -> str:
+    """The verdict, the findings, the settings, and a script that reproduces a slicing fault."""
+    copy = shared_copy(diagnosis, Holds.STRUCTURE)
+    verdict = f"{outline.mark(copy.worst)} {code(copy.name)}: {outline.verdict(copy)}"
+    blocks = [f"### {_literal(verdict)}"]
+    shown = outline.shown(copy, _MOST_BATCHES)
+    for result in shown:
+        if len(copy.results) > 1:
+            blocks.append(f"#### {_literal(outline.label(result))}: {result.verdict}")
+        blocks += _result_blocks(result)
+    if (more := len(outline.faulty(copy)) - len(shown)) > 0:
+        blocks.append(f"{more:,} more have faults.")
+    if script := outline.script_for(copy.worst):
+        blocks.append(_folded("Reproduce it on RLlib", _fenced(script, "python")))
+    blocks.append(f"Versions: {_pairs(outline.versions_of(copy))}")
+    return "\n\n".join(blocks) + "\n"
+
+
+def _result_blocks(result: Result) -> Iterator[str]:
+    layout, *facts = result.facts
+    yield _literal(" · ".join([layout.replace("`", "'"), *facts]))
+    for cause, consequences in result.stories:
+        lines = [f"- {MARKS[cause.severity]} {_told(cause)}"]
+        lines += [f"  - {_told(finding)}" for finding in consequences]
+        lines += [f"  - **What to do:** {_literal(cause.hint)}"] * bool(cause.hint)
+        yield "\n".join(lines)
+    if settings := outline.settings_of(result):
+        yield f"Settings: {_pairs(settings)}"
+    yield from (f"Assumed: {_literal(sentence)}" for sentence in result.assumptions)
+    if result.plan and len(result.plan):
+        table = table_lines(slice_rows(result, telling_slices(result, _MOST_SLICES)))
+        yield _folded("Slice table", _fenced(rendered(table), "text"))
+
+
+def _told(finding: Finding) -> str:
+    parts = [f"**{_literal(finding.title)}.**", _literal(finding.detail), f"({code(finding.code)})"]
+    return " ".join(filter(None, parts))
+
+
+def _literal(message: str) -> str:
+    """A message whose names are code spans, and whose other text is nothing but text."""
+    return "".join(
+        f"`{text}`" if is_name else _ACTIVE.sub(r"\\\g<0>", text)
+        for text, is_name in spans(printable(message))
+    )
+
+
+def _pairs(table: Mapping[str, str]) -> str:
+    return ", ".join(f"{_literal(name)} {code(value)}" for name, value in table.items())
+
+
+def _fenced(text: str, language: str) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`*", text))))
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def _folded(heading: str, block: str) -> str:
+    return f"<details><summary>{heading}</summary>\n\n{block}\n\n</details>"

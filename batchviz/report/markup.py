@@ -1,0 +1,62 @@
+"""The templates, which escape everything that they are given."""
+
+from datetime import UTC, datetime
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from batchviz.checks import CHECKS
+from batchviz.figures import style
+from batchviz.model.words import counted, printable, spans
+from batchviz.report import outline
+from batchviz.report.terminal import MARKS
+
+_COLOURS = ("PAPER", "INK", "MUTED", "FAINT", "BLUE", "RED", "PALE_RED", "AMBER", "PALE_AMBER")
+
+
+def render(template: str, **values: object) -> str:
+    """A template from `templates/`, filled in."""
+    return _environment().get_template(template).render(values)
+
+
+def source(name: str) -> str:
+    """A file from `templates/`, as it is."""
+    return PackageLoader(__package__).get_source(_environment(), name)[0]
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_encodable,
+    )
+    environment.filters |= {"told": _told, "plain": printable, "counted": counted, "day": _day}
+    lights = {name.lower().replace("_", "-"): getattr(style, name) for name in _COLOURS}
+    colours = {name: (light, style.DARK[light]) for name, light in lights.items()}
+    environment.globals |= {
+        "outline": outline,
+        "MARKS": MARKS,
+        "CHECKS": CHECKS,
+        "COLOURS": colours,
+    }
+    return environment
+
+
+def _told(message: str) -> Markup:
+    """A message with its names as code."""
+    parts = spans(printable(message))
+    return Markup().join(Markup("<code>{}</code>").format(t) if named else t for t, named in parts)
+
+
+def _day(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def _encodable(value: object) -> object:
+    """Text with a lone surrogate, as in a file name that is not UTF-8, could not be saved."""
+    return value.encode(errors="replace").decode() if type(value) is str else value

@@ -1,0 +1,126 @@
+"""What the page, the summary and the notebook all say of a diagnosis."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from batchviz.api import Diagnosis, Result
+from batchviz.checks import CHECKS, Severity
+from batchviz.model import DEFAULT_POLICY
+from batchviz.model.tree import members
+from batchviz.model.words import code, counted, printable
+from batchviz.report.script import reproduction_script
+from batchviz.report.terminal import MARKS
+
+_FAULTS = (Severity.ERROR, Severity.WARNING)
+_MOST_ROWS = 500
+_NOT_CAPTURED = ("view", "notes", "report", "versions")
+
+
+def faulty(diagnosis: Diagnosis) -> list[Result]:
+    """The batches with an error or a warning."""
+    return [result for result in diagnosis.results if result.severity in _FAULTS]
+
+
+def verdict(diagnosis: Diagnosis) -> str:
+    """A few words on the whole source."""
+    count, total = len(faulty(diagnosis)), len(diagnosis.results)
+    if count and total > 1:
+        return f"faults in {count:,} of {counted(total, 'batch')}"
+    return diagnosis.worst.verdict
+
+
+def mark(result: Result) -> str:
+    """The sign that stands before a verdict, so that colour is never the only cue."""
+    if result.severity in _FAULTS:
+        return MARKS[result.severity]
+    return MARKS[None] if result.batch.has_roles else "?"
+
+
+def shown(diagnosis: Diagnosis, most: int) -> list[Result]:
+    """The batches to tell of: the worst, then one for each other kind of fault, then repeats."""
+    first_of_kind: dict[frozenset[str], Result] = {}
+    results = [diagnosis.worst, *faulty(diagnosis)]
+    for result in results:
+        first_of_kind.setdefault(frozenset(f.code for f in result.findings), result)
+    return list(dict.fromkeys([*first_of_kind.values(), *results]))[:most]
+
+
+def label(result: Result) -> str:
+    """Which batch of several this is."""
+    batch = result.batch
+    policy = "" if batch.policy == DEFAULT_POLICY else f", policy {code(batch.policy)}"
+    return f"Batch {batch.index}{policy}"
+
+
+def settings_of(result: Result) -> dict[str, str]:
+    """The settings in force, as text."""
+    texts = {}
+    for name, value in result.settings.to_dict().items():
+        if isinstance(value, dict):
+            value = ", ".join(f"{key}={each}" for key, each in value.items())
+        elif isinstance(value, tuple):
+            value = ", ".join(":".join(map(str, x)) if name == "bounds" else x for x in value[:50])
+        texts[name.rstrip("_")] = str(value)
+    return texts
+
+
+def versions_of(copy: Diagnosis) -> dict[str, str]:
+    """The batchviz that made a report, and the libraries that a capture found in the trainer."""
+    context = copy.worst.batch.context
+    return {"batchviz": context["report"]["batchviz"], **members(context.get("versions"))}
+
+
+def script_for(result: Result) -> str | None:
+    """The script that shows a slicing fault on real RLlib, if there is such a fault."""
+    is_at_fault = any("rule" in CHECKS[finding.code].uses for finding in result.findings)
+    return reproduction_script(result.plan) if result.plan and is_at_fault else None
+
+
+def column_rows(result: Result) -> list[dict[str, str]]:
+    """One row per column, by heading."""
+    return [
+        {
+            "column": printable(column.path),
+            "role": (column.role or "").replace("_", " "),
+            "stored shape": str(column.shape),
+            "each row": f"{column.form.shape} {column.form.kind}",
+            "rows count": column.counts,
+            "fault": f"should be {column.misfit.expected}" if column.misfit else "",
+        }
+        for column in list(result.batch.columns.values())[:_MOST_ROWS]
+    ]
+
+
+def batch_rows(results: Sequence[Result]) -> list[dict[str, str]]:
+    """One row per faulty batch, by heading."""
+    return [
+        {
+            "batch": str(result.batch.index),
+            "policy": printable(result.batch.policy),
+            "steps": f"{result.batch.steps:,}",
+            "first finding": result.findings[0].title.replace("`", ""),
+            "fault": result.verdict,
+        }
+        for result in results[:_MOST_ROWS]
+    ]
+
+
+def captured(result: Result) -> dict[str, str]:
+    """What a capture says of the moment when it was made, as text."""
+    context = result.batch.context
+    return {str(key): str(context[key]) for key in context if key not in _NOT_CAPTURED}
+
+
+def pinned(pin: Mapping[str, Any], diagnosis: Diagnosis) -> str:
+    """What a note is about."""
+    start = pin.get("start", 0)
+    last = max(pin.get("stop", 0) - 1, start)
+    span = f"{start:,}" if last == start else f"{start:,}–{last:,}"
+    what = {
+        "finding": code(pin.get("code", "")),
+        "slice": f"slice{'s' * (last > start)} {span}",
+        "steps": f"step{'s' * (last > start)} {span}",
+    }.get(pin["kind"])
+    if len(diagnosis.results) == 1:
+        return what or "the batch"
+    return f"{what} of batch {pin['batch']}" if what else f"batch {pin['batch']}"

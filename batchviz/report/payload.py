@@ -1,0 +1,153 @@
+"""A batch as the plain tree that a report carries. Nothing goes in that is not named here."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from batchviz.api import Result
+from batchviz.model import Array, Batch, Column, Counts, Dense, Ragged, Role, RowMap, Tree, Withheld
+from batchviz.model.arrays import whole
+from batchviz.model.hashing import hash_ids
+from batchviz.model.roles import FLAGS, IDS, STRUCTURE
+from batchviz.model.tree import members
+from batchviz.report.holdings import Holds
+
+_FREE_FORM = (Role.INFO, Role.METADATA)
+_WORD = re.compile(r"[\w.+-]{1,40}")
+
+
+def batch_tree(result: Result, holds: Holds, window: np.ndarray) -> dict[str, Tree]:
+    """The batch, with the settings in force as its own.
+
+    Args:
+        window: Steps whose values are kept although their columns are withheld.
+    """
+    batch, claims = result.batch, result.batch.claims
+    columns = [c for c in batch.columns.values() if holds.is_private or not _names_data(c)]
+    maps = list(dict.fromkeys([batch.rows, *(c.map for c in columns if c.map)]))
+    sequences = batch.sequences
+    return {
+        "layout": batch.layout,
+        "policy": batch.policy,
+        "index": batch.index,
+        "row_count": batch.row_count,
+        "lanes": batch.lanes.astype(np.int64, copy=False),
+        "maps": [[rows.step, rows.row, rows.length, rows.stride] for rows in maps],
+        "columns": [_column(column, maps, holds, window) for column in columns],
+        "sequences": sequences
+        and {
+            "claimed": sequences.claimed,
+            "source": sequences.source.path,
+            "width": sequences.width,
+            "time_axis": sequences.time_axis,
+        },
+        "claims": {
+            "zero_padded": claims.zero_padded,
+            "max_seq_len": claims.max_seq_len,
+            "usual_rule": claims.usual_rule,
+            "settings": _settings(result),
+        },
+        "traits": [trait.name for trait in batch.traits],
+        "assumptions": list(batch.assumptions),
+        "context": _context(batch, holds),
+        "outcomes": {},
+    }
+
+
+def _names_data(column: Column) -> bool:
+    """The keys inside `infos` are as free as its values, and matter only if their length is off."""
+    return column.role in _FREE_FORM and len(column.keys) > 1 and not column.misfit
+
+
+def _settings(result: Result) -> dict[str, Any]:
+    settings = result.settings.to_dict()
+    if result.plan is None:
+        settings.pop("params", None)  # No rule has vouched for them, so they may be any text.
+    if roles := settings.get("roles"):
+        settings["roles"] = {str(role): path for role, path in roles.items()}
+    return settings
+
+
+def _context(batch: Batch, holds: Holds) -> dict[str, Tree]:
+    context = batch.context
+    if holds.is_private:
+        return {k: v for k, v in context.items() if k not in ("view", "notes", "report")}
+    words = _words({key: context.get(key) for key in ("part", "event")})
+    return {**words, "versions": _words(members(context.get("versions")))}
+
+
+def _words(table: Mapping[Any, Tree]) -> dict[str, str]:
+    pairs = ((str(key), text) for key, text in table.items() if isinstance(text, str))
+    return dict(pair for pair in pairs if all(map(_WORD.fullmatch, pair)))
+
+
+def _column(column: Column, maps: list[RowMap], holds: Holds, window: np.ndarray) -> Tree:
+    misfit, space = column.misfit, column.space
+    bounds = {"low": space.low, "high": space.high} if space and holds.is_private else {}
+    known = column.rows(window).tolist() if column.role not in STRUCTURE else []
+    return {
+        "keys": column.keys,
+        "role": column.role and str(column.role),
+        "counts": str(column.counts),
+        "row_axes": column.row_axes,
+        "map": column.map and maps.index(column.map),
+        "misfit": misfit and vars(misfit),
+        "space": space and {"shape": space.shape, "discrete": space.discrete, **bounds},
+        "data": column.data if holds is Holds.DATA else _structure(column, holds),
+        "known": {row: column.cell(row) for row in known if row >= 0},
+    }
+
+
+def _structure(column: Column, holds: Holds) -> Array:
+    """The column with no values but those that describe the batch's build."""
+    data, role = column.data, column.role
+    # Ids that lie in several stacks could not be renumbered one stack at a time.
+    if role in IDS and (holds is Holds.LENGTHS or isinstance(data, Ragged)):
+        role = None
+    if isinstance(data, Ragged):
+        return Ragged(data.forms, data.form_of, tuple(_harmless(s, role) for s in data.stacks))
+    if role in IDS and column.counts is Counts.PADDED_ROWS and column.map and column.has_values:
+        data = _without_filler(column, column.map)
+    return _harmless(data, role)
+
+
+def _without_filler(column: Column, rows: RowMap) -> np.ndarray:
+    """Padding repeats the last real row, which compresses ten times better than any filler."""
+    real = rows.rows(np.arange((rows.step + rows.length).max(initial=0)))
+    real = real[(real >= 0) & (real < column.row_count)]
+    latest = np.zeros(column.row_count, np.int64)
+    latest[real] = real
+    return column.take(np.maximum.accumulate(latest)).reshape(column.shape)
+
+
+def _harmless(stack: Dense, role: Role | None) -> Dense:
+    withheld = Withheld(tuple(stack.shape), stack.dtype)
+    if role not in STRUCTURE or isinstance(stack, Withheld):
+        return withheld
+    if role in IDS and role is not Role.STEP_NUMBER:
+        return _renumbered(whole(stack))
+    if stack.dtype.kind not in "biuf":
+        return withheld
+    values = whole(stack)
+    if role in FLAGS:
+        return values >= 1
+    if role in (Role.MASK, Role.ATTENTION_MASK):
+        return values != 0
+    if role is not Role.STEP_NUMBER or values.dtype.kind != "f":
+        return values
+    # A `t` that is not whole is a measurement, not a step number.
+    is_whole = (np.abs(values) < 2**53).all() and (values == np.floor(values)).all()
+    return values.astype(np.int64) if is_whole else withheld
+
+
+def _renumbered(ids: np.ndarray) -> np.ndarray:
+    """Ids as 0, 1, 2 ... in order of appearance, unless they are such a count already."""
+    hashes = hash_ids(ids.reshape(-1))
+    starts = np.flatnonzero(np.append(True, hashes[1:] != hashes[:-1])[: len(hashes)])
+    distinct, first, of_start = np.unique(hashes[starts], return_index=True, return_inverse=True)
+    if ids.dtype.kind in "biu" and distinct.max(initial=0) <= len(distinct):
+        return ids
+    numbers = np.argsort(np.argsort(first)).astype(np.int32)
+    return numbers[of_start].repeat(np.diff(starts, append=len(hashes))).reshape(ids.shape)

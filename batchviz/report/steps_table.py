@@ -1,0 +1,83 @@
+"""The steps around a fault, side by side."""
+
+from typing import Any
+
+import numpy as np
+
+from batchviz.api import Result
+from batchviz.checks import Finding
+from batchviz.model import Column, Ragged, Role
+from batchviz.model.roles import FLAGS
+from batchviz.model.words import printable
+
+_CONTEXT = (Role.AGENT_ID, Role.EPISODE_ID, Role.STEP_NUMBER, Role.ACTION, Role.REWARD, *FLAGS)
+_MOST_BLAMED, _MOST_COLUMNS, _MOST_VALUES, _LONGEST_CELL = 2, 9, 4, 60
+
+
+def steps_near(result: Result, finding: Finding, reach: int, place: int = 0) -> range:
+    """The steps within `reach` of one of a finding's places."""
+    batch, plan = result.batch, result.plan
+    if place >= len(finding.where) or not batch.steps:
+        return range(0)
+    step = index = int(finding.where[place])
+    row = None
+    if finding.unit == "episode":
+        step = int(batch.lanes[min(index, len(batch.lanes) - 1)])
+    elif finding.unit == "sequence" and batch.sequences:
+        row = batch.sequences.first_rows[min(index, len(batch.sequences) - 1)]
+    elif finding.unit == "slice":
+        starts = plan.pieces.start[plan.pieces.slice == index] if plan else ()
+        by_sequence = batch.sequences and batch.sequences.time_axis and batch.sequences.width
+        row = starts[0] * (by_sequence or 1) if len(starts) else batch.row_count
+    if row is not None:
+        rows = batch.rows
+        run = max(int(np.searchsorted(rows.row, row, "right")) - 1, 0)
+        step = int(rows.step[run] + np.clip(row - rows.row[run], 0, rows.length[run]))
+    # A final observation is the step after the last.
+    return range(max(step - reach, 0), min(step + reach + 1, max(batch.steps, step + 1)))
+
+
+def step_rows(result: Result, finding: Finding, reach: int = 3) -> list[dict[str, str]]:
+    """One row per step, by heading: values where they are known, else shapes."""
+    batch = result.batch
+    tops = {path for path in finding.columns if path not in batch.columns}
+    blamed = [c for c in batch.columns.values() if c.path in finding.columns or c.keys[0] in tops]
+    steps = np.array(steps_near(result, finding, reach), np.int64)
+    cells = {}
+    for column in [*blamed[:_MOST_BLAMED], *batch.having(*_CONTEXT)]:
+        rows = column.rows(steps).tolist()
+        is_telling = isinstance(column.data, Ragged) or any(
+            column.cell(r) is not None for r in rows
+        )
+        if column.map and is_telling and len(cells) < _MOST_COLUMNS:
+            # The space keeps a column named `step` apart from the step's own heading.
+            cells[printable(column.path) + " "] = [_cell(column, row) for row in rows]
+    if not cells:
+        return []
+    faulty = np.isin(steps, finding.where)
+    return [
+        {"step": str(step)}
+        | {heading: texts[position] for heading, texts in cells.items()}
+        | {"fault": finding.code if faulty[position] else ""}
+        for position, step in enumerate(steps)
+    ]
+
+
+def _cell(column: Column, row: int) -> str:
+    if row < 0:
+        return ""
+    data, value = column.data, column.cell(row)
+    form = data.forms[data.form_of[row]] if isinstance(data, Ragged) else column.form
+    if form.shape is None:
+        return form.kind
+    build = f"{form.shape} {form.kind}" if value is None or form.shape else ""
+    return f"{build} {'' if value is None else _abridged(value)}".strip()
+
+
+def _abridged(value: Any) -> str:
+    if not isinstance(value, np.ndarray | np.generic) or value.dtype.kind not in "biuf":
+        return printable(str(value)[:_LONGEST_CELL])
+    texts = [
+        f"{x:.4g}" if isinstance(x, float) else str(x) for x in value.flat[:_MOST_VALUES].tolist()
+    ]
+    return f"[{', '.join(texts)}{', …' * (value.size > _MOST_VALUES)}]" if value.shape else texts[0]

@@ -1,0 +1,59 @@
+
+// With no server to bin the timeline again, a zoom draws the narrowest frame that holds the view.
+
+function inflate(id) {
+  const bytes = Uint8Array.from(atob(document.getElementById(id).textContent), (c) => c.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
+}
+
+function selectSlice(section, index) {
+  section.querySelector(".slices .selected")?.classList.remove("selected");
+  const row = section.querySelector(`.slices [data-index="${index}"]`);
+  if (!row) return;
+  row.classList.add("selected");
+  const box = row.closest(".scroll");
+  box.scrollTop = row.offsetTop - 4 * row.offsetHeight;
+}
+
+function wireSection(section, { frames, whole, slices }) {
+  const element = section.querySelector(".timeline");
+  const width = ({ rows }) => rows[1] - rows[0];
+  let chosen = frames[0];
+
+  function draw([start, stop]) {
+    const holding = [chosen, ...frames].filter(({ rows }) => rows[0] <= start && stop <= rows[1]);
+    const narrowest = holding.sort((a, b) => width(a) - width(b))[0];
+    // The figure of the whole batch has eight times the bins of a frame.
+    const isFiner = narrowest && width(narrowest) <= Math.max(whole.layout.meta.extent / 3, stop - start);
+    const { data, layout } = structuredClone(isFiner ? narrowest.figure : whole);
+    layout.xaxis.range = [start, stop];
+    Object.assign(layout.shapes[0], { x0: start, x1: stop });
+    return drawFigure(element, { data, layout }, { onZoom: draw });
+  }
+
+  for (const button of section.querySelectorAll("[data-frame]")) {
+    button.onclick = () => {
+      chosen = frames[button.dataset.frame];
+      Plotly.relayout(element, { "xaxis.range": [...chosen.rows] });
+      selectSlice(section, slices[button.dataset.frame]);
+      element.scrollIntoView({ block: "nearest", behavior: "smooth" });
+    };
+  }
+  selectSlice(section, slices[0]);
+  return draw(chosen.rows);
+}
+
+for (const button of document.querySelectorAll(".copy")) {
+  button.onclick = () => getSelection().selectAllChildren(button.nextElementSibling);
+}
+
+Promise.all([inflate("plotly"), inflate("timelines")]).then(([plotly, timelines]) => {
+  document.head.append(Object.assign(document.createElement("script"), { textContent: plotly }));
+  const sections = document.querySelectorAll(".batch");
+  JSON.parse(timelines).forEach((timeline, position) => {
+    const section = sections[position];
+    const wire = () => wireSection(section, timeline);
+    if (section.open === false) section.addEventListener("toggle", wire, { once: true });
+    else wire();
+  });
+});
