@@ -111,12 +111,14 @@ class Blob:
 
     def open(self) -> io.BufferedReader:
         """The bytes as a file object with a position of its own."""
-        return io.BufferedReader(_Reader(self), 1 << 16)
+        return io.BufferedReader(BlobReader(self), 1 << 16)
 
 
-class _Reader(io.RawIOBase):
+class BlobReader(io.RawIOBase):
+    """A blob as an unbuffered file object."""
+
     def __init__(self, blob: Blob) -> None:
-        self._blob = blob
+        self.blob = blob
         self._position = 0
 
     def readable(self) -> bool:
@@ -126,13 +128,16 @@ class _Reader(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = max((0, self._position, self._blob.size)[whence] + offset, 0)
+        self._position = max((0, self._position, self.blob.size)[whence] + offset, 0)
+        return self._position
+
+    def tell(self) -> int:
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        size = min(len(buffer), self._blob.size - self._position)
+        size = min(len(buffer), self.blob.size - self._position)
         if size <= 0:
             return 0
-        self._blob.read_into(memoryview(buffer)[:size], self._position)
+        self.blob.read_into(memoryview(buffer)[:size], self._position)
         self._position += size
         return size

@@ -1,6 +1,7 @@
 """HDF5, through h5py's low-level calls, which cost a third as much per dataset."""
 
 import re
+import struct
 from typing import Any
 
 import h5py
@@ -8,7 +9,7 @@ import numpy as np
 from h5py import h5a, h5d, h5g, h5l, h5o
 
 from batchviz.formats import hdf5_copy, hdf5_shortcut, json_text, pickles
-from batchviz.formats.blob import Blob
+from batchviz.formats.blob import Blob, BlobReader
 from batchviz.formats.hdf5_datasets import Datasets, is_jpeg, points_elsewhere
 from batchviz.formats.libraries import tensor_dict
 from batchviz.formats.limits import Budget, check_depth
@@ -24,9 +25,25 @@ _MINARI_EPISODE = re.compile(rb"/episode_\d+")
 def decode(blob: Blob, budget: Budget) -> Any:
     """The root group, or the tree that `write_copy` stored."""
     # Opened by name, the file would be locked against the program that writes it.
-    file = h5py.File(blob.open().detach(), "r")
+    file = h5py.File(_GuardedFile(blob), "r")
     root = _Reader(file, blob, budget).group(h5g.open(file.id, b"/"), b"")
     return hdf5_copy.restore(root, budget) if hdf5_copy.MARK in root.attrs else root
+
+
+class _GuardedFile(BlobReader):
+    """Checks each heap of strings as HDF5 asks for it: on a damaged one, HDF5 loops for ever."""
+
+    def readinto(self, buffer: Any) -> int:
+        start, size = self.tell(), super().readinto(buffer)
+        if bytes(buffer[:5]) == b"GCOL\x01":
+            heap = self.blob.read(start, int.from_bytes(self.blob.read(start + 8, 8), "little"))
+            position = 16
+            while position + 16 <= len(heap):
+                index, length = struct.unpack_from("<H6xQ", heap, position)
+                if length > len(heap) or not (index or length):
+                    raise ValueError("a heap of strings is broken")
+                position += 16 + length + -length % 8 if index else length
+        return size
 
 
 class _Reader:

@@ -182,9 +182,11 @@ class Resolver:
         if node.ndim == 1 and node.dtype.kind in "OUS" and packed.is_column(node):
             return self._packed_column(node.tolist())
         if node.dtype.kind in "OT":
-            cells = self._list(tuple(node.ravel().tolist()))
-            return objects(cells).reshape(node.shape)
+            return self._objects(node)
         return np.asarray(node, usable_dtype(node.dtype))
+
+    def _objects(self, node: Any) -> np.ndarray:
+        return objects(self._list(tuple(node.ravel().tolist()))).reshape(node.shape)
 
     def _scalar(self, node: np.generic) -> Tree:
         array = self._array(np.asarray(node))
@@ -199,7 +201,8 @@ class Resolver:
     def _ragged(self, node: Ragged) -> Tree:
         for stack in node.stacks:
             self._budget.arrays.charge(math.prod(stack.shape) * stack.dtype.itemsize)
-        return node
+        stacks = (self._objects(stack) if stack.dtype == object else stack for stack in node.stacks)
+        return Ragged(node.forms, node.form_of, tuple(stacks))
 
     def _instance(self, node: Instance) -> Instance:
         attrs = {str(name): value for name, value in self._mapping(node.attrs).items()}

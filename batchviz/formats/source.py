@@ -64,7 +64,8 @@ def is_dataset(folder: Path) -> bool:
 def archive_at(path: Path) -> Archive:
     """The zip at `path`. The last one stays open, as its members are read one after another."""
     status = path.stat()
-    return _open_archive(path, status.st_ino, status.st_mtime_ns, status.st_size)
+    # A forked worker must not share the file's position with its parent.
+    return _open_archive(path, os.getpid(), status.st_ino, status.st_mtime_ns, status.st_size)
 
 
 def _natural(name: str) -> list[str | int]:

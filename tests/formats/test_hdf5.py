@@ -93,6 +93,16 @@ def test_minari_keeps_jpeg_bytes_and_its_metadata():
     assert {cell[:2] for cell in root.items["episode_0"].items["observations"]} == {b"\xff\xd8"}
 
 
+def test_a_damaged_heap_is_refused_rather_than_read_for_ever(path):
+    with h5py.File(path, "w") as file:
+        file.attrs["name"] = "run"
+    data = bytearray(path.read_bytes())
+    data[data.index(b"GCOL") + 24] = 200  # The length of the first string.
+    path.write_bytes(data)
+    with pytest.raises(UnreadableError, match="a heap of strings is broken"):
+        read(path)
+
+
 def external_link(file, other):
     file["obs"] = h5py.ExternalLink(str(other), "/secret")
 

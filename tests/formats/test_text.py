@@ -57,6 +57,10 @@ def test_csv_numbers_as_spreadsheets_write_them(read_bytes, rows):
     assert_same(found, {"day": cells(*["01.02.2024"] * 3), "reward": np.array([1234.5, -2.25, 3])})
 
 
+def test_a_set_in_a_ragged_column_is_a_list(read_bytes):
+    assert read_bytes("t,seen\n0,{'a'}\n1,{'b\n")["seen"].cell(0) == ["a"]
+
+
 def test_csv_cells(read_bytes):
     found = read_bytes(
         "id,image,reward,info,ragged\n"
