@@ -23,6 +23,8 @@ MARK = "batchviz_copy"
 VERSION = 1
 
 _LARGE_BYTES = 32 << 10
+# The structure is held in memory, so past this size it takes only tiny arrays.
+_INLINE_BYTES = 64 << 20
 _SMALL_DATASETS = 128
 _NAMED_NODES = 50_000
 
@@ -55,10 +57,13 @@ class _Datasets:
         self._paths = _paths(tree)
         self._stored: dict[int, str] = {}
         self._names: set[str] = set()
+        self._inline_bytes = 0
 
     def store(self, array: Dense) -> str | None:
         size = math.prod(array.shape) * array.dtype.itemsize
-        if size < _LARGE_BYTES and len(self._stored) >= _SMALL_DATASETS:
+        large = _LARGE_BYTES if self._inline_bytes < _INLINE_BYTES else _LARGE_BYTES // 8
+        if size < large and len(self._stored) >= _SMALL_DATASETS:
+            self._inline_bytes += size
             return None
         if not size or not array.shape or array.dtype.kind not in "biufc":
             return None

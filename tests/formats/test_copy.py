@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import h5py
 import numpy as np
 import pytest
@@ -39,6 +41,11 @@ TREES = st.recursive(
     ),
     max_leaves=10,
 )
+EVERY_KIND = {
+    "ragged": stack([np.ones(2), None, "text", np.ones(3)]),
+    "withheld": Withheld((5, 2), np.dtype("f4")),
+    (1, 2): Instance("A", "m", {"a/b": np.array(["x"])}, {"n": 2**70}, (1j, np.int8(1), cells({}))),
+}
 
 
 def copied(tree, folder):
@@ -60,9 +67,9 @@ def test_the_corpus_comes_back_equal(tmp_path, source):
     assert_same(copied(tree, tmp_path), tree)
 
 
-def test_ragged_and_withheld_columns_come_back(tmp_path):
-    tree = [stack([np.ones(2), None, "text", np.ones(3)]), Withheld((5, 2), np.dtype("f4"))]
-    assert_same(copied(tree, tmp_path), tree)
+def test_every_kind_of_node_comes_back_also_from_the_first_version(tmp_path):
+    assert_same(copied(EVERY_KIND, tmp_path), EVERY_KIND)
+    assert_same(read(Path(__file__).with_name("copy_v1.h5")), EVERY_KIND)
 
 
 def test_large_arrays_are_named_datasets_and_come_back_lazy(tmp_path, no_room):
