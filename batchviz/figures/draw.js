@@ -41,7 +41,7 @@ function drawFigure(element, figure, handlers = {}) {
       setTimeout(() => element.isConnected && drawFigure(element, state.figure), 300),
     );
     if (layout.meta.lanes) wireTimeline(element, state);
-    else element.on("plotly_click", ({ points }) => state.onPick?.(points[0].customdata));
+    else element.on("plotly_click", ({ points }) => state.onPick?.(points[0].x));
   });
 }
 

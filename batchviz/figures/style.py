@@ -1,7 +1,11 @@
 """The colours and the frame that all figures share. Red is for faults only."""
 
 import html
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from batchviz.checks import Severity
 from batchviz.model.words import printable
@@ -70,12 +74,17 @@ def literal(text: object, most: int = 200) -> str:
     return html.escape(text, quote=False).replace("%{", "&#37;{")
 
 
+def numbers(values: np.ndarray) -> list[float | None]:
+    """Values as short JSON numbers; `None` for those that are not finite."""
+    return [float(f"{value:.5g}") if math.isfinite(value) else None for value in values.tolist()]
+
+
 def axis(**options: Any) -> dict[str, Any]:
     """A quiet axis that cannot be zoomed."""
     return {"fixedrange": True, "showgrid": False, "zeroline": False, "gridcolor": FAINT} | options
 
 
-def markers(mark: Mark, x: list[float], y: list[float], **options: Any) -> Trace:
+def markers(mark: Mark, x: Sequence[float], y: Sequence[float | None], **options: Any) -> Trace:
     """A trace of marks."""
     marker = {"symbol": mark.symbol, "color": mark.colour, "size": options.pop("size", 11)}
     trace = {"type": "scatter", "mode": "markers", "x": x, "y": y, "marker": marker}

@@ -1,0 +1,124 @@
+"""The map of steps: which column is at fault where, above rewards, values and advantages."""
+
+import numpy as np
+
+from batchviz.api import Result
+from batchviz.checks import Severity
+from batchviz.figures import lanes, style
+from batchviz.figures.canvas import Canvas
+from batchviz.figures.focus import Focus
+from batchviz.figures.spans import bin_edges, runs
+from batchviz.figures.style import Figure, Paint, literal
+from batchviz.figures.tracks import Tracks, kept, tracks_of
+from batchviz.model import Batch, Column, Role
+from batchviz.model.roles import STRUCTURE
+
+_MOST_COLUMNS = 16
+_MOST_SOUND_COLUMNS = 4
+_CURVE_BINS = 300
+_BLOCK = 256
+_CURVES = {Role.REWARD: style.BLUE, Role.VALUE: style.VIOLET, Role.ADVANTAGE: style.MUTED}
+_FILLS = {Severity.NOTE: style.DEEP_GREY, Severity.WARNING: style.AMBER, Severity.ERROR: style.RED}
+
+
+class Envelope:
+    """One number a step, with the extremes of each block, so that a view reads few of them."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+        starts = np.arange(0, len(values), _BLOCK)
+        self.low, self.high = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
+
+    def extremes(self, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(bins,) the least and the greatest value between steps; NaN where there is none."""
+        low = high = self.values
+        if edges[-1] - edges[0] > _BLOCK * len(edges):
+            low, high, edges = self.low, self.high, np.append(edges[:-1], edges[-1] + _BLOCK - 1)
+            edges //= _BLOCK
+        held = np.diff(edges) > 0
+        found = np.full((2, len(held)), np.nan)
+        if held.any():
+            inside, starts = slice(edges[0], edges[-1]), edges[:-1][held] - edges[0]
+            found[0, held] = np.fmin.reduceat(low[inside], starts)
+            found[1, held] = np.fmax.reduceat(high[inside], starts)
+        found[np.isinf(found)] = np.nan
+        return found[0], found[1]
+
+
+@kept
+def _envelopes(batch: Batch) -> dict[Role, Envelope]:
+    series = {role: batch.series(role) for role in _CURVES} if batch.steps else {}
+    return {role: Envelope(values) for role, values in series.items() if values is not None}
+
+
+def step_map(result: Result, focus: Focus) -> Figure:
+    """One lane for each column, the faulty ones first, and one for each curve."""
+    tracks, focus = tracks_of(result), focus.fitted(result)
+    canvas = Canvas(tracks.extent, focus.window or (0, tracks.extent))
+    lanes.strip(canvas, tracks)
+    findings = [finding for finding in tracks.findings if finding.unit != "slice"]
+    marks = canvas.lane("findings", "findings", 14, gap=8)
+    lanes.finding_marks(canvas, marks, tracks, findings, canvas.drawn)
+    lanes.episodes(canvas, tracks)
+    for column in _columns(result):
+        _column(canvas, tracks, column, result.batch.reach(column))
+    for role, envelope in _envelopes(result.batch).items():
+        _curve(canvas, tracks, role, envelope)
+    lanes.selection(canvas, tracks, Focus(step=focus.step))
+    return canvas.figure("Findings by column and step", lanes.axis_unit(tracks))
+
+
+def _columns(result: Result) -> list[Column]:
+    blamed = {path for finding in result.findings for path in finding.columns}
+    columns = [column for column in result.batch.columns.values() if column.map]
+    faulty = [column for column in columns if column.path in blamed]
+    dull = (*STRUCTURE, *_CURVES, Role.INFO)
+    sound = [c for c in columns if c.path not in blamed and c.role not in dull]
+    return [*faulty, *sound[: max(_MOST_SOUND_COLUMNS - len(faulty), 1)]][:_MOST_COLUMNS]
+
+
+def _column(canvas: Canvas, tracks: Tracks, column: Column, reach: int) -> None:
+    lane = canvas.lane("columns", literal(column.path, 20), 12, gap=5)
+    reach = reach if column.misfit else tracks.rows.count
+    canvas.blocks(lane, lanes.whole(0, reach), Paint(style.PALE_BLUE, name="as usual"))
+    if reach < tracks.rows.count:
+        missing = Paint(style.CLEAR, style.RED, "missing", dash="dot")
+        canvas.blocks(lane, lanes.whole(reach, tracks.rows.count), missing)
+    edges = bin_edges(canvas.drawn, 200)
+    for severity, fill in _FILLS.items():
+        hit = np.zeros(len(edges) - 1, bool)
+        for finding, spans in tracks.places.items():
+            if finding.severity is severity and column.path in finding.columns:
+                hit |= spans.touching(edges) & (finding.unit != "slice")
+        found = runs(hit, edges)
+        if len(found.start) > 20:  # Keeps the figure small where every other bin is hit.
+            found = runs(
+                np.logical_or.reduceat(hit, range(0, len(hit), 4)),
+                np.append(edges[:-1:4], edges[-1]),
+            )
+        canvas.blocks(lane, found, Paint(fill))
+
+
+def _curve(canvas: Canvas, tracks: Tracks, role: Role, envelope: Envelope) -> None:
+    lane = canvas.lane("curves", str(role), 28, gap=7)
+    edges = bin_edges(canvas.drawn, _CURVE_BINS)
+    low, high = envelope.extremes(tracks.rows.steps_before(edges))
+    if np.isnan(low + high).all():
+        return
+    least, most = np.nanmin(low), np.nanmax(high)
+    is_exact = bool((np.diff(edges) == 1).all())
+    values = low if is_exact else np.column_stack((low, high)).ravel()
+    share = (values - least) / (most - least) if most > least else values * 0 + 0.5
+    y = (lane.bottom - share * (lane.bottom - lane.top)).round(1)
+    trace = {
+        "type": "scatter",
+        "mode": "lines",
+        "x": (edges[:-1] + 0.5).repeat(1 if is_exact else 2).tolist(),
+        "y": style.numbers(y),
+        "line": {"color": _CURVES[role], "width": 1.2},
+        "hoverinfo": "text" if is_exact else "skip",
+    }
+    canvas.add(trace | {"hovertext": [f"{value:.4g}" for value in values] if is_exact else ""})
+    span = f"{least:.3g} to {most:.3g}" if most > least else f"all {most:.3g}"
+    scale = f'<span style="font-size:10px;opacity:.7">{span}</span>'
+    canvas.lanes[-1] = lane, f"{role}<br>{scale}"

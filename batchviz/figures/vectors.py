@@ -1,0 +1,90 @@
+"""A vector at a few neighbouring steps, one strip each, lined up entry by entry."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from batchviz.api.alignment import Alignment
+from batchviz.figures import style
+from batchviz.figures.style import Figure, Mark, axis
+
+MOST_ENTRIES = 512
+_MOST_MARKS = 100
+_STRIP_HEIGHT = 19
+_MARKS = {
+    "non_finite": Mark("x", style.RED, "NaN or inf"),
+    "outside": Mark("triangle-up", style.RED, "outside the space"),
+}
+
+
+class Strip(NamedTuple):
+    """One step's vector.
+
+    Attributes:
+        values: (entries,) flattened.
+        outside: (entries,) whether each is outside the declared space.
+    """
+
+    label: str
+    values: np.ndarray
+    outside: np.ndarray
+
+
+def vector_strips(strips: Sequence[Strip], odd: int, alignment: Alignment | None) -> Figure:
+    """With an alignment of strip `odd`, shorter strips get a gap where the longer have more."""
+    width = max(len(strip.values) for strip in strips)
+    grid = np.full((len(strips), width), np.nan)
+    flags = {name: np.zeros(grid.shape, bool) for name in _MARKS}
+    for row, strip in enumerate(strips):
+        places = np.arange(len(strip.values))
+        if alignment and len(places) + alignment.length == width:
+            places[alignment.start :] += alignment.length
+        grid[row, places] = strip.values
+        flags["non_finite"][row, places] = ~np.isfinite(strip.values)
+        flags["outside"][row, places] = strip.outside
+    faulty = np.argmax(flags["non_finite"][odd] | flags["outside"][odd])
+    middle = alignment.start if alignment else int(faulty)
+    first = int(np.clip(middle - MOST_ENTRIES // 2, 0, max(width - MOST_ENTRIES, 0)))
+    shown = slice(first, first + MOST_ENTRIES)
+    traces = [_heatmap(grid[:, shown], first)]
+    for name, mark in _MARKS.items():
+        rows, entries = (each[:_MOST_MARKS] for each in np.nonzero(flags[name][:, shown]))
+        if len(rows):
+            traces.append(style.markers(mark, (entries + first).tolist(), rows.tolist(), size=9))
+    labels = {"tickvals": list(range(len(strips))), "ticktext": [s.label for s in strips]}
+    top = 22 if len(traces) > 1 or alignment else 2
+    return style.figure(
+        traces,
+        len(strips) * _STRIP_HEIGHT + top + 22,
+        "The vector at each step",
+        showlegend=len(traces) > 1,
+        margin={"l": 110, "r": 70, "t": top, "b": 22, "autoexpand": False},
+        xaxis=axis(range=[first - 0.5, min(shown.stop, width) - 0.5], tickformat=",~f", ticks=""),
+        yaxis=axis(range=[len(strips) - 0.5, -0.5], ticklabelstandoff=6, ticks="", **labels),
+        **(_frame(alignment, odd) if alignment else {}),
+    )
+
+
+def _heatmap(grid: np.ndarray, first: int) -> dict[str, object]:
+    return {
+        "type": "heatmap",
+        "z": [style.numbers(row) for row in grid],
+        "x0": first,
+        "ygap": 3,
+        "xgap": int(grid.shape[1] <= 220),
+        "colorscale": [[0, style.PALE_BLUE], [1, style.BLUE]],
+        "colorbar": {"thickness": 8, "outlinewidth": 0, "nticks": 3, "ypad": 2, "len": 1, "x": 1},
+        "hoverongaps": False,
+        "hovertemplate": "[%{x}] = %{z}<extra></extra>",
+    }
+
+
+def _frame(alignment: Alignment, row: int) -> dict[str, object]:
+    start, stop = alignment.start - 0.5, alignment.start + alignment.length - 0.5
+    outline = {"color": style.RED, "width": 2, "dash": "solid" if alignment.extra else "dot"}
+    words = f"{alignment.length:,} {'extra' if alignment.extra else 'missing'}"
+    label = {"x": (start + stop) / 2, "y": 1, "yref": "paper", "yanchor": "bottom"}
+    label |= {"text": words, "showarrow": False, "font": {"color": style.RED, "weight": 600}}
+    box = {"type": "rect", "x0": start, "x1": stop, "y0": row - 0.5, "y1": row + 0.5}
+    return {"shapes": [box | {"line": outline}], "annotations": [label]}

@@ -1,0 +1,98 @@
+"""What batchviz took for granted, and the controls that correct it."""
+
+from functools import partial
+
+import streamlit as st
+
+from batchviz.checks import CHECKS
+from batchviz.checks.places import names
+from batchviz.model import Role
+from batchviz.ui.markup import show
+from batchviz.ui.scene import Scene
+from batchviz.ui.session import bound
+
+_ASKED = (Role.OBSERVATION, Role.ACTION, Role.REWARD, Role.DONE, Role.NEXT_OBSERVATION)
+_AXES = {None: "As guessed", 0: "Axis 0: (time, batch)", 1: "Axis 1: (batch, time)"}
+_MOST_CHOICES = 500
+
+
+def ask_for_roles(scene: Scene) -> None:
+    """Where no column has a familiar name, asks which is which, and goes on asking."""
+    if scene.entry and (not scene.result.batch.has_roles or _all_given(scene)):
+        with st.container(border=True):
+            show("checks", "roles_wanted")
+            with st.container(horizontal=True):
+                for role in _ASKED:
+                    _role(scene, role, "asked")
+
+
+def checks(scene: Scene) -> None:
+    """The checks that passed, that could not run and that are ignored, and what was assumed."""
+    show("checks", "checks", scene.result, CHECKS)
+
+
+def corrections(scene: Scene) -> None:
+    """Roles, the time axis, gamma and lambda, and checks to ignore."""
+    panel = st.expander("Correct what was assumed", key="corrections", on_change="rerun")
+    if not panel.open:
+        return
+    settings, batch = scene.result.settings, scene.result.batch
+    with panel:
+        with st.container(horizontal=True):
+            bound(
+                st.selectbox,
+                "Time axis",
+                _AXES[settings.time_axis],
+                lambda text: scene.change(time_axis={v: k for k, v in _AXES.items()}[text]),
+                options=list(_AXES.values()),
+                width=220,
+            )
+            for label, name in (("gamma", "gamma"), ("lambda", "lambda_")):
+                bound(
+                    partial(st.number_input, value=None),
+                    label,
+                    getattr(settings, name),
+                    lambda value, name=name: scene.change(**{name: value}),  # type: ignore[misc]
+                    step=0.01,
+                    format="%g",
+                    placeholder="not known",
+                    width=150,
+                )
+            bound(
+                st.multiselect,
+                "Ignore these checks",
+                list(settings.ignore),
+                lambda codes: scene.change(ignore=codes),
+                options=list(CHECKS),
+            )
+        with st.container(horizontal=True):
+            usual = [role for role in Role if role in _ASKED or batch.having(role)]
+            others = [role for role in Role if role not in usual]
+            added = st.session_state.get("added role")
+            for role in [*usual, *[added] * (added in others)]:
+                _role(scene, role, "corrected")
+            st.selectbox("Another role", others, None, key="added role", width=175)
+
+
+def _all_given(scene: Scene) -> bool:
+    """Whether every role that the batch has is one that the visitor named."""
+    given, columns = scene.diagnosis.settings.roles, scene.result.batch.columns.values()
+    return bool(given) and all(column.role in (None, *given) for column in columns)
+
+
+def _role(scene: Scene, role: Role, place: str) -> None:
+    batch, given = scene.result.batch, scene.diagnosis.settings.roles
+    having = names(batch.having(role), batch)[:1]
+    columns = list(batch.columns.values())[:_MOST_CHOICES]
+    labels = {"": "none"} | {name: name for name in [*having, *(c.keys[0] for c in columns)]}
+    labels |= {column.path: f"{column.path}  {column.shape}" for column in columns}
+    bound(
+        st.selectbox,
+        role.replace("_", " "),
+        "".join(having),
+        lambda path: scene.change(roles={**given, role: path}),
+        key=f"{place} {role}",
+        options=list(labels),
+        format_func=labels.get,
+        width=175,
+    )

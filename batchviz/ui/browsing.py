@@ -1,0 +1,68 @@
+"""Everything in the workspace: finding, renaming, downloading and deleting."""
+
+import streamlit as st
+
+from batchviz.ui import session
+from batchviz.ui.markup import show
+from batchviz.workspace import Entry, WorkspaceError, current
+
+PAGE_SIZE = 25
+_ALL, _UPLOADS = "All runs and files", "Files in no run"
+
+
+def title() -> None:
+    """How much is stored."""
+    workspace = current()
+    show(
+        "workspace",
+        "title",
+        workspace.entries.count(),
+        workspace.used,
+        workspace.budget,
+        workspace.problems,
+    )
+
+
+def listing() -> None:
+    """One page of the entries that match the search and the run, newest first."""
+    entries = current().entries
+    runs = {_ALL: None, _UPLOADS: ""} | {f"Run {run.name}": run.name for run in entries.runs()}
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="browsing"):
+        search = st.text_input(
+            "Search",
+            placeholder="Words in a name or a run",
+            icon=":material/search:",
+            label_visibility="collapsed",
+        )
+        run = runs.get(st.selectbox("Run", list(runs), label_visibility="collapsed", width=300))
+        count = entries.count(run, search)
+        pages = max(-(-count // PAGE_SIZE), 1)
+        page = st.number_input(f"Page, of {pages:,}", 1, pages, width=230) if pages > 1 else 1
+    found = entries.page(run, search, offset=(page - 1) * PAGE_SIZE, limit=PAGE_SIZE)
+    show("workspace", "entries", found, session.view().entry)
+
+
+def selected_entry() -> None:
+    """What can be done with the selected entry."""
+    entry = current().entries.get(session.view().entry)
+    if not entry or entry.removed:
+        return
+    with st.container(border=True, horizontal=True, vertical_alignment="center", key="managing"):
+        session.bound(st.text_input, "Name", entry.name, lambda name: _rename(entry, name))
+        with st.container(width="content"):
+            show("share", "originals", entry)
+        with st.popover("Delete", key=f"delete {entry.id}"):
+            show("workspace", "confirmation", entry)
+            st.button(
+                "Delete for everyone",
+                type="primary",
+                on_click=current().entries.delete,
+                args=(entry.id,),
+            )
+
+
+def _rename(entry: Entry, name: str) -> None:
+    try:
+        current().entries.rename(entry.id, name)
+    except WorkspaceError as error:
+        st.toast(str(error))

@@ -1,0 +1,166 @@
+"""The values at a step and its neighbours, each with what is odd about it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from batchviz.api import Result
+from batchviz.api.alignment import Alignment, align
+from batchviz.checks import Finding, Severity
+from batchviz.figures.tracks import tracks_of
+from batchviz.model import Batch, Column, Counts, Ragged
+from batchviz.model.words import printable
+
+NEIGHBOURS = 2
+MOST_SPELLED = 6
+_MOST_TEXT = 120
+
+
+class Moment(NamedTuple):
+    """A step, or with `final` the observation that ended the episode just before it."""
+
+    step: int
+    final: bool = False
+
+    @property
+    def label(self) -> str:
+        """What it is called."""
+        return f"step {self.step:,}{' (final)' * self.final}"
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """What one column holds at one moment. `row` is -1 where it has no row for it."""
+
+    column: Column
+    moment: Moment
+    row: int
+    is_blamed: bool
+
+    @cached_property
+    def value(self) -> Any:
+        """The value as stored."""
+        return self.column.cell(self.row)
+
+    @cached_property
+    def numbers(self) -> np.ndarray | None:
+        """The value, if it is made of real numbers."""
+        is_array = isinstance(self.value, np.ndarray | np.generic)
+        return np.asarray(self.value) if is_array and self.value.dtype.kind in "biuf" else None
+
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        """Known even where the values are not."""
+        data = self.column.data
+        if self.row < 0:
+            return None
+        return (
+            data.forms[data.form_of[self.row]] if isinstance(data, Ragged) else self.column.form
+        ).shape
+
+    @property
+    def has_odd_shape(self) -> bool:
+        """Whether its shape is not the declared one, or failing that, the usual one."""
+        usual = self.column.form.shape
+        if self.column.space and self.is_blamed and self.shape == usual:
+            return self.column.space.shape not in (None, self.shape) and isinstance(
+                self.column.data, Ragged
+            )
+        return self.shape not in (None, usual)
+
+    @cached_property
+    def outside(self) -> np.ndarray:
+        """(entries,) whether each number is outside the declared space."""
+        values, space = (
+            np.ravel(self.numbers if self.numbers is not None else []),
+            self.column.space,
+        )
+        if not space or space.low is None or space.high is None or space.shape != self.shape:
+            return np.zeros(len(values), bool)
+        return np.ravel((self.numbers < space.low) | (self.numbers > space.high))
+
+    @property
+    def entries(self) -> list[tuple[str, bool]]:
+        """The first few numbers, each with whether it is at fault."""
+        values = np.ravel(self.numbers if self.numbers is not None else [])[:MOST_SPELLED]
+        return [
+            (_spelled(value), self.is_blamed and bool(outside or not np.isfinite(value)))
+            for value, outside in zip(values, self.outside, strict=False)
+        ]
+
+    @property
+    def text(self) -> str:
+        """What to say where there are no numbers."""
+        if self.row < 0:
+            return "" if self.moment.final else "no row"
+        if self.shape is None:
+            return "missing"
+        if not self.column.has_values:
+            return f"{self.shape} withheld"
+        text = printable(str(self.value)[: _MOST_TEXT + 1])
+        return text if len(text) <= _MOST_TEXT else text[:_MOST_TEXT] + "…"
+
+
+def moments(batch: Batch, step: int) -> list[Moment]:
+    """A step with its neighbours, and the final observations that lie among them."""
+    with_final = [c for c in batch.columns.values() if c.counts is Counts.STEPS_PLUS_ONE]
+    found = []
+    for each in range(max(step - NEIGHBOURS, 0), min(step + NEIGHBOURS, batch.steps) + 1):
+        if any(_row(column, Moment(each, final=True)) >= 0 for column in with_final[:8]):
+            found.append(Moment(each, final=True))
+        if each < batch.steps:
+            found.append(Moment(each))
+    return found
+
+
+def cells(result: Result, column: Column, shown: list[Moment]) -> list[Cell]:
+    """A column at these moments."""
+    found = []
+    for moment in shown:
+        row = _row(column, moment)
+        faults = findings_at(result, moment.step)
+        is_blamed = any(
+            column.path in f.columns and f.severity is not Severity.NOTE for f in faults
+        )
+        is_lost = row < 0 and not moment.final and column.misfit is not None
+        found.append(
+            Cell(column, moment, row, is_lost or (is_blamed and (row >= 0 or not moment.final)))
+        )
+    return found
+
+
+def findings_at(result: Result, step: int) -> list[Finding]:
+    """The findings that name this step, or its sequence or episode."""
+    tracks = tracks_of(result)
+    row = int(tracks.rows.of_steps(np.array([step]))[0])
+    edges = np.array([row, row + 1])
+    return [
+        f for f, spans in tracks.places.items() if f.unit != "slice" and spans.touching(edges)[0]
+    ]
+
+
+def alignment(row: list[Cell], odd: Cell) -> tuple[Alignment, Cell] | None:
+    """An odd vector against the nearest usual one, by preference the one before."""
+    place = row.index(odd)
+    for usual in [*reversed(row[:place]), *row[place + 1 :]]:
+        if usual.numbers is not None and odd.numbers is not None and not usual.has_odd_shape:
+            found = align(odd.numbers, usual.numbers)
+            return (found, usual) if found.length else None
+    return None
+
+
+def _row(column: Column, moment: Moment) -> int:
+    if not moment.final:
+        return int(column.rows(np.array([moment.step]))[0])
+    if column.counts is not Counts.STEPS_PLUS_ONE or not column.map or not moment.step:
+        return -1
+    before = column.rows(np.array([moment.step - 1]))
+    row = before + column.map.stride
+    is_final = before[0] >= 0 and row[0] < column.row_count and column.map.steps(row)[0] < 0
+    return int(row[0]) if is_final else -1
+
+
+def _spelled(value: np.generic) -> str:
+    return f"{value:.4g}" if isinstance(value, np.floating) else str(value)

@@ -1,0 +1,61 @@
+"""The two pieces that run in the browser: figures, and the bridge for links and uploads."""
+
+from collections.abc import Callable
+from importlib.resources import files
+from typing import Any
+
+import streamlit as st
+from streamlit.components.v2 import component
+
+from batchviz import figures
+from batchviz.ui import session
+from batchviz.ui.scene import Scene
+
+
+def static(name: str) -> str:
+    """A file of `static/`."""
+    return (files(__package__) / "static" / name).read_text(encoding="utf-8")
+
+
+_chart = component("chart", js=figures.script() + static("chart.js"), isolate_styles=False)
+_bridge = component("bridge", js=static("uploads.js") + static("bridge.js"), isolate_styles=False)
+
+
+def chart(figure: figures.Figure, key: str, **handlers: Callable[[Any], None]) -> None:
+    """Draws a figure. The handlers `zoom` and `pick` are told what the visitor does with it."""
+    _mount(_chart, key, figure, handlers)
+
+
+def steered(scene: Scene, figure: figures.Figure, key: str = "timeline") -> None:
+    """Draws a figure on the axis of rows, whose zoom and clicks move the visitor's view."""
+    focus = scene.focus
+    chart(
+        figure,
+        key,
+        zoom=lambda rows: scene.look(figures.Focus(tuple(rows), focus.step, focus.slice)),
+        pick=lambda at: scene.look(figures.picked(scene.result, focus, at["lane"], at["row"])),
+    )
+
+
+def bridge(page: str) -> None:
+    """Keeps the address in step with the view, and serves links, copying and dropped files."""
+    _mount(
+        _bridge,
+        "bridge",
+        {"page": page, "view": session.view().params},
+        {"go": session.follow_link},
+    )
+
+
+def _mount(
+    piece: Callable[..., Any], key: str, data: Any, handlers: dict[str, Callable[[Any], None]]
+) -> None:
+    def heard(event: str) -> Callable[[], None]:
+        def callback() -> None:
+            if (value := st.session_state[key].get(event)) is not None:
+                handlers[event](value)
+
+        return callback
+
+    callbacks = {f"on_{event}_change": heard(event) for event in handlers}
+    piece(key=key, data={"content": data, "events": list(handlers)}, **callbacks)

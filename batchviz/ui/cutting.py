@@ -1,0 +1,144 @@
+"""The rule and the size that cut a batch, and which other sizes would do."""
+
+import re
+from functools import partial
+from typing import Any
+
+import streamlit as st
+
+from batchviz import slicing
+from batchviz.api import Result, Settings
+from batchviz.checks.subject import plan_for
+from batchviz.figures.tracks import kept
+from batchviz.slicing import RULES, Plan, Rule
+from batchviz.ui.markup import show
+from batchviz.ui.scene import Scene, usual_size
+from batchviz.ui.session import bound
+
+_NO_RULE = "Not checked: choose a rule"
+_USUAL_SHARDS = 2
+_CLEARED = {"rule": None, "size": None, "num_shards": None, "bounds": None, "params": None}
+
+
+def controls(scene: Scene) -> None:
+    """One row: the rule, its size or bounds, and its other parameters."""
+    plan = scene.result.plan
+    titles = {name: rule.title for name, rule in RULES.items()}
+    if not Settings.recorded(scene.result.batch.claims.settings).rule or not plan:
+        titles = {"": _NO_RULE} | titles
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="cutting"):
+        bound(
+            st.selectbox,
+            "Cut by",
+            plan.rule.name if plan else "",
+            partial(_choose_rule, scene),
+            options=list(titles),
+            format_func=titles.get,
+            width=400,
+        )
+        if plan:
+            _size(scene, plan)
+            _parameters(scene, plan)
+        if scene.assumed:
+            show("slices", "assumed")
+
+
+def size_strip(scene: Scene) -> None:
+    """The sizes around the current one, each with what it leads to; a click applies it."""
+    if plan := scene.result.plan:
+        sizes = [
+            (size, outcome, scene.with_changes(**_sized(plan.rule, size)))
+            for size, outcome in _survey(plan)
+        ]
+        whole = _whole_sequences(scene.result)
+        use = whole and scene.with_changes(**_CLEARED | _sized(whole[0].rule, whole[0].size or 1))
+        show("slices", "sizes", plan, sizes, whole, use)
+
+
+_survey = kept(slicing.survey)
+
+
+@kept
+def _whole_sequences(result: Result) -> tuple[Plan, slicing.Audit] | None:
+    """What our own rule gives at the same size, for a batch with sequences and another rule."""
+    plan = result.plan
+    if not plan or not result.batch.sequences or plan.rule.name == "whole_sequences":
+        return None
+    size = usual_size(result.batch) if _is_sharding(plan.rule) or not plan.size else plan.size
+    try:
+        whole = plan_for(result.batch, Settings(rule="whole_sequences", size=size))
+    except slicing.SlicingError:
+        return None
+    return whole and (whole, slicing.audit(whole))
+
+
+def _is_sharding(rule: Rule) -> bool:
+    return rule.size_param == "num_shards"
+
+
+def _sized(rule: Rule, size: int) -> dict[str, Any]:
+    return {"rule": rule.name, "num_shards" if _is_sharding(rule) else "size": size}
+
+
+def _choose_rule(scene: Scene, name: str) -> None:
+    plan, batch = scene.result.plan, scene.result.batch
+    chosen: dict[str, Any] = {}
+    if name == "bounds":
+        half = batch.row_count // 2
+        chosen = {"bounds": [(0, half), (half, batch.row_count)]}
+    elif name:
+        size = plan.size if plan and not _is_sharding(plan.rule) else None
+        size = _USUAL_SHARDS if _is_sharding(RULES[name]) else size or usual_size(batch)
+        chosen = _sized(RULES[name], size)
+    scene.change(**_CLEARED | chosen)
+
+
+def _size(scene: Scene, plan: Plan) -> None:
+    if (bounds := scene.result.settings.bounds) is not None:
+        text = ", ".join(f"{start}:{stop}" for start, stop in bounds[:200])
+        bound(
+            st.text_input, "bounds", text, lambda new: scene.change(bounds=_pairs(new)), width=340
+        )
+    elif plan.rule.size_param:
+        bound(
+            st.number_input,
+            "shards" if _is_sharding(plan.rule) else "size",
+            plan.size,
+            lambda size: scene.change(**_sized(plan.rule, size)),
+            key="size",
+            min_value=0,
+            step=1,
+            width=175,
+        )
+
+
+def _pairs(text: str) -> list[list[str]]:
+    """`0:128, 128:256`. What is no pair of numbers is left for `Settings` to object to."""
+    words = re.split(r"[,;\s]+", re.sub(r"\s*:\s*", ":", text).strip(" ,;"))
+    return [word.split(":") for word in words]
+
+
+def _parameters(scene: Scene, plan: Plan) -> None:
+    """The rule's numbers and switches, and the Ray version."""
+    given = scene.diagnosis.settings.params
+    simple = {
+        name: plan.arguments[name] for name, v in plan.rule.defaults.items() if isinstance(v, int)
+    }
+    if not simple and not plan.rule.versions:
+        return
+
+    def change(name: str, value: object) -> None:
+        scene.change(params={**given, name: value})
+
+    with st.popover("More", type="tertiary"):
+        if plan.rule.versions:
+            bound(
+                st.text_input,
+                "Ray version",
+                scene.result.settings.rllib_version or "",
+                lambda version: scene.change(rllib_version=version.strip() or None),
+                placeholder=plan.rule.versions[-1],
+            )
+        for name, value in simple.items():
+            widget = st.checkbox if isinstance(value, bool) else partial(st.number_input, step=1)
+            bound(widget, f"`{name}`", value, partial(change, name))

@@ -1,0 +1,78 @@
+"""The top of a page: which batch this is, and what is wrong with it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import streamlit as st
+
+from batchviz.checks import Finding
+from batchviz.figures import focus_on
+from batchviz.figures.tracks import tracks_of
+from batchviz.report import outline
+from batchviz.ui import pickers, session, sharing
+from batchviz.ui.markup import show
+from batchviz.ui.scene import Scene
+from batchviz.ui.view import Params
+
+_ENVELOPE = ("id", "writer", "time", "traceback", "error", "view", "notes", "report")
+
+
+def header(scene: Scene) -> None:
+    """The name and the facts, the choice among a file's batches, and the ways to pass it on."""
+    diagnosis = scene.diagnosis
+    facts = scene.result.facts
+    if len(diagnosis.results) > 1 and outline.faulty(diagnosis):
+        facts = [*facts, outline.verdict(diagnosis)]
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="header"):
+        show(
+            "stories", "title", pickers.title(scene.entry) if scene.entry else diagnosis.name, facts
+        )
+        pickers.batch_menu(
+            "Batch in this file",
+            diagnosis,
+            scene.position,
+            lambda position: session.go(replace(scene.view, batch=position, focus=None)),
+            label_visibility="collapsed",
+            width=240,
+        )
+        with st.container(width="content"):
+            show("stories", "copy_link")
+        sharing.report_button(scene, with_data=False, key="report-in-header")
+
+
+def stories(scene: Scene, *, brief: bool = False) -> None:
+    """Each cause with its consequences and what to do; `brief` keeps to the titles."""
+    show("stories", "brief" if brief else "stories", scene.result, _shower(scene))
+
+
+def capture(scene: Scene) -> None:
+    """What was going on in the trainer, if the batch was captured there."""
+    context = scene.result.batch.context
+    if "writer" not in context and "traceback" not in context:
+        return
+    facts = {
+        name: ", ".join(f"{k} {v}" for k, v in value.items()) if isinstance(value, dict) else value
+        for name, value in context.items()
+        if name not in _ENVELOPE and value not in (None, "", {})
+    }
+    show("stories", "capture", facts)
+
+
+def incident(scene: Scene) -> None:
+    """The crash or the hang that made the trainer save this batch."""
+    context = scene.result.batch.context
+    if context.get("traceback"):
+        show("stories", "incident", context)
+
+
+def _shower(scene: Scene) -> Callable[[Finding], Params | None]:
+    """Gives the link to a finding's place: a step is shown in the inspector."""
+
+    def link(finding: Finding) -> Params | None:
+        if not tracks_of(scene.result).places[finding]:
+            return None
+        is_value = finding.unit == "step" and finding.code != "column-length"
+        more = {"page": "timesteps", "column": finding.column or ""} if is_value else {}
+        return scene.link(focus_on(scene.result, finding), **more)
+
+    return link

@@ -1,0 +1,97 @@
+"""A run's batches as they arrive."""
+
+from dataclasses import dataclass
+
+import streamlit as st
+
+from batchviz.figures.charts import trends
+from batchviz.ui import components, session
+from batchviz.ui.markup import show
+from batchviz.ui.scene import Scene
+from batchviz.ui.view import View
+from batchviz.workspace import Entry, Run, current
+
+_MOST_RUNS = 200
+_MOST_BATCHES = 500
+_MOST_CHIPS = 48
+
+
+@dataclass(frozen=True)
+class Feed:
+    """One run at one moment; `entries` are its latest, oldest first."""
+
+    runs: list[Run]
+    run: Run
+    entries: list[Entry]
+
+
+def feed() -> Feed | None:
+    """The visitor's run, which stands still during a pause. A follower is moved to its newest."""
+    workspace, view = current(), session.view()
+    held = st.session_state.get("feed")
+    if st.session_state.get("paused") and held and view.run == held.run.name:
+        return held
+    if not (runs := workspace.entries.runs()[:_MOST_RUNS]):
+        return None
+    entry = workspace.entries.get(view.entry)
+    name = view.run or (entry.run if entry and not view.follow else "")
+    run = next((run for run in runs if run.name == name), runs[0])
+    entries = workspace.entries.trend(run.name, _MOST_BATCHES)
+    if view.follow or not entry or entry.run != run.name:
+        newest = next((each.id for each in reversed(entries) if not each.removed), "")
+        session.go(View(entry=newest, run=view.run, follow=True))
+    st.session_state.feed = Feed(runs, run, entries)
+    return st.session_state.feed
+
+
+def controls(shown: Feed) -> None:
+    """The run with its counts, and the ways to stop at a batch or go on."""
+    run, view = shown.run, session.view()
+    is_paused = st.session_state.get("paused", False)
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="header"):
+        show("live", "title", run, is_paused, current().problems)
+        session.bound(
+            st.selectbox,
+            "Run",
+            run.name,
+            lambda name: session.go(View(run=name, follow=True)),
+            options=[each.name for each in shown.runs],
+            label_visibility="collapsed",
+            width=240,
+        )
+        first_bad = View(entry=run.first_bad or "", run=run.name)
+        st.button(
+            "First bad batch", disabled=not run.first_bad, on_click=session.go, args=(first_bad,)
+        )
+        newest = View(run=run.name, follow=True)
+        st.button("Newest", disabled=view.follow or is_paused, on_click=session.go, args=(newest,))
+        st.button("Resume" if is_paused else "Pause", on_click=_pause, args=(run, not is_paused))
+
+
+def history(shown: Feed) -> None:
+    """The trends and the latest batches; a click on either selects one."""
+    entries, chosen = shown.entries, session.view().entry
+    if not entries:
+        return
+
+    def select(position: int) -> None:
+        session.go(View(entry=entries[int(position)].id, run=shown.run.name))
+
+    position = next((index for index, entry in enumerate(entries) if entry.id == chosen), None)
+    components.chart(trends([entry.summary for entry in entries], position), "trends", pick=select)
+    show("live", "chips", list(enumerate(entries))[-_MOST_CHIPS:], chosen)
+
+
+def batch(scene: Scene) -> None:
+    """Which batch is shown under the trends."""
+    show("live", "batch", scene.diagnosis.name, scene.result.facts[1:], scene.view.follow)
+
+
+def waiting() -> None:
+    """How to send the first batch."""
+    show("live", "waiting", current().problems)
+
+
+def _pause(run: Run, is_paused: bool) -> None:
+    st.session_state.paused = is_paused
+    session.go(View.from_params(session.view().params | {"run": run.name}))

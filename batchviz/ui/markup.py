@@ -1,0 +1,61 @@
+"""HTML from templates that escape everything, so that users' text is never markup.
+
+Streamlit's own labels and messages are Markdown, which fetches images: they get no users' text.
+"""
+
+import json
+import re
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import streamlit as st
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from batchviz.model.words import counted, printable, spans
+from batchviz.report.terminal import MARKS
+
+
+def show(template: str, macro: str, *arguments: Any, **keywords: Any) -> None:
+    """Puts a macro of one of `templates/` on the page."""
+    module = _TEMPLATES.get_template(f"{template}.html").module
+    st.html(str(getattr(module, macro)(*arguments, **keywords)))
+
+
+def _message(text: str) -> Markup:
+    """A message with its names set as code."""
+    return Markup().join(
+        Markup("<code>{}</code>").format(part) if is_name else part for part, is_name in spans(text)
+    )
+
+
+def _link(patch: Mapping[str, str]) -> Markup:
+    """The attributes of a button that changes the view."""
+    return Markup('type="button" data-go="{}"').format(json.dumps(patch))
+
+
+def _ago(moment: float) -> str:
+    seconds = time.time() - moment
+    units = (("d", 86400), ("h", 3600), ("min", 60))
+    return next((f"{seconds // s:.0f} {unit} ago" for unit, s in units if seconds >= s), "just now")
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.filters.update(
+    message=_message,
+    link=_link,
+    ago=_ago,
+    counted=counted,
+    printable=printable,
+    number="{:,}".format,
+    sentence=lambda text: re.sub("^.", lambda first: first[0].upper(), text),
+)
+_TEMPLATES.globals.update(MARKS=MARKS)

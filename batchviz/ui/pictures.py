@@ -1,0 +1,55 @@
+"""Arrays that are images, as images: channel first or last, grey, or stacked frames."""
+
+import base64
+import io
+
+import numpy as np
+
+_LEAST_SIDE = 7
+_MOST_CHANNELS = 16
+_MOST_FRAMES = 4
+_THUMBNAIL = (256, 96)
+_MOST_PNG_BYTES = 4000
+
+
+def is_image(shape: tuple[int, ...] | None) -> bool:
+    """Whether two neighbouring axes are long enough for a picture, and the others short."""
+    return _axes(shape or ()) is not None
+
+
+def data_url(array: np.ndarray) -> str:
+    """A small picture of an image, with stacked frames side by side."""
+    from PIL import Image
+
+    first = _axes(array.shape) or 0
+    pixels = np.moveaxis(_bytes(array), (first, first + 1), (0, 1))
+    pixels = pixels.reshape(*pixels.shape[:2], -1)
+    depth = 3 if pixels.shape[2] % 3 == 0 else 1
+    frames = np.split(pixels, pixels.shape[2] // depth, axis=2)[-_MOST_FRAMES:]
+    joined = np.concatenate(frames, axis=1)
+    image = Image.fromarray(joined if depth == 3 else joined[..., 0])
+    image.thumbnail(_THUMBNAIL)
+    for kind in ("png", "jpeg"):  # Exact pixels, unless they are too heavy to send.
+        image.save(encoded := io.BytesIO(), kind)
+        if encoded.tell() <= _MOST_PNG_BYTES:
+            break
+    return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"
+
+
+def _axes(shape: tuple[int, ...]) -> int | None:
+    """The first of the two axes that are height and width."""
+    if not 2 <= len(shape) <= 4 or 0 in shape:
+        return None
+    first = max(range(len(shape) - 1), key=lambda axis: min(shape[axis : axis + 2]))
+    rest = shape[:first] + shape[first + 2 :]
+    fits = min(shape[first : first + 2]) >= _LEAST_SIDE and max(rest, default=1) <= _MOST_CHANNELS
+    return first if fits else None
+
+
+def _bytes(array: np.ndarray) -> np.ndarray:
+    """Bytes as they are, unless nearly black; other numbers stretched to fill them."""
+    if array.dtype == np.uint8 and array.max() >= 32:
+        return array
+    values = np.nan_to_num(array.astype(float), posinf=0, neginf=0)
+    least = min(values.min(), 0)
+    return ((values - least) * (255 / (max(values.max(), 1) - least))).astype(np.uint8)

@@ -1,0 +1,59 @@
+"""The report, the summary and the script, each made only when it is asked for."""
+
+from collections.abc import Callable
+from pathlib import PurePosixPath
+
+import streamlit as st
+
+from batchviz import report
+from batchviz.checks import CHECKS
+from batchviz.report import outline
+from batchviz.ui import notes
+from batchviz.ui.markup import show
+from batchviz.ui.scene import Scene
+from batchviz.ui.view import focus_params
+
+
+def report_button(scene: Scene, *, with_data: bool, key: str, kind: str = "secondary") -> None:
+    """Downloads the HTML report of this view."""
+    diagnosis, written = scene.diagnosis, notes.on(scene)
+    view = {"batch": str(scene.position), **focus_params(scene.focus)}
+
+    def make() -> str:
+        return report.html_report(
+            diagnosis,
+            with_data=with_data,
+            notes=written,
+            view={name: text for name, text in view.items() if text},
+            source_hash=scene.entry.digest if scene.entry else None,
+        )
+
+    tip = None if with_data else "Safe to post: it holds lengths, shapes and findings, no values."
+    _download(scene, "Download report", make, "-report.html", key=key, type=kind, help=tip)
+
+
+def downloads(scene: Scene) -> None:
+    """What the report will hold, and everything that can be taken away."""
+    diagnosis, result = scene.diagnosis, scene.result
+    with_data = st.toggle("Include the data", help="Observations, actions and rewards too.")
+    show("share", "contents", report.contents(diagnosis, with_data), with_data)
+    with st.container(horizontal=True, gap="xsmall"):
+        report_button(scene, with_data=with_data, key="report", kind="primary")
+        _download(scene, "Markdown summary", lambda: report.markdown_summary(diagnosis), ".md")
+        if result.plan and result.plan.rule.versions and _slicing_is_at_fault(scene):
+            _download(
+                scene, "Script for RLlib", lambda: outline.script_for(result) or "", "_repro.py"
+            )
+    if scene.entry:
+        show("share", "originals", scene.entry)
+
+
+def _slicing_is_at_fault(scene: Scene) -> bool:
+    return any("rule" in CHECKS[finding.code].uses for finding in scene.result.findings)
+
+
+def _download(
+    scene: Scene, label: str, make: Callable[[], str], suffix: str, **options: object
+) -> None:
+    name = PurePosixPath(scene.diagnosis.name).stem + suffix
+    st.download_button(label, make, name, "application/octet-stream", on_click="ignore", **options)  # type: ignore[arg-type]

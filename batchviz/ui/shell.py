@@ -1,0 +1,86 @@
+"""What is around every page: the navigation, the choice of batch, and noticing changes."""
+
+from collections.abc import Hashable
+
+import streamlit as st
+
+from batchviz.bundled import APP_ROOT
+from batchviz.ui import components, pickers, session
+from batchviz.ui.markup import show
+from batchviz.ui.view import View
+from batchviz.workspace import State, current
+
+PAGES = {
+    "overview": "monitor_heart",
+    "slices": "content_cut",
+    "timesteps": "troubleshoot",
+    "live": "sensors",
+    "compare": "compare_arrows",
+    "share": "forum",
+    "workspace": "inventory_2",
+    "open": "add",
+}
+_QUICK_POLL, _POLL = 0.3, 1.0
+
+
+def main() -> None:
+    """Runs the page that the visitor is on."""
+    st.set_page_config("batchviz", components.static("icon.svg"), "wide", initial_sidebar_state=215)
+    st.html(f"<style>{components.static('app.css')}</style>")
+    pages = {
+        name: st.Page(
+            APP_ROOT / "pages" / f"{name}.py",
+            title="Open or drop files" if name == "open" else name.title(),
+            icon=f":material/{icon}:",
+            default=name == "overview",
+        )
+        for name, icon in PAGES.items()
+    }
+    page = st.navigation(list(pages.values()), position="hidden")
+    name = page.url_path or "overview"
+    if "view" not in st.session_state:
+        _arrive(name)
+    if (wanted := st.session_state.pop("next_page", name)) != name and wanted in pages:
+        st.switch_page(pages[wanted])
+    with st.sidebar:
+        show("start", "brand")
+        for each in list(pages.values())[:-1]:
+            st.page_link(each, width="stretch")
+        picker = st.container(key="batch-picker")
+        st.page_link(pages["open"], width="stretch")
+    unseen = st.container(key="unseen")
+    seen = _news(name)
+    page.run()
+    with picker:
+        pickers.current_entry()
+    with unseen:
+        components.bridge(page.url_path)
+        is_urgent = name == "live" or State.DECODING in seen
+        st.fragment(_watch, run_every=_QUICK_POLL if is_urgent else _POLL)(name, seen)
+
+
+def _arrive(page: str) -> None:
+    """A visitor with no link of their own starts on what the command line named."""
+    workspace = current()
+    if session.view() != View() or page != "overview":
+        return
+    if workspace.opened:
+        session.go(View(entry=workspace.opened[0]))
+    elif workspace.followed:
+        session.go(View(run=workspace.followed[0], follow=True), "live")
+
+
+def _news(page: str) -> tuple[Hashable, ...]:
+    """All that others can change of what this visitor sees."""
+    workspace = current()
+    if page == "live":
+        return () if st.session_state.get("paused") else (workspace.revision,)
+    entry = workspace.entries.get(session.view().entry)
+    if not entry or page in ("workspace", "open", "compare"):
+        return (workspace.revision, *workspace.problems)
+    return entry.state, entry.name, workspace.notes.revision
+
+
+def _watch(page: str, seen: tuple[Hashable, ...]) -> None:
+    if _news(page) != seen:
+        st.rerun()

@@ -1,0 +1,88 @@
+"""The first screen: somewhere to drop files, the samples, and a demo stream."""
+
+import json
+from collections.abc import Callable
+from functools import cache
+from threading import Thread
+
+import streamlit as st
+
+from batchviz.bundled import APP_ROOT
+from batchviz.ui import session
+from batchviz.ui.markup import show
+from batchviz.ui.scene import Scene, current_scene
+from batchviz.ui.view import View
+from batchviz.workspace import WorkspaceError, current
+
+SAMPLES = APP_ROOT / "sample_data"
+
+
+def scene_or_start() -> Scene | None:
+    """The visitor's scene; with nothing open, the first screen in its place."""
+    view = session.view()
+    if not view.entry and not view.seq_lens:
+        welcome()
+    return current_scene()
+
+
+def welcome() -> None:
+    """The whole first screen."""
+    show("start", "welcome", current().problems)
+    for heading, is_faulty in (("Three classic failures", True), ("Or start from here", False)):
+        st.subheader(heading, anchor=False)
+        with st.container(horizontal=True, key=f"cards-{is_faulty}"):
+            for sample in _samples():
+                if sample["faulty"] == is_faulty:
+                    mark = ":red[✖]" if is_faulty else ":green[✔]"
+                    _card(
+                        f"{mark} {sample['title']}", sample["blurb"], _open_sample, sample["file"]
+                    )
+            if not is_faulty:
+                demo_card()
+
+
+def demo_card() -> None:
+    """Starts a stream that needs no RL library."""
+    blurb = "A training run that goes wrong after a few seconds."
+    _card(":blue[▶] A live demo stream", blurb, _start_demo)
+
+
+def typed_lengths() -> None:
+    """Sequence lengths to slice, in place of a file."""
+    view = session.view()
+    if not view.entry and not view.seq_lens:
+        words = "What will the trainer do with it? Open a batch, or type its sequence lengths."
+        show("stories", "title", "Slices", [words])
+    session.bound(
+        st.text_input,
+        "Or type `seq_lens`, with no file" if view.entry else "Type `seq_lens`",
+        view.seq_lens,
+        lambda text: session.go(
+            View(seq_lens=text.strip(), settings="" if view.entry else view.settings)
+        ),
+        key="seq_lens",
+        placeholder="20, 20, 7, 20  or  20x100, 7",
+    )
+
+
+@cache
+def _samples() -> list[dict[str, str]]:
+    return json.loads((SAMPLES / "samples.json").read_text(encoding="utf-8"))
+
+
+def _card(title: str, blurb: str, on_click: Callable[..., None], *args: str) -> None:
+    st.button(f"**{title}**\n\n{blurb}", on_click=on_click, args=args, width="stretch", wrap=True)
+
+
+def _open_sample(name: str) -> None:
+    try:
+        session.go(View(entry=current().add(SAMPLES / name)[0]), "overview")
+    except WorkspaceError as error:
+        st.toast(str(error))
+
+
+def _start_demo() -> None:
+    from batchviz.capture.demo import stream_demo
+
+    Thread(target=stream_demo, args=(current().root,), daemon=True).start()
+    session.go(View(follow=True), "live")

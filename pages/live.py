@@ -1,0 +1,21 @@
+"""When did it go wrong?"""
+
+import streamlit as st
+
+from batchviz.ui import heading, live, notes, start
+from batchviz.ui.panels import panel
+from batchviz.ui.scene import current_scene
+
+if feed := live.feed():
+    live.controls(feed)
+    with panel("trends"):
+        live.history(feed)
+    if scene := current_scene():
+        with panel("batch"):
+            live.batch(scene)
+            heading.stories(scene, brief=True)
+            notes.noted_timeline(scene)
+else:
+    live.waiting()
+    with st.container(horizontal=True, key="cards"):
+        start.demo_card()

@@ -1,0 +1,18 @@
+"""Is this batch healthy?"""
+
+from batchviz.ui import assumptions, cutting, heading, notes, start, tables
+from batchviz.ui.panels import panel
+
+if scene := start.scene_or_start():
+    heading.header(scene)
+    heading.stories(scene)
+    heading.incident(scene)
+    assumptions.ask_for_roles(scene)
+    with panel("timeline"):
+        cutting.controls(scene)
+        notes.noted_timeline(scene)
+    with panel("columns"):
+        tables.columns(scene)
+    assumptions.checks(scene)
+    heading.capture(scene)
+    assumptions.corrections(scene)

@@ -1,0 +1,7 @@
+"""Everything that is stored."""
+
+from batchviz.ui import browsing
+
+browsing.title()
+browsing.selected_entry()
+browsing.listing()
