@@ -1,6 +1,7 @@
 """`make bench`, or `python -m benchmarks [NAME...] [--inputs DIR]`."""
 
 import argparse
+import os
 import tempfile
 import warnings
 from importlib import import_module
@@ -12,6 +13,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", default=NAMES, help=", ".join(NAMES))
 parser.add_argument("--inputs", type=Path, help="Keep the inputs (11 GB) here, for the next run.")
 arguments = parser.parse_args()
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Both sides start as an installed program does.
 warnings.simplefilter("ignore")
 with tempfile.TemporaryDirectory() as scratch:
     folder = arguments.inputs or Path(scratch)

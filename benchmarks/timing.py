@@ -1,6 +1,5 @@
 """How everything is timed and printed."""
 
-import os
 import subprocess
 import sys
 import time
@@ -20,12 +19,10 @@ def best(*works, rounds=3):
 
 
 def process(*command):
-    """Runs a command to its end, and gives its peak resident memory in MB."""
-    child = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if os.waitstatus_to_exitcode(status) not in (0, 1):
+    """Runs a command to its end."""
+    finished = subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL)
+    if finished.returncode not in (0, 1):
         raise RuntimeError(f"{command} failed")
-    return usage.ru_maxrss / 1024
 
 
 def row(*cells):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -55,20 +55,30 @@ class Spread:
         return min(moved / unit, _MOST_VALUE_CHANGE) if unit else _MOST_VALUE_CHANGE * bool(moved)
 
 
+_SPREADS: WeakKeyDictionary[Column, Spread | None] = WeakKeyDictionary()
+
+
 def compare(before: Result, after: Result) -> list[Change]:
     """The differences between two batches, largest first."""
     changes = [*_findings(before, after), *_lengths(before, after), *_columns(before, after)]
     return sorted(changes, key=lambda change: -change.size)
 
 
-@lru_cache(maxsize=64)
 def spread_of(column: Column) -> Spread | None:
     """A numeric column's distribution, over every real step."""
+    if column not in _SPREADS:
+        _SPREADS[column] = _measured(column)
+    return _SPREADS[column]
+
+
+def _measured(column: Column) -> Spread | None:
     parts = []
+    has_unused = column.map is not None and column.map.count < column.row_count
     for rows, values in column.blocks() if column.is_numeric else ():
         if values.dtype.kind in "biuf":
-            real = values[column.steps(rows) >= 0] if column.map else values
-            if (finite := real[np.isfinite(real)].astype(float)).size:
+            real = values[column.steps(rows) >= 0] if has_unused else values
+            is_finite = np.isfinite(real)
+            if (finite := (real if is_finite.all() else real[is_finite]).astype(float)).size:
                 parts.append((finite.size, finite.mean(), finite.var(), finite.min(), finite.max()))
     if not parts:
         return None

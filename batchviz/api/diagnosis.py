@@ -8,7 +8,7 @@ from typing import Any
 from batchviz import checks
 from batchviz.api.result import Result
 from batchviz.checks import Finding, Settings, Severity, Subject
-from batchviz.checks.history import History, Trace
+from batchviz.checks.history import History
 from batchviz.checks.running import worst_rank
 from batchviz.layouts import batches_in
 from batchviz.model import Batch, Tree
@@ -136,8 +136,8 @@ def diagnose(
     earlier = {}
     if previous is not None:
         earlier = {policy: history.carried_over() for policy, history in previous.earlier.items()}
-        for batch in previous.batches:
-            earlier.setdefault(batch.policy, History()).add(Trace(batch))
+        for result in previous.results:
+            earlier.setdefault(result.batch.policy, History()).add(result.subject.trace)
     return _diagnose(tree, settings, name, earlier)
 
 
@@ -160,7 +160,7 @@ def _examine(
         history = histories.setdefault(batch.policy, History())
         results.append(Result.of(Subject(batch, settings, history, batch.index not in with_steps)))
         if batch is not last[batch.policy]:
-            history.add(Trace(batch))
+            history.add(results[-1].subject.trace)
     return tuple(results)
 
 

@@ -44,7 +44,7 @@ class Trace:
         ids = episodes.hashed(Role.EPISODE_ID)
         if ids is None or _is_shuffled(self.batch):
             return []
-        return np.unique(ids[episodes.starts]).tolist()
+        return list(set(ids[episodes.starts].tolist()))
 
     @cached_property
     def keys(self) -> np.ndarray | None:

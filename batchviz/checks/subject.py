@@ -8,7 +8,7 @@ import numpy as np
 
 from batchviz import slicing
 from batchviz.checks.base import Needs
-from batchviz.checks.history import History
+from batchviz.checks.history import History, Trace
 from batchviz.checks.settings import SLICING, Settings
 from batchviz.model import Batch, Counts, Role, SettingsError
 
@@ -32,6 +32,11 @@ class Subject:
     def settings(self) -> Settings:
         """The settings in force."""
         return self.given.over(Settings.recorded(self.batch.claims.settings))
+
+    @cached_property
+    def trace(self) -> Trace:
+        """The batch, as it is compared with others of its series."""
+        return Trace(self.batch)
 
     @cached_property
     def plan(self) -> slicing.Plan | None:

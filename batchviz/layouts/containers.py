@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -130,7 +131,7 @@ def _is_episode(tree: Tree) -> bool:
 
 def _transposed(records: Sequence[Tree]) -> dict[Any, list[Tree]]:
     tables = [_fields(record) or children(record) for record in records]
-    keys = dict.fromkeys(key for table in tables for key in table)
+    keys = dict.fromkeys(chain.from_iterable(tables))
     return {key: [table.get(key, ABSENT_CELL) for table in tables] for key in keys}
 
 

@@ -1,7 +1,6 @@
 """Arrays whose values are not in memory, and reading any array by rows."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -11,15 +10,15 @@ import numpy as np
 BLOCK_BYTES = 1 << 22
 
 
-class LazyArray(ABC):
+class LazyArray:
     """An array that is read in pieces. Reads may come from several threads."""
 
     shape: tuple[int, ...]
     dtype: np.dtype
 
-    @abstractmethod
     def read(self, *window: slice) -> np.ndarray:
         """The values inside `window`: one slice, in bounds and with no step, per leading axis."""
+        raise NotImplementedError
 
     def __len__(self) -> int:
         return self.shape[0]

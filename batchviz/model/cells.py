@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from batchviz.model.arrays import LazyArray, whole
-from batchviz.model.ragged import ABSENT, Array, Form, simplest
+from batchviz.model.ragged import ABSENT, Array, Form, form_of_cells, simplest
 from batchviz.model.tree import Instance, Tree
 
 _NUMBERS = (bool, int, float, np.number, np.bool_)
@@ -111,7 +111,7 @@ def _describe(cell: Tree) -> tuple[Form, Any]:
     if isinstance(cell, np.ndarray) and (cell.dtype == object or not cell.shape):
         cell = cell.tolist()
     if isinstance(cell, np.ndarray):
-        return Form(cell.shape, "text" if cell.dtype.kind == "U" else cell.dtype.name), cell
+        return form_of_cells(cell, row_axes=0), cell
     if isinstance(cell, _NUMBERS):
         return Form((), "number"), cell
     if isinstance(cell, list | tuple) and (array := _numbers(cell)) is not None:

@@ -108,7 +108,7 @@ class Column:
         """The dense arrays that hold the values."""
         return self.data.stacks if isinstance(self.data, Ragged) else (self.data,)
 
-    @property
+    @cached_property
     def has_values(self) -> bool:
         """False if only shapes are known."""
         return not any(isinstance(stack, Withheld) for stack in self.stacks)

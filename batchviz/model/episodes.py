@@ -109,7 +109,9 @@ class Episodes:
         if numbers is None:
             return earlier[linked], later[linked]
         linked &= numbers[earlier] + 1 == numbers[later]
-        return _bridged((earlier[linked], later[linked]), ids, numbers)
+        links = earlier[linked], later[linked]
+        is_whole = len(links[0]) + (self.count or 0) == self.batch.steps
+        return links if is_whole else _bridged(links, ids, numbers)
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -128,7 +130,8 @@ class Episodes:
     def count(self) -> int | None:
         """How many episodes the batch touches; `None` if nothing says."""
         if self.ids is not None:
-            return len(np.unique(self.ids[self.starts]))
+            ids = np.sort(self.ids[self.starts])
+            return int(np.count_nonzero(ids[1:] != ids[:-1])) + (len(ids) > 0)
         known = self.has_flags or self.batch.traits & (Trait.EPISODIC | Trait.TOKENS)
         return len(self.starts) if known else None
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -92,14 +92,13 @@ def group_rows(labels: np.ndarray, count: int) -> list[np.ndarray]:
 
 def form_of_cells(array: Dense, row_axes: int = 1) -> Form:
     """The form that every cell of a dense array has."""
-    shape = tuple(array.shape[row_axes:])
-    kinds = {"U": "text", "T": "text", "S": "bytes", "O": "object"}
-    return Form(shape, kinds.get(array.dtype.kind) or array.dtype.name)
+    return Form(array.shape[row_axes:], _kind_of(array.dtype))
 
 
-def missing(count: int) -> Ragged:
-    """A column of `count` absent cells."""
-    return Ragged((ABSENT,), np.zeros(count, np.int32), (np.zeros(count, bool),))
+@lru_cache(maxsize=256)
+def _kind_of(dtype: np.dtype) -> str:
+    """Cached, since NumPy works out a dtype's name in Python each time."""
+    return {"U": "text", "T": "text", "S": "bytes", "O": "object"}.get(dtype.kind) or dtype.name
 
 
 def concatenate(parts: Sequence[Array]) -> Array:

@@ -39,6 +39,11 @@ def snapshot(obj: Any, copy: bool = True) -> Any:
 
 def class_names(cls: type) -> frozenset[str]:
     """Return the names of a class and its bases, which identify it without an import."""
+    return _class_names(cls)
+
+
+@functools.lru_cache(maxsize=1024)
+def _class_names(cls: type) -> frozenset[str]:
     return frozenset(base.__name__ for base in cls.__mro__)
 
 
@@ -74,10 +79,11 @@ class _Walk:
         self.numpy: Any = sys.modules.get("numpy")
         # Holding the original keeps its id from being reused by a later temporary.
         self.seen: dict[int, tuple[Any, Any]] = {}
+        self.atoms = set(_ATOMS)
 
     def value(self, obj: Any) -> Any:
         cls: type = type(obj)
-        if cls in _ATOMS:
+        if cls in self.atoms:
             return obj
         if id(obj) not in self.seen:
             if self.depth >= MAX_DEPTH:
@@ -106,8 +112,12 @@ class _Walk:
         return all(dtype.kind in "biuc" or dtype.char in "efd" for dtype in _dtypes(cells))
 
     def items(self, pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
-        plain = ((self.key(key), self.value(value)) for key, value in list(pairs))
-        return {key: value for key, value in plain if value is not _LEFT_OUT}
+        atoms, plain = self.atoms, {}
+        for key, value in list(pairs):
+            cell = value if type(value) in atoms else self.value(value)
+            if cell is not _LEFT_OUT:
+                plain[key if type(key) is str else self.key(key)] = cell
+        return plain
 
     def key(self, key: Any) -> Any:
         if isinstance(key, tuple):
@@ -116,7 +126,10 @@ class _Walk:
         return str(key) if plain is _LEFT_OUT or not plain.__hash__ else plain
 
     def scalar(self, obj: Any) -> Any:
-        return obj if type(obj).__module__ == "numpy" else self.numpy.float32(obj)
+        if type(obj).__module__ != "numpy":
+            return self.numpy.float32(obj)
+        self.atoms.add(type(obj))
+        return obj
 
     def array(self, obj: Any) -> Any:
         array = self.numpy.asarray(obj)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from batchviz.checks.base import Check, Finding, Needs, Severity
-from batchviz.checks.history import Trace
 from batchviz.checks.subject import Subject
 from batchviz.model import Role
 from batchviz.model.words import code
@@ -15,7 +14,7 @@ def run(subject: Subject) -> Iterator[Finding]:
     batch, earlier = subject.batch, subject.history.shapes
     if not subject.history.traces:
         raise Needs("an earlier batch")
-    shapes = Trace(batch).shapes
+    shapes = subject.trace.shapes
     drifted = [path for path, shape in shapes.items() if earlier.get(path, shape) != shape]
     drifted.sort(key=lambda path: batch.columns[path].role is Role.NEXT_OBSERVATION)
     for path in drifted:

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from batchviz.checks.base import Check, Finding, Needs, Severity
-from batchviz.checks.history import Trace
 from batchviz.checks.subject import Subject
 from batchviz.model import Batch, Role
 from batchviz.model.words import code, located
 
 
 def run(subject: Subject) -> Iterator[Finding]:
-    batch, trace = subject.batch, Trace(subject.batch)
+    batch, trace = subject.batch, subject.trace
     if not subject.history.traces:
         raise Needs("an earlier batch")
     if not batch.stepwise(Role.EPISODE_ID) or not batch.stepwise(Role.OBSERVATION):

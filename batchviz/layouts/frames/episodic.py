@@ -29,6 +29,7 @@ from batchviz.model.ragged import concatenate
 from batchviz.model.roles import FLAGS
 from batchviz.model.rowmap import starts_of
 
+_SINGLE = (str, int, float, np.generic)
 _CONSTANT = (Role.EPISODE_ID, Role.AGENT_ID, Role.ENV_ID)
 
 
@@ -53,7 +54,7 @@ class Episode:
     @classmethod
     def of_table(cls, table: Mapping[Any, Tree]) -> "Episode":
         """An episode from a plain dict, whose single values may be its ids and flags."""
-        single = {str(key): value for key, value in table.items() if np.isscalar(value)}
+        single = {str(key): value for key, value in table.items() if isinstance(value, _SINGLE)}
         roles = {key: (usual_role(key) or (None,))[0] for key in single}
         start = single.get("t_started")
         return cls(

@@ -5,7 +5,7 @@ Anyone can write such a file, so every field is checked or converted before it i
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from operator import index
 from typing import Any
@@ -31,11 +31,14 @@ from batchviz.model import (
     Space,
     Trait,
     Tree,
+    UnreadableError,
+    Withheld,
 )
 from batchviz.model.arrays import whole
 from batchviz.model.tree import members
 from batchviz.slicing import RULES
 
+MOST_ROWS = 100_000_000
 _MOST_CELL_VALUES = 1 << 31
 
 
@@ -62,13 +65,18 @@ def read(tree: Tree, reading: Reading) -> list[Batch] | None:
         "report": {key: str(value) for key, value in cover["report"].items()},
     }
     batches = [_batch(fields, shared) for fields in report["batches"]]
-    _require(sum(b.steps + b.row_count for b in batches) <= 2 * MAX_OBJECTS, "it has too many rows")
+    if sum(batch.row_count for batch in batches) > MOST_ROWS:
+        raise UnreadableError(f"It is past a report's limit of {MOST_ROWS:,} rows.")
     return [_as_chosen(batch, reading) for batch in batches]
 
 
 def _require(condition: Any, otherwise: str) -> None:
     if not condition:
         raise ValueError(otherwise)
+
+
+def _maybe(convert: Callable[[Any], Any], value: Tree) -> Any:
+    return None if value is None else convert(value)
 
 
 def _one_of(value: Tree, *allowed: str) -> str:
@@ -81,10 +89,16 @@ def _count(value: Tree) -> int:
     return index(value)
 
 
+def _values(array: Tree) -> np.ndarray:
+    _require(not isinstance(array, Withheld), "an array lacks its values")
+    return np.asarray(whole(array))
+
+
 def _indices(array: Tree) -> np.ndarray:
-    values = whole(array)
+    values = _values(array)
     _require(values.ndim == 1 and values.dtype.kind in "iu", "a list of indices is something else")
-    _count(values.min(initial=0)), _count(values.max(initial=0))
+    _count(values.min(initial=0))
+    _count(values.max(initial=0))
     return values.astype(np.int64, copy=False)
 
 
@@ -118,13 +132,13 @@ def _batch(fields: Mapping[str, Tree], shared: Mapping[str, Any]) -> Batch:
         rows=maps[0],
         row_count=_count(fields["row_count"]),
         lanes=_indices(fields["lanes"]),
-        sequences=sequences and _sequences(sequences, columns),
+        sequences=None if sequences is None else _sequences(sequences, columns),
         layout=str(fields["layout"]),
         policy=str(fields["policy"]),
         index=_count(fields["index"]),
         claims=Claims(
-            zero_padded=None if claims["zero_padded"] is None else bool(claims["zero_padded"]),
-            max_seq_len=claims["max_seq_len"] and index(claims["max_seq_len"]),
+            zero_padded=_maybe(bool, claims["zero_padded"]),
+            max_seq_len=_maybe(index, claims["max_seq_len"]),
             settings=dict(claims["settings"]),
             usual_rule=_one_of(claims["usual_rule"], *RULES),
             outcomes={str(code): _outcome(said) for code, said in fields["outcomes"].items()},
@@ -149,18 +163,18 @@ def _row_map(step: Tree, row: Tree, length: Tree, stride: Tree) -> RowMap:
 
 
 def _column(fields: Mapping[str, Tree], maps: list[RowMap]) -> Column:
-    data, misfit, space = fields["data"], fields["misfit"], fields["space"]
+    data = fields["data"]
     _require(is_array(data) and fields["keys"], "a column lacks its name or its array")
     _require(0 < index(fields["row_axes"]) <= min(2, len(data.shape)), "a column lacks an axis")
     column = Column(
         keys=tuple(map(str, fields["keys"])),
         data=data,
-        role=fields["role"] and Role(fields["role"]),
+        role=_maybe(Role, fields["role"]),
         counts=Counts(fields["counts"]),
         row_axes=index(fields["row_axes"]),
-        map=None if fields["map"] is None else maps[fields["map"]],
-        misfit=misfit and _misfit(**misfit),
-        space=space and _space(**space),
+        map=_maybe(maps.__getitem__, fields["map"]),
+        misfit=_maybe(_misfit, fields["misfit"]),
+        space=_maybe(_space, fields["space"]),
     )
     if fields["known"]:
         column = Excerpted(**vars(column), known=dict(fields["known"]))
@@ -169,23 +183,23 @@ def _column(fields: Mapping[str, Tree], maps: list[RowMap]) -> Column:
     return column
 
 
-def _misfit(expected: Tree, actual: Tree, surplus: Tree, episodes: Tree) -> Misfit:
-    _count(abs(surplus))
-    odd = None if episodes is None else _indices(episodes)
-    return Misfit(checked_shape(expected), checked_shape(actual), index(surplus), odd)
+def _misfit(fields: Mapping[str, Tree]) -> Misfit:
+    expected, actual = (tuple(map(index, fields[key])) for key in ("expected", "actual"))
+    _count(abs(fields["surplus"]))
+    return Misfit(expected, actual, index(fields["surplus"]), _maybe(_indices, fields["episodes"]))
 
 
-def _space(shape: Tree, discrete: Tree, low: Tree = None, high: Tree = None) -> Space:
-    low, high = (None if end is None else np.asarray(whole(end), float) for end in (low, high))
-    return Space(None if shape is None else checked_shape(shape), low, high, bool(discrete))
+def _space(fields: Mapping[str, Tree]) -> Space:
+    low, high = (_maybe(_values, fields.get(end)) for end in ("low", "high"))
+    return Space(_maybe(checked_shape, fields["shape"]), low, high, bool(fields["discrete"]))
 
 
 def _sequences(fields: Mapping[str, Tree], columns: Mapping[str, Column]) -> Sequences:
-    claimed, width = whole(fields["claimed"]), fields["width"]
+    claimed, width = _values(fields["claimed"]), fields["width"]
     _require(claimed.ndim == 1 and claimed.dtype.kind in "iuf", "its lengths are something else")
     _require(len(claimed), "it has sequences, but none")
     source = columns[fields["source"]]
-    return Sequences(claimed, source, width and _count(width), bool(fields["time_axis"]))
+    return Sequences(claimed, source, _maybe(_count, width), bool(fields["time_axis"]))
 
 
 def _outcome(said: Mapping[str, Tree]) -> dict[str, Any]:
@@ -193,7 +207,7 @@ def _outcome(said: Mapping[str, Tree]) -> dict[str, Any]:
         {
             **{key: str(found[key]) for key in ("title", "detail", "hint")},
             **{key: tuple(map(str, found[key])) for key in ("columns", "follows")},
-            "column": found["column"] and str(found["column"]),
+            "column": _maybe(str, found["column"]),
             "unit": _one_of(found["unit"], "step", "sequence", "episode", "slice"),
             "severity": _one_of(found["severity"], "error", "warning", "note"),
             "where": _indices(found["where"]),
@@ -201,7 +215,7 @@ def _outcome(said: Mapping[str, Tree]) -> dict[str, Any]:
         }
         for found in said["findings"]
     ]
-    return {"findings": findings, "needs": said["needs"] and str(said["needs"])}
+    return {"findings": findings, "needs": _maybe(str, said["needs"])}
 
 
 def _as_chosen(batch: Batch, reading: Reading) -> Batch:
