@@ -1,6 +1,6 @@
 """Is this batch healthy?"""
 
-from batchviz.ui import assumptions, cutting, heading, notes, start, tables
+from batchviz.ui import assumptions, cutting, heading, inspector, notes, start, tables
 from batchviz.ui.panels import panel
 
 if scene := start.scene_or_start():
@@ -11,6 +11,9 @@ if scene := start.scene_or_start():
     with panel("timeline"):
         cutting.controls(scene)
         notes.noted_timeline(scene)
+    if scene.focus.step is not None:
+        with panel("step"):
+            inspector.values(scene)
     with panel("columns"):
         tables.columns(scene)
     assumptions.checks(scene)

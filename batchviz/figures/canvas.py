@@ -12,7 +12,7 @@ from batchviz.figures.style import Figure, Mark, Paint, Trace, axis
 BINS = 400
 # A page without a server cannot bin again, so it is given the whole batch, finely.
 STATIC_DETAIL = 8
-_MARGIN = {"l": 150, "r": 12, "t": 26, "b": 26, "autoexpand": False}
+_MARGIN = {"l": 146, "r": 12, "t": 26, "b": 26, "autoexpand": False}
 _GAP = 9
 
 
@@ -141,8 +141,13 @@ class Canvas:
     def marks(self, lane: Lane, rows: np.ndarray, mark: Mark, **options: Any) -> None:
         """Markers, which keep their size at any zoom."""
         if len(rows):
-            y = [lane.middle] * len(rows)
+            y, options = [lane.middle] * len(rows), {"hoverinfo": "skip"} | options
             self.add(style.markers(mark, rows.tolist(), y, xaxis=lane.axis, **options))
+
+    def has_marks(self, start: float, stop: float) -> bool:
+        """Whether a marker lies between these rows, where a text would cover it."""
+        marked = (t["x"] for t in self.traces if t.get("mode") == "markers" and t["xaxis"] == "x")
+        return any(start < row < stop for rows in marked for row in rows)
 
     def text(self, row: float, y: float, text: str, colour: str, **options: Any) -> None:
         """A few words at a place."""

@@ -54,13 +54,18 @@ def length_histogram(named: Mapping[str, Sequences], height: int = 190) -> Figur
         "Histogram of seq_lens",
         showlegend=len(named) > 1,
         margin={"l": 46, "r": 4, "t": 22 if len(named) > 1 else 6, "b": 40},
-        xaxis=axis(title={"text": "steps in the sequence", "standoff": 4}, tickformat=",~f"),
+        xaxis=axis(
+            title={"text": "steps in the sequence", "standoff": 4, "font": {"size": 12}},
+            tickformat=",~f",
+        ),
         yaxis=axis(showgrid=True, tickformat="~s" if totals.max(initial=0) > 999 else "", nticks=4),
     )
 
 
-def trends(summaries: Sequence[Mapping[str, Any]], selected: int | None = None) -> Figure:
-    """A run's batches, oldest first, from `Diagnosis.summary()`. A click gives the position."""
+def trends(
+    summaries: Sequence[Mapping[str, Any]], first: int = 0, selected: int | None = None
+) -> Figure:
+    """A run's `Diagnosis.summary()`s, numbered from `first`. A click gives a number."""
     points = [_measures(summary) for summary in summaries]
     shown = [key for key in _TRENDS if any(point.get(key) is not None for point in points)]
     traces: list[Trace] = []
@@ -68,7 +73,7 @@ def trends(summaries: Sequence[Mapping[str, Any]], selected: int | None = None) 
     for number, key in enumerate(shown):
         suffix = str(number + 1) if number else ""
         on = {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
-        traces += [trace | on for trace in _trend(points, key)]
+        traces += [trace | on for trace in _trend(points, key, first)]
         left = number / len(shown)
         domain = [left + 0.18 / len(shown), (number + 0.96) / len(shown)]
         layout[f"xaxis{suffix}"] = axis(
@@ -102,14 +107,21 @@ def _measures(summary: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _trend(points: Sequence[Mapping[str, Any]], key: str) -> list[Trace]:
+def _trend(points: Sequence[Mapping[str, Any]], key: str, first: int) -> list[Trace]:
     values = style.numbers(np.array([point.get(key) for point in points], float))
-    tip = {"hovertemplate": "batch %{x}: %{y:,}<extra></extra>", "hoverinfo": "all"}
-    line = {"type": "scatter", "y": values, "line": {"color": style.BLUE, "width": 1.5}}
+    tip = {"hovertemplate": "batch %{x}: %{y:,}<extra></extra>", "cliponaxis": False}
+    line = {
+        "type": "scatter",
+        "x0": first,
+        "y": values,
+        "line": {"color": style.BLUE, "width": 1.5},
+    }
     line |= {"mode": "lines+markers" if len(points) <= 60 else "lines", "marker": {"size": 4}}
     traces = [line | tip]
     for severity in (Severity.WARNING, Severity.ERROR):
         bad = [index for index, point in enumerate(points) if point.get("severity") == severity]
         heights = [values[index] for index in bad]
-        traces.append(style.markers(MARKS[severity], bad, heights, size=9, **tip))
+        traces.append(
+            style.markers(MARKS[severity], [first + i for i in bad], heights, size=9, **tip)
+        )
     return traces

@@ -1,6 +1,6 @@
 """The lanes that the timeline and the map of steps share."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -40,17 +40,26 @@ def strip(canvas: Canvas, tracks: Tracks) -> None:
     if few := tracks.slices.within((0, tracks.extent), 80):
         canvas.blocks(lane, few, Paint(style.CLEAR, style.PAPER))
     shown = [f for f in tracks.findings if f.severity is not Severity.NOTE]
-    finding_marks(canvas, lane, tracks, shown, (0, tracks.extent))
+    _marks(canvas, lane, tracks, shown, (0, tracks.extent))
 
 
-def finding_marks(
-    canvas: Canvas, lane: Lane, tracks: Tracks, findings: Iterable[Finding], window: Window
+def findings(canvas: Canvas, tracks: Tracks, shown: Sequence[Finding]) -> Lane:
+    """The lane of markers, which takes no room if there is nothing to mark."""
+    lane = canvas.lane(
+        "findings", "findings" * bool(shown), 16 * bool(shown), gap=8 if shown else 2
+    )
+    _marks(canvas, lane, tracks, shown, canvas.drawn)
+    return lane
+
+
+def _marks(
+    canvas: Canvas, lane: Lane, tracks: Tracks, shown: Sequence[Finding], window: Window
 ) -> None:
     """One marker a place or, where they crowd, a bin. The worst finding in a bin keeps it."""
     most = _MOST_MARKS * (canvas.detail if lane.axis == "x" else 1)
     edges = bin_edges(window, most)
     free = np.ones(len(edges) - 1, bool)
-    for finding in sorted(findings, key=lambda finding: finding.severity.rank):
+    for finding in sorted(shown, key=lambda finding: finding.severity.rank):
         spans = tracks.places[finding]
         if (
             finding.code == "misaligned-slice"
@@ -119,7 +128,7 @@ def selection(canvas: Canvas, tracks: Tracks, focus: Focus) -> None:
     if focus.step is not None:
         row = int(tracks.rows.of_steps(np.array([focus.step]))[0]) + 0.5
         dotted = {"color": style.INK, "width": 1.2, "dash": "dot"}
-        canvas.upright(row, row, top + 20, line=dotted)
+        canvas.upright(row, row, top, line=dotted)
 
 
 def axis_unit(tracks: Tracks) -> str:

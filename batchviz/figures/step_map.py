@@ -56,9 +56,7 @@ def step_map(result: Result, focus: Focus) -> Figure:
     tracks, focus = tracks_of(result), focus.fitted(result)
     canvas = Canvas(tracks.extent, focus.window or (0, tracks.extent))
     lanes.strip(canvas, tracks)
-    findings = [finding for finding in tracks.findings if finding.unit != "slice"]
-    marks = canvas.lane("findings", "findings", 14, gap=8)
-    lanes.finding_marks(canvas, marks, tracks, findings, canvas.drawn)
+    lanes.findings(canvas, tracks, [f for f in tracks.findings if f.unit != "slice"])
     lanes.episodes(canvas, tracks)
     for column in _columns(result):
         _column(canvas, tracks, column, result.batch.reach(column))

@@ -88,7 +88,7 @@ def markers(mark: Mark, x: Sequence[float], y: Sequence[float | None], **options
     """A trace of marks."""
     marker = {"symbol": mark.symbol, "color": mark.colour, "size": options.pop("size", 11)}
     trace = {"type": "scatter", "mode": "markers", "x": x, "y": y, "marker": marker}
-    return trace | {"name": mark.name, "hoverinfo": "skip", "cliponaxis": True} | options
+    return trace | {"name": mark.name} | options
 
 
 def figure(traces: list[Trace], height: int, label: str, **layout: Any) -> Figure:

@@ -28,6 +28,7 @@ _BOXES = {
 _SUFFIXES = {"": "", "misaligned": " ≠", "empty": " · empty"}
 _UNUSED = Paint(style.CLEAR, style.DEEP_GREY, "in no slice", dash="dot")
 _ABSENT = Paint(style.CLEAR, style.RED, dash="dot")
+_FAILURE = Paint(style.PALE_RED, style.RED)
 _NOTE = Mark("star", style.VIOLET, "note")
 
 
@@ -52,10 +53,11 @@ def timeline(
     tracks, focus = tracks_of(result), (focus or opening(result)).fitted(result)
     canvas = Canvas(tracks.extent, focus.window or (0, tracks.extent), static)
     lanes.strip(canvas, tracks)
-    marks = canvas.lane("findings", "findings", 16, gap=8)
-    lanes.finding_marks(canvas, marks, tracks, tracks.findings, canvas.drawn)
+    marks = lanes.findings(canvas, tracks, tracks.findings)
     lanes.episodes(canvas, tracks)
     lanes.sequences(canvas, tracks)
+    if tracks.culprit is not None and tracks.rows.sequences:
+        _culprit(canvas, tracks, tracks.culprit)
     if result.plan:
         _slices(canvas, tracks, result.plan)
     _reach(canvas, tracks, marks)
@@ -88,13 +90,17 @@ def _slices(canvas: Canvas, tracks: Tracks, plan: Plan) -> None:
         rest = whole(done if done < tracks.extent * 0.9 else 0, tracks.extent)
         words = "✖ never ends" if plan.status == "hang" else f"✖ raises {plan.error}"
         tip = literal((plan.reason or "").replace("`", ""))
-        canvas.boxes(lane, rest, _BOXES["empty"]._replace(name=""), [words], [tip])
-    if tracks.culprit is not None:
-        for sequences in (lane for lane, _ in canvas.lanes if lane.name == "sequences"):
-            culprit = tracks.spans("sequence", np.array([tracks.culprit])).all
-            words = f"sequence {tracks.culprit:,}"
-            paint = _BOXES["empty"]._replace(name="")
-            canvas.boxes(sequences, culprit, paint, [f"✖ {words}"], [f"{words} is to blame"])
+        canvas.boxes(lane, rest, _FAILURE, [words], [tip])
+
+
+def _culprit(canvas: Canvas, tracks: Tracks, index: int) -> None:
+    """Marks, in the lane just drawn, the sequence that a rule fails on."""
+    lane, (first, last) = canvas.lanes[-1][0], canvas.window
+    culprit = tracks.spans("sequence", np.array([index])).all
+    canvas.blocks(lane, culprit, _FAILURE)
+    for start, stop in zip(culprit.start.tolist(), culprit.stop.tolist(), strict=True):
+        if stop - start > 0.1 * (last - first):
+            canvas.text((start + stop) / 2, lane.middle, f"✖ sequence {index:,}", style.RED)
 
 
 def _slice_boxes(canvas: Canvas, lane: Lane, tracks: Tracks, plan: Plan, few: Ranges) -> None:
@@ -158,7 +164,8 @@ def _reach(canvas: Canvas, tracks: Tracks, marks: Lane) -> None:
     if groups and (rows := groups[-1][0]) < count:
         canvas.upright(rows, rows, marks.middle, line={"color": style.RED, "width": 1.5})
         words = f"{literal(groups[-1][1][0], 18)} ends"
-        canvas.text(rows, marks.middle, words, style.RED, xanchor="right", xshift=-8)
+        if not canvas.has_marks(rows - 0.01 * len(words) * (last - first), rows):
+            canvas.text(rows, marks.middle, words, style.RED, xanchor="right", xshift=-8)
 
 
 def _group_label(names: Sequence[str]) -> str:

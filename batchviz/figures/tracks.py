@@ -14,7 +14,8 @@ from batchviz.figures.spans import Spans
 from batchviz.model import Batch, Role, RowMap
 from batchviz.slicing import Plan
 
-Owner, Value = TypeVar("Owner"), TypeVar("Value")
+Owner = TypeVar("Owner")
+Value = TypeVar("Value")
 # A rule may ask for rows far past the end; the axis follows it to this many times the batch.
 _MOST_OVERRUN = 64
 

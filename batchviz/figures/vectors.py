@@ -51,7 +51,11 @@ def vector_strips(strips: Sequence[Strip], odd: int, alignment: Alignment | None
     for name, mark in _MARKS.items():
         rows, entries = (each[:_MOST_MARKS] for each in np.nonzero(flags[name][:, shown]))
         if len(rows):
-            traces.append(style.markers(mark, (entries + first).tolist(), rows.tolist(), size=9))
+            traces.append(
+                style.markers(
+                    mark, (entries + first).tolist(), rows.tolist(), size=9, hoverinfo="skip"
+                )
+            )
     labels = {"tickvals": list(range(len(strips))), "ticktext": [s.label for s in strips]}
     top = 22 if len(traces) > 1 or alignment else 2
     return style.figure(
@@ -67,6 +71,9 @@ def vector_strips(strips: Sequence[Strip], odd: int, alignment: Alignment | None
 
 
 def _heatmap(grid: np.ndarray, first: int) -> dict[str, object]:
+    finite = grid[np.isfinite(grid)]
+    ends = style.numbers(np.array([finite.min(), finite.max()])) if finite.size else []
+    ticks = {"tickvals": ends, "tickformat": ".3~g", "tickfont": {"size": 11}}
     return {
         "type": "heatmap",
         "z": [style.numbers(row) for row in grid],
@@ -74,7 +81,7 @@ def _heatmap(grid: np.ndarray, first: int) -> dict[str, object]:
         "ygap": 3,
         "xgap": int(grid.shape[1] <= 220),
         "colorscale": [[0, style.PALE_BLUE], [1, style.BLUE]],
-        "colorbar": {"thickness": 8, "outlinewidth": 0, "nticks": 3, "ypad": 2, "len": 1, "x": 1},
+        "colorbar": {"thickness": 8, "outlinewidth": 0, "ypad": 5, "len": 1, "x": 1} | ticks,
         "hoverongaps": False,
         "hovertemplate": "[%{x}] = %{z}<extra></extra>",
     }

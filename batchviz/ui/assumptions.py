@@ -69,7 +69,7 @@ def corrections(scene: Scene) -> None:
             usual = [role for role in Role if role in _ASKED or batch.having(role)]
             others = [role for role in Role if role not in usual]
             added = st.session_state.get("added role")
-            for role in [*usual, *[added] * (added in others)]:
+            for role in [*usual, *(role for role in others if role == added)]:
                 _role(scene, role, "corrected")
             st.selectbox("Another role", others, None, key="added role", width=175)
 

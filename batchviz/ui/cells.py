@@ -107,7 +107,8 @@ def moments(batch: Batch, step: int) -> list[Moment]:
     """A step with its neighbours, and the final observations that lie among them."""
     with_final = [c for c in batch.columns.values() if c.counts is Counts.STEPS_PLUS_ONE]
     found = []
-    for each in range(max(step - NEIGHBOURS, 0), min(step + NEIGHBOURS, batch.steps) + 1):
+    first = max(min(step - NEIGHBOURS, batch.steps - 2 * NEIGHBOURS), 0)
+    for each in range(first, min(first + 2 * NEIGHBOURS, batch.steps) + 1):
         if any(_row(column, Moment(each, final=True)) >= 0 for column in with_final[:8]):
             found.append(Moment(each, final=True))
         if each < batch.steps:

@@ -10,7 +10,7 @@ from batchviz.figures import Focus, timeline
 from batchviz.figures.charts import length_histogram
 from batchviz.model import BatchvizError
 from batchviz.ui import components, pickers, session
-from batchviz.ui.markup import show
+from batchviz.ui.markup import short_name, show
 from batchviz.ui.scene import Scene
 from batchviz.ui.view import View
 from batchviz.workspace import State, current
@@ -76,7 +76,7 @@ def timelines(earlier: Scene, scene: Scene) -> None:
 
 
 def _name(scene: Scene) -> str:
-    name = scene.diagnosis.name
+    name = short_name(scene.diagnosis.name)
     return f"{name}, batch {scene.result.batch.index}" if len(scene.diagnosis.results) > 1 else name
 
 

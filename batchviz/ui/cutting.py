@@ -23,7 +23,7 @@ _CLEARED = {"rule": None, "size": None, "num_shards": None, "bounds": None, "par
 def controls(scene: Scene) -> None:
     """One row: the rule, its size or bounds, and its other parameters."""
     plan = scene.result.plan
-    titles = {name: rule.title for name, rule in RULES.items()}
+    titles = {name: f"{rule.title}  ·  {name}" for name, rule in RULES.items()}
     if not Settings.recorded(scene.result.batch.claims.settings).rule or not plan:
         titles = {"": _NO_RULE} | titles
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="cutting"):
@@ -34,7 +34,7 @@ def controls(scene: Scene) -> None:
             partial(_choose_rule, scene),
             options=list(titles),
             format_func=titles.get,
-            width=400,
+            width=440,
         )
         if plan:
             _size(scene, plan)
@@ -69,7 +69,7 @@ def _whole_sequences(result: Result) -> tuple[Plan, slicing.Audit] | None:
         whole = plan_for(result.batch, Settings(rule="whole_sequences", size=size))
     except slicing.SlicingError:
         return None
-    return whole and (whole, slicing.audit(whole))
+    return (whole, slicing.audit(whole)) if whole else None
 
 
 def _is_sharding(rule: Rule) -> bool:

@@ -73,13 +73,19 @@ def history(shown: Feed) -> None:
     entries, chosen = shown.entries, session.view().entry
     if not entries:
         return
+    first = max(shown.run.batches + shown.run.evicted - _MOST_BATCHES, 0) * (
+        len(entries) == _MOST_BATCHES
+    )
+    numbered = list(enumerate(entries, first))
 
-    def select(position: int) -> None:
-        session.go(View(entry=entries[int(position)].id, run=shown.run.name))
+    def select(number: int) -> None:
+        session.go(View(entry=entries[int(number) - first].id, run=shown.run.name))
 
-    position = next((index for index, entry in enumerate(entries) if entry.id == chosen), None)
-    components.chart(trends([entry.summary for entry in entries], position), "trends", pick=select)
-    show("live", "chips", list(enumerate(entries))[-_MOST_CHIPS:], chosen)
+    selected = next((number for number, entry in numbered if entry.id == chosen), None)
+    components.chart(
+        trends([entry.summary for entry in entries], first, selected), "trends", pick=select
+    )
+    show("live", "chips", numbered[-_MOST_CHIPS:], chosen)
 
 
 def batch(scene: Scene) -> None:

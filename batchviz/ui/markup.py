@@ -23,6 +23,11 @@ def show(template: str, macro: str, *arguments: Any, **keywords: Any) -> None:
     st.html(str(getattr(module, macro)(*arguments, **keywords)))
 
 
+def short_name(name: str) -> str:
+    """A file's name; of a capture, whose name is its time and its writer, only its number."""
+    return printable(re.sub(r"^\d{16}-[\w-]+-(\d+)\.bvz$", r"batch \1", name))
+
+
 def _message(text: str) -> Markup:
     """A message with its names set as code."""
     return Markup().join(
@@ -45,14 +50,13 @@ _TEMPLATES = Environment(
     loader=PackageLoader(__package__),
     autoescape=True,
     undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
     auto_reload=False,
 )
 _TEMPLATES.filters.update(
     message=_message,
     link=_link,
     ago=_ago,
+    short=short_name,
     counted=counted,
     printable=printable,
     number="{:,}".format,

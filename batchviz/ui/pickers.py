@@ -10,6 +10,7 @@ from batchviz.api import Diagnosis
 from batchviz.model.words import printable
 from batchviz.report import outline
 from batchviz.ui import session
+from batchviz.ui.markup import short_name
 from batchviz.ui.view import View
 from batchviz.workspace import Entry, current
 
@@ -19,7 +20,7 @@ _MOST_BATCHES = 300
 
 def title(entry: Entry) -> str:
     """What an entry is called on screen."""
-    return printable(f"{entry.run} / {entry.name}" if entry.run else entry.name)
+    return short_name(entry.name) + printable(f" of {entry.run}" if entry.run else "")
 
 
 def current_entry() -> None:
@@ -40,9 +41,9 @@ def entry_menu(label: str, chosen: str, on_change: Callable[[str], None], **opti
         st.selectbox,
         label,
         chosen if own else None,
-        lambda picked: picked and on_change(picked),
+        lambda picked: on_change(picked or ""),
         options=list(titles),
-        index=None,
+        index=0 if own else None,
         format_func=lambda id: titles[id] + f" ({id[:6]})" * (uses[titles[id]] > 1),
         placeholder="Choose one",
         **options,

@@ -35,8 +35,15 @@ def bound(
     **options: Any,
 ) -> None:
     """A widget that shows a value of the view, and hands a new one to `on_change`."""
-    key = options.pop("key", label)
-    # Writing it needlessly would wipe out what is being typed; a menu has its labels to refresh.
-    if key not in st.session_state or st.session_state[key] != value or "options" in options:
-        st.session_state[key] = value
-    widget(label, key=key, on_change=lambda: on_change(st.session_state[key]), **options)
+    state, name = st.session_state, options.pop("key", label)
+    text = options.get("format_func", str)(value) if value is not None else ""
+    serial, old_value, old_text = state.get(f"serial {name}", (0, value, text))
+    # When the view moves by itself, the widget is made anew: a browser that still holds the old
+    # value would otherwise send it back, as if the visitor had just chosen it.
+    is_relabelled = value == old_value and text != old_text
+    if is_relabelled or state.get(f"{name} {serial}", value) != value:
+        serial += 1
+    state[f"serial {name}"] = serial, value, text
+    key = f"{name} {serial}"
+    state.setdefault(key, value)
+    widget(label, key=key, on_change=lambda: on_change(state[key]), **options)
