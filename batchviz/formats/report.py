@@ -55,11 +55,12 @@ def decode(blob: Blob, budget: Budget) -> Tree:
     if closing is None:
         raise UnreadableError(CUT_SHORT)
     compressed = pybase64.b64decode(page[opening.end() : closing.start()])
-    body, arrays = structure.unpack(_inflated(compressed), {}.__getitem__, budget)
+    restored: dict[str, Dense] = {}
+    body, arrays = structure.unpack(_inflated(compressed), restored.__getitem__, budget)
     expanded = Meter(MAX_EXPANDED_BYTES, "Its arrays are past a report's limit of 1 GiB")
     for dtype, shape, *_ in arrays.values():
         expanded.charge(math.prod(checked_shape(shape)) * np.dtype(dtype).itemsize)
-    restored = {name: _restored(*parts) for name, parts in arrays.items()}
+    restored |= {name: _restored(*parts) for name, parts in arrays.items()}
     return structure.unpack(body, restored.__getitem__, budget)
 
 

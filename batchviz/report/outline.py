@@ -99,7 +99,7 @@ def batch_rows(results: Sequence[Result]) -> list[dict[str, str]]:
             "policy": printable(result.batch.policy),
             "steps": f"{result.batch.steps:,}",
             "first finding": result.findings[0].title.replace("`", ""),
-            "fault": result.verdict,
+            "verdict": result.verdict,
         }
         for result in results[:_MOST_ROWS]
     ]

@@ -13,6 +13,7 @@ from batchviz.model.hashing import hash_ids
 from batchviz.model.roles import FLAGS, IDS, STRUCTURE
 from batchviz.model.tree import members
 from batchviz.report.holdings import Holds
+from batchviz.report.steps_table import final_rows
 
 _FREE_FORM = (Role.INFO, Role.METADATA)
 _WORD = re.compile(r"[\w.+-]{1,40}")
@@ -86,7 +87,8 @@ def _words(table: Mapping[Any, Tree]) -> dict[str, str]:
 def _column(column: Column, maps: list[RowMap], holds: Holds, window: np.ndarray) -> Tree:
     misfit, space = column.misfit, column.space
     bounds = {"low": space.low, "high": space.high} if space and holds.is_private else {}
-    known = column.rows(window).tolist() if column.role not in STRUCTURE else []
+    near = np.append(column.rows(window), final_rows(column, window))
+    known = near.tolist() if column.role not in STRUCTURE else []
     return {
         "keys": column.keys,
         "role": column.role and str(column.role),
@@ -102,15 +104,22 @@ def _column(column: Column, maps: list[RowMap], holds: Holds, window: np.ndarray
 
 def _structure(column: Column, holds: Holds) -> Array:
     """The column with no values but those that describe the batch's build."""
-    data, role = column.data, column.role
-    # Ids that lie in several stacks could not be renumbered one stack at a time.
-    if role in IDS and (holds is Holds.LENGTHS or isinstance(data, Ragged)):
-        role = None
-    if isinstance(data, Ragged):
-        return Ragged(data.forms, data.form_of, tuple(_harmless(s, role) for s in data.stacks))
-    if role in IDS and column.counts is Counts.PADDED_ROWS and column.map and column.has_values:
-        data = _without_filler(column, column.map)
-    return _harmless(data, role)
+    data, role, stacks = column.data, column.role, column.stacks
+    if role not in STRUCTURE or not column.has_values or (role in IDS and holds is Holds.LENGTHS):
+        stacks = tuple(map(_withheld, stacks))
+    else:
+        is_padded = column.counts is Counts.PADDED_ROWS and not isinstance(data, Ragged)
+        if role in IDS and is_padded and column.map:
+            stacks = (_without_filler(column, column.map),)
+        if role in IDS and role is not Role.STEP_NUMBER:
+            stacks = _renumbered(list(map(whole, stacks)))
+        else:
+            stacks = tuple(_harmless(whole(stack), role) for stack in stacks)
+    return Ragged(data.forms, data.form_of, stacks) if isinstance(data, Ragged) else stacks[0]
+
+
+def _withheld(stack: Dense) -> Withheld:
+    return Withheld(tuple(stack.shape), stack.dtype)
 
 
 def _without_filler(column: Column, rows: RowMap) -> np.ndarray:
@@ -122,15 +131,10 @@ def _without_filler(column: Column, rows: RowMap) -> np.ndarray:
     return column.take(np.maximum.accumulate(latest)).reshape(column.shape)
 
 
-def _harmless(stack: Dense, role: Role | None) -> Dense:
-    withheld = Withheld(tuple(stack.shape), stack.dtype)
-    if role not in STRUCTURE or isinstance(stack, Withheld):
-        return withheld
-    if role in IDS and role is not Role.STEP_NUMBER:
-        return _renumbered(whole(stack))
-    if stack.dtype.kind not in "biuf":
-        return withheld
-    values = whole(stack)
+def _harmless(values: np.ndarray, role: Role) -> Dense:
+    """Flags and masks as booleans; lengths and step numbers as they are."""
+    if values.dtype.kind not in "biuf":
+        return _withheld(values)
     if role in FLAGS:
         return values >= 1
     if role in (Role.MASK, Role.ATTENTION_MASK):
@@ -139,15 +143,17 @@ def _harmless(stack: Dense, role: Role | None) -> Dense:
         return values
     # A `t` that is not whole is a measurement, not a step number.
     is_whole = (np.abs(values) < 2**53).all() and (values == np.floor(values)).all()
-    return values.astype(np.int64) if is_whole else withheld
+    return values.astype(np.int64) if is_whole else _withheld(values)
 
 
-def _renumbered(ids: np.ndarray) -> np.ndarray:
+def _renumbered(stacks: list[np.ndarray]) -> tuple[np.ndarray, ...]:
     """Ids as 0, 1, 2 ... in order of appearance, unless they are such a count already."""
-    hashes = hash_ids(ids.reshape(-1))
+    hashes = np.concatenate([hash_ids(ids.reshape(-1)) for ids in stacks])
     starts = np.flatnonzero(np.append(True, hashes[1:] != hashes[:-1])[: len(hashes)])
     distinct, first, of_start = np.unique(hashes[starts], return_index=True, return_inverse=True)
-    if ids.dtype.kind in "biu" and distinct.max(initial=0) <= len(distinct):
-        return ids
-    numbers = np.argsort(np.argsort(first)).astype(np.int32)
-    return numbers[of_start].repeat(np.diff(starts, append=len(hashes))).reshape(ids.shape)
+    if distinct.max(initial=0) <= len(distinct) and all(ids.dtype.kind in "biu" for ids in stacks):
+        return tuple(stacks)
+    numbers = np.argsort(np.argsort(first)).astype(np.int32)[of_start]
+    numbers = numbers.repeat(np.diff(starts, append=len(hashes)))
+    parts = np.split(numbers, np.cumsum([ids.size for ids in stacks])[:-1])
+    return tuple(part.reshape(ids.shape) for part, ids in zip(parts, stacks, strict=True))

@@ -38,16 +38,19 @@ def picture(figure: Figure) -> str:
     layout, margin = figure["layout"], figure["layout"]["margin"]
     width, height = _WIDTH - margin["l"] - margin["r"], layout["yaxis"]["range"][0]
     axes = _Axes(layout, width)
+    shapes = [(s.get("layer"), _shape(s, axes(s.get("xref")))) for s in layout["shapes"]]
     plot = [
+        *(shape for layer, shape in shapes if layer == "below"),
         *(part for trace in figure["data"] for part in _trace(trace, axes(trace.get("xaxis")))),
-        *(_shape(shape, axes(shape.get("xref"))) for shape in layout["shapes"]),
+        *(shape for layer, shape in shapes if layer != "below"),
     ]
     svg = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {height + 26}" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 -22 {_WIDTH} {height + 46}" '
         f'font-family="system-ui,sans-serif" font-size="12" fill="{style.MUTED}">{_HATCH}'
-        f'<rect width="100%" height="100%" fill="{style.PAPER}"/>'
+        f'<rect y="-22" width="100%" height="100%" fill="{style.PAPER}"/>'
         f'<svg x="{margin["l"]}" width="{width}" height="{height}">{"".join(plot)}</svg>'
-        f'<g transform="translate({margin["l"]})">{"".join(_labels(axes, height))}</g></svg>'
+        f'<g transform="translate({margin["l"]})">{"".join(_labels(axes, height))}</g>'
+        f'<text x="{_WIDTH - margin["r"]}" y="-8" text-anchor="end">{_legend(figure)}</text></svg>'
     )
     return "data:image/svg+xml;base64," + b64encode_as_string(svg.encode())
 
@@ -93,6 +96,20 @@ def _labels(axes: _Axes, height: float) -> Iterator[str]:
     gap = next(gap for gap in gaps if stop - start <= 9 * gap)
     for row in range(-(-start // gap) * gap, stop - gap // 4, gap):
         yield _text(x(row), height + 10, f"{row:,}", style.MUTED)
+
+
+def _legend(figure: Figure) -> str:
+    keys = []
+    for trace in (trace for trace in figure["data"] if trace["showlegend"]):
+        marker = trace["marker"]
+        sign = _SIGNS.get(
+            marker.get("symbol"), "▨" if marker.get("pattern", {}).get("shape") else "■"
+        )
+        outline = marker.get("line", {}).get("color")
+        colour = marker["color"] if outline in (None, style.PAPER) else outline
+        sign = "□" if marker["color"] == style.CLEAR else sign
+        keys.append(f'<tspan dx="14" fill="{colour}">{sign}</tspan> {html.escape(trace["name"])}')
+    return "".join(keys)
 
 
 def _stroke(line: dict[str, Any]) -> str:

@@ -17,6 +17,7 @@ from batchviz.api import Diagnosis, Result, Settings, diagnose
 from batchviz.checks import CHECKS, Finding
 from batchviz.checks.running import Outcome
 from batchviz.formats.report import MARK, VERSION
+from batchviz.model import DEFAULT_POLICY, Batch, Role
 from batchviz.model.words import spans
 from batchviz.report import holdings
 from batchviz.report.holdings import Holds
@@ -41,6 +42,8 @@ def shared_copy(
     inherited = diagnosis.worst.batch.context
     name = PureWindowsPath(diagnosis.name).name or "batch"  # It splits at either kind of slash.
     view = inherited.get("view", {}) if view is None else view
+    aliases = {} if holds.is_private else _aliases(diagnosis.batches)
+    written = [note if isinstance(note, Mapping) else asdict(note) for note in notes]
     cover = {
         "report": {
             "name": name,
@@ -49,11 +52,13 @@ def shared_copy(
             "batchviz": __version__,
         },
         "view": {key: text for key, text in view.items() if key not in _UNSHARED_PARAMETERS},
-        "notes": list(notes) or inherited.get("notes", []),
+        "notes": [_repinned(note, aliases) for note in written or inherited.get("notes", ())],
     }
     windows = _windows(diagnosis.results, holds)
     batches = [batch_tree(r, holds, w) for r, w in zip(diagnosis.results, windows, strict=True)]
-    tree = {MARK: VERSION, "cover": json.dumps(cover, default=asdict), "batches": batches}
+    for fields in batches:
+        fields["policy"] = aliases.get(fields["policy"], fields["policy"])
+    tree = {MARK: VERSION, "cover": json.dumps(cover), "batches": batches}
     copy = diagnose(tree, Settings(), name)
     results = []
     for original, again, fields in zip(diagnosis.results, copy.results, batches, strict=True):
@@ -61,6 +66,25 @@ def shared_copy(
         fields["outcomes"] = {code: _plain(outcome) for code, outcome in recorded.items()}
         results.append(Result(again.subject, {**again.outcomes, **recorded}))
     return replace(copy, results=tuple(results))
+
+
+def _aliases(batches: Sequence[Batch]) -> dict[str, str]:
+    """Other names for the policies that are called after an agent, whose id may be private."""
+    named = dict.fromkeys(
+        batch.policy
+        for batch in batches
+        if batch.context.get("part") == "steps"
+        or (batch.steps and batch.episodes.label(Role.AGENT_ID, 0) == batch.policy)
+    )
+    named.pop(DEFAULT_POLICY, None)
+    return {policy: f"agent {number}" for number, policy in enumerate(named)}
+
+
+def _repinned(note: Mapping[str, Any], aliases: Mapping[str, str]) -> dict[str, Any]:
+    pin = dict(note.get("pin") or {})
+    pin["policy"] = aliases.get(pin.get("policy", ""), pin.get("policy"))
+    replies = [_repinned(reply, aliases) for reply in note.get("replies", ())]
+    return {**note, "pin": pin, "replies": replies}
 
 
 def _windows(results: Sequence[Result], holds: Holds) -> Iterator[np.ndarray]:
@@ -97,7 +121,7 @@ def _lost(original: Result, again: Result, holds: Holds) -> Iterator[tuple[str, 
 
 def _gist(outcome: Outcome) -> tuple[bool, list[object]]:
     return outcome.needs is None, [
-        (f.title, f.severity, f.columns, f.count, f.where.tobytes()) for f in outcome.findings
+        (f.severity, f.columns, f.count, f.where.tobytes()) for f in outcome.findings
     ]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from batchviz.api import Result
 from batchviz.checks import Finding
-from batchviz.model import Column, Ragged, Role
+from batchviz.model import Column, Counts, Ragged, Role
 from batchviz.model.roles import FLAGS
 from batchviz.model.words import printable
 
@@ -26,9 +26,9 @@ def steps_near(result: Result, finding: Finding, reach: int, place: int = 0) -> 
     elif finding.unit == "sequence" and batch.sequences:
         row = batch.sequences.first_rows[min(index, len(batch.sequences) - 1)]
     elif finding.unit == "slice":
-        starts = plan.pieces.start[plan.pieces.slice == index] if plan else ()
+        starts = plan.pieces.start[plan.pieces.slice == index].tolist() if plan else []
         by_sequence = batch.sequences and batch.sequences.time_axis and batch.sequences.width
-        row = starts[0] * (by_sequence or 1) if len(starts) else batch.row_count
+        row = starts[0] * (by_sequence or 1) if starts else batch.row_count
     if row is not None:
         rows = batch.rows
         run = max(int(np.searchsorted(rows.row, row, "right")) - 1, 0)
@@ -43,9 +43,9 @@ def step_rows(result: Result, finding: Finding, reach: int = 3) -> list[dict[str
     tops = {path for path in finding.columns if path not in batch.columns}
     blamed = [c for c in batch.columns.values() if c.path in finding.columns or c.keys[0] in tops]
     steps = np.array(steps_near(result, finding, reach), np.int64)
-    cells = {}
+    cells: dict[str, list[str]] = {}
     for column in [*blamed[:_MOST_BLAMED], *batch.having(*_CONTEXT)]:
-        rows = column.rows(steps).tolist()
+        rows = _telling_rows(column, steps).tolist()
         is_telling = isinstance(column.data, Ragged) or any(
             column.cell(r) is not None for r in rows
         )
@@ -61,6 +61,23 @@ def step_rows(result: Result, finding: Finding, reach: int = 3) -> list[dict[str
         | {"fault": finding.code if faulty[position] else ""}
         for position, step in enumerate(steps)
     ]
+
+
+def final_rows(column: Column, steps: np.ndarray) -> np.ndarray:
+    """For each step, the row of a final observation that is numbered as that step, or -1."""
+    if column.counts is not Counts.STEPS_PLUS_ONE or column.map is None:
+        return np.full(len(steps), -1)
+    before = column.rows(steps - 1)
+    rows = before + column.map.stride
+    is_final = (before >= 0) & (rows < column.row_count) & (column.map.steps(rows) < 0)
+    return np.where(is_final, rows, -1)
+
+
+def _telling_rows(column: Column, steps: np.ndarray) -> np.ndarray:
+    """Each step's own row, unless it has none, or the final observation of its number is odd."""
+    rows, finals, data = column.rows(steps), final_rows(column, steps), column.data
+    is_odd = isinstance(data, Ragged) and data.form_of[finals] != data.commonest
+    return np.where((finals >= 0) & ((rows < 0) | is_odd), finals, rows)
 
 
 def _cell(column: Column, row: int) -> str:

@@ -12,7 +12,7 @@ function selectSlice(section, index) {
   if (!row) return;
   row.classList.add("selected");
   const box = row.closest(".scroll");
-  box.scrollTop = row.offsetTop - 4 * row.offsetHeight;
+  box.scrollTop = row.offsetTop - box.querySelector("thead").offsetHeight - 3 * row.offsetHeight;
 }
 
 function wireSection(section, { frames, whole, slices }) {

@@ -1,0 +1,68 @@
+"""`batchviz report`."""
+
+import hashlib
+import shutil
+import subprocess
+import sys
+
+from tests.conftest import DATA
+
+CLASSIC = DATA / "classics/endless_loop.pkl"
+RULE = ("--rule", "rllib.legacy_timeslices", "--size", 1, "--rllib-version", "1.3.0")
+
+
+def test_it_writes_a_report_that_check_reads(command, tmp_path):
+    status, said = command("report", CLASSIC, "-o", tmp_path / "r.html", *RULE)
+    assert status == 1
+    assert "It leaves out all observation, action and reward values" in said
+    assert hashlib.sha256(CLASSIC.read_bytes()).hexdigest() in (tmp_path / "r.html").read_text()
+
+    status, answer = command("check", tmp_path / "r.html", "--json")
+    (finding,) = answer["files"][0]["batches"][0]["findings"]
+    assert (status, finding["code"], finding["recorded"]) == (1, "endless-slicing", False)
+
+
+def test_a_healthy_dataset_gives_status_0(command, tmp_path):
+    status, said = command(
+        "report", DATA / "corpus/minari_cartpole", "-o", tmp_path / "r.html", "--with-data"
+    )
+    assert status == 0
+    assert "It holds every value" in said
+
+
+def test_a_markdown_name_gives_the_summary(command, tmp_path):
+    assert command("report", CLASSIC, "-o", tmp_path / "r.md", *RULE)[0] == 1
+    summary = (tmp_path / "r.md").read_text()
+    assert summary.startswith("### ✖ `endless_loop.pkl`: 1 error\n")
+    assert "```python\n" in summary
+    assert command("report", CLASSIC, "-o", tmp_path / "r.md", "--with-data")[0] == 2
+
+
+def test_it_overwrites_no_input_and_no_other_data(command, tmp_path):
+    report, batch = tmp_path / "r.html", shutil.copy(CLASSIC, tmp_path)
+    command("report", CLASSIC, "-o", report)
+    (tmp_path / "link.html").symlink_to(report)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for source, output in [
+        (report, report),
+        (report, tmp_path / "link.html"),
+        (tmp_path, report),
+        (batch, batch),
+        (report, batch),
+    ]:
+        status, said = command("report", source, "-o", output)
+        assert (status, "would overwrite" in said) == (2, True)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_wrong_call_gives_status_2_and_no_file(command, tmp_path):
+    assert command("report", tmp_path / "missing.pkl", "-o", tmp_path / "r.html")[0] == 2
+    assert command("report", CLASSIC, "-o", tmp_path / "missing" / "r.html")[0] == 2
+    assert command("report", CLASSIC, "-o", tmp_path)[0] == 2
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_terminal_text_needs_no_templates_or_figures():
+    code = "import sys, batchviz.report.terminal; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {"jinja2", "plotly", "batchviz.figures"}.isdisjoint(loaded)
