@@ -10,7 +10,7 @@ from batchviz.model import Dense
 from batchviz.model.arrays import read_rows
 
 MOST_DATA_BYTES = 50_000_000
-MOST_STRUCTURE_BYTES = 6_000_000
+MOST_STRUCTURE_BYTES = 5_000_000
 WINDOW_STEPS = 8
 """Steps kept on either side of a fault, when not all values fit."""
 WINDOW_PLACES = 3

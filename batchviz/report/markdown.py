@@ -14,6 +14,7 @@ from batchviz.report.terminal import MARKS, rendered, table_lines
 
 _MOST_BATCHES = 3
 _MOST_SLICES = 16
+_LONGEST_SCRIPT = 20_000
 # Markup, and the punctuation from which GitHub makes links and mentions of its own accord.
 _ACTIVE = re.compile(r"[\\*_\[\]<>&~|#@$!]|:(?=//)|(?<=www)\.", re.IGNORECASE)
 
@@ -30,7 +31,10 @@ def markdown_summary(diagnosis: Diagnosis) -> str:
         blocks += _result_blocks(result)
     if (more := len(outline.faulty(copy)) - len(shown)) > 0:
         blocks.append(f"{more:,} more have faults.")
-    if script := outline.script_for(copy.worst):
+    script = outline.script_for(copy.worst)
+    if script and len(script) > _LONGEST_SCRIPT:
+        blocks.append("The script that reproduces it is too long to paste; the report has it.")
+    elif script:
         blocks.append(_folded("Reproduce it on RLlib", _fenced(script, "python")))
     blocks.append(f"Versions: {_pairs(outline.versions_of(copy))}")
     return "\n\n".join(blocks) + "\n"

@@ -84,7 +84,7 @@ def column_rows(result: Result) -> list[dict[str, str]]:
             "role": (column.role or "").replace("_", " "),
             "stored shape": str(column.shape),
             "each row": f"{column.form.shape} {column.form.kind}",
-            "rows count": column.counts,
+            "rows are": column.counts,
             "fault": f"should be {column.misfit.expected}" if column.misfit else "",
         }
         for column in list(result.batch.columns.values())[:_MOST_ROWS]

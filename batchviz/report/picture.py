@@ -50,7 +50,7 @@ def picture(figure: Figure) -> str:
         f'<rect y="-22" width="100%" height="100%" fill="{style.PAPER}"/>'
         f'<svg x="{margin["l"]}" width="{width}" height="{height}">{"".join(plot)}</svg>'
         f'<g transform="translate({margin["l"]})">{"".join(_labels(axes, height))}</g>'
-        f'<text x="{_WIDTH - margin["r"]}" y="-8" text-anchor="end">{_legend(figure)}</text></svg>'
+        f'<text x="{_WIDTH - margin["r"] - 14}" y="-8" text-anchor="end">{_legend(figure)}</text></svg>'
     )
     return "data:image/svg+xml;base64," + b64encode_as_string(svg.encode())
 
@@ -90,7 +90,8 @@ def _labels(axes: _Axes, height: float) -> Iterator[str]:
         elif 0 <= x(words["x"]) <= axes.width:
             anchor = {"right": "end", "left": "start"}.get(words.get("xanchor"), "middle")
             left, colour = x(words["x"]) + words.get("xshift", 0), words["font"].get("color")
-            yield _text(left, words["y"], words["text"], colour or style.INK, anchor)
+            text = _text(left, words["y"], words["text"], colour or style.INK, anchor)
+            yield f'<g stroke="{style.PAPER}" stroke-width="4" paint-order="stroke">{text}</g>'
     start, stop = layout["xaxis"]["range"]
     gaps = (digit * 10**power for power in range(15) for digit in (1, 2, 5))
     gap = next(gap for gap in gaps if stop - start <= 9 * gap)

@@ -24,7 +24,8 @@ from batchviz.report.holdings import Holds
 from batchviz.report.payload import batch_tree
 from batchviz.report.steps_table import steps_near
 
-_UNSHARED_PARAMETERS = ("entry", "id", "token")
+# They name things in the sender's workspace.
+_UNSHARED_PARAMETERS = ("entry", "other", "run", "token")
 
 
 def shared_copy(

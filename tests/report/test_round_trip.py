@@ -14,7 +14,7 @@ from batchviz.formats import report
 from batchviz.formats.blob import Blob
 from batchviz.formats.limits import Budget
 from batchviz.model import SettingsError
-from batchviz.report import contents, holdings, html_report
+from batchviz.report import contents, holdings, html_report, markdown_summary
 from tests import synthetic
 from tests.conftest import DATA
 from tests.report.reading import (
@@ -200,6 +200,14 @@ def test_ten_million_steps_take_under_ten_megabytes():
     assert "ids replaced by small numbers" in html
     start, stop = timelines(html)[0]["frames"][0]["rows"]
     assert start < lengths.sum() < stop < start + 5000
+
+
+def test_a_summary_leaves_out_a_script_too_long_to_paste():
+    lengths = np.random.default_rng(0).integers(1, 21, 50_000)
+    batch = {"obs": np.zeros(lengths.sum()), "seq_lens": lengths, "state_in_0": lengths * 0.0}
+    summary = markdown_summary(batchviz.check(batch, **ENDLESS_LOOP))
+    assert len(summary) < 5000
+    assert "too long to paste" in summary
 
 
 def test_ids_that_would_make_it_too_large_are_left_out(tmp_path, monkeypatch):
