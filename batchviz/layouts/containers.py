@@ -15,10 +15,11 @@ from batchviz.layouts.names import usual_role
 from batchviz.layouts.reading import Reading, in_series
 from batchviz.model import DEFAULT_POLICY, Batch, Instance, Role, Tree, stack_nested
 from batchviz.model.cells import ABSENT_CELL
-from batchviz.model.roles import FLAGS
 from batchviz.model.tree import attributes, class_name, members
 
-_STEP_MARKS = (Role.REWARD, *FLAGS)
+_END_FLAGS = (Role.DONE, Role.TERMINATED, Role.TRUNCATED)
+_STEP_MARKS = (Role.REWARD, *_END_FLAGS)
+_OF_BATCHES = (Role.EPISODE_ID, Role.EPISODE_START, Role.SEQ_LENS, Role.ADVANTAGE)
 
 
 def read_sequence(tree: Tree, reading: Reading) -> list[Batch] | None:
@@ -35,7 +36,7 @@ def read_sequence(tree: Tree, reading: Reading) -> list[Batch] | None:
         return generic.read_table({}, reading)
     if _is_record(tree[0]):
         return reading.batches(_transposed(tree))
-    if all(map(_is_episode, tree)):
+    if _are_episodes(tree):
         return [_episodes([_fields(item) for item in tree], reading)]
     if all(isinstance(item, list) and item and _is_record(item[0]) for item in tree):
         return [_episodes([_transposed(item) for item in tree], reading)]
@@ -95,7 +96,8 @@ def _is_record(tree: Tree) -> bool:
     by_role = _by_role(fields)
     marks = [by_role[role] for role in (*_STEP_MARKS, Role.ACTION) if role in by_role]
     if marks:
-        return not isinstance(marks[0], list | dict) and np.prod(getattr(marks[0], "shape", 1)) == 1
+        mark = next(iter(marks[0].values()), None) if isinstance(marks[0], dict) else marks[0]
+        return not isinstance(mark, list | dict) and np.prod(getattr(mark, "shape", 1)) == 1
     if any(
         isinstance(value, dict | Instance) and _by_role(_fields(value)) for value in fields.values()
     ):
@@ -104,29 +106,29 @@ def _is_record(tree: Tree) -> bool:
     return -1 in lengths or (Role.OBSERVATION in by_role and len(fields) == 1)
 
 
-def _is_episode(tree: Tree) -> bool:
-    """A table is an episode if it has no episode ids and no flag before its last step."""
-    if "type" in members(tree) or class_name(tree).endswith(("Batch", "Buffer", "TensorDict")):
-        return False
-    by_role = _by_role(_fields(tree))
-    if not {Role.OBSERVATION, Role.ACTION} <= by_role.keys() or Role.SEQ_LENS in by_role:
-        return False
-    stepwise = {r: v for r, v in by_role.items() if isinstance(v, list) or is_array(v)}
-    if (
-        Role.EPISODE_ID in stepwise
-        or Role.ADVANTAGE in stepwise
-        or (Role.ACTION not in stepwise and not children(by_role[Role.ACTION]))
-    ):
-        return False
-    marks = {
-        role: stack_nested(v) if isinstance(v, list) else v
-        for role, v in stepwise.items()
-        if role in _STEP_MARKS
-    }
-    return all(
-        isinstance(v, np.ndarray) and v.size == len(v) and (role is Role.REWARD or not v[:-1].any())
-        for role, v in marks.items()
-    )
+def _are_episodes(items: Sequence[Tree]) -> bool:
+    """Tables of one length, with no final observation and no last flag, are batches instead."""
+    lengths, any_closed = set(), False
+    for item in items:
+        if "type" in members(item) or class_name(item).endswith(("Batch", "Buffer", "TensorDict")):
+            return False
+        by_role = _by_role(_fields(item))
+        columns = {
+            r: tree for r, tree in by_role.items() if isinstance(tree, list) or is_array(tree)
+        }
+        if columns.keys() & _OF_BATCHES or not {Role.OBSERVATION, Role.ACTION} <= by_role.keys():
+            return False
+        for role in columns.keys() & _STEP_MARKS:
+            marks = (
+                stack_nested(columns[role]) if isinstance(columns[role], list) else columns[role]
+            )
+            if not isinstance(marks, np.ndarray) or marks.size != len(marks):
+                return False
+            if role in _END_FLAGS and marks[:-1].any():
+                return False
+            any_closed |= role in _END_FLAGS and bool(marks[-1:].any())
+        lengths |= {len(tree) for role, tree in columns.items() if role is not Role.INFO}
+    return any_closed or len(lengths) > 1
 
 
 def _transposed(records: Sequence[Tree]) -> dict[Any, list[Tree]]:

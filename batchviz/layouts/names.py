@@ -66,7 +66,7 @@ def usual_role(name: str) -> tuple[Role, int] | None:
         role, rank = _RANKED.get(plain_name(part[1]), (None, 0))
         if role in (*_SPREAD_OVER_COLUMNS, Role.INFO):
             return role, rank + 100
-    return usual_role(plain[5:]) if plain in ("next.reward", "next.done") else None
+    return (Role.REWARD, 100) if plain == "next.reward" else None
 
 
 def named_role(name: str) -> Role:

@@ -64,6 +64,13 @@ class RowMap:
         """The step in each row."""
         return np.where(rows >= 0, self._inverse.rows(self._unstrided(rows)), -1)
 
+    def steps_before(self, rows: np.ndarray) -> np.ndarray:
+        """How many steps lie before each row, in a map whose rows ascend by one."""
+        if not len(self.row):
+            return np.zeros(len(rows), np.int64)
+        run = (np.searchsorted(self.row, rows, "right") - 1).clip(0)
+        return self.step[run] + (rows - self.row[run]).clip(0, self.length[run])
+
     def gather(self, per_row: np.ndarray, steps: int) -> np.ndarray:
         """From one value per row to one per step, zero where a step has no row."""
         if len(self.step) == 1 and self.count == steps:

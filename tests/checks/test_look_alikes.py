@@ -90,6 +90,11 @@ class TestShapes:
         steps[-1] |= {"obs": [0.5, 1.0], "episode_return": 4}
         assert codes(steps) == []
 
+    def test_a_final_observation_as_a_record(self):
+        steps = [{"obs": [0], "action": 1, "reward": 1.0} for _ in range(6)]
+        assert codes([*steps, {"obs": [0]}]) == []
+        assert codes([*steps, {"obs": [0]}, *steps]) == ["structure-outlier"] * 2
+
     def test_a_list_among_arrays(self):
         table = {"obs": [np.zeros(2)] * 3 + [[0.0, 0.0]], "reward": [0] * 4}
         assert alarms(table)[0].title == "`obs` at step 3 is a Python list, not float64"
@@ -102,6 +107,10 @@ class TestShapes:
         wider = {**table, "obs": np.zeros((120, 7)), "eps_id": table["eps_id"] + 100}
         results = batchviz.check([table, wider]).results
         assert [[f.code for f in r.findings] for r in results] == [[], ["shape-drift"]]
+
+    def test_drift_between_bare_tables(self):
+        tables = [{"obs": np.zeros((8, width)), "actions": np.zeros(8)} for width in (3, 3, 4)]
+        assert codes(tables) == ["shape-drift"]
 
 
 class TestLengths:
@@ -250,6 +259,10 @@ class TestEpisodes:
     def test_replay_samples_may_repeat(self, table):
         draws = np.random.default_rng(0).integers(120, size=(4, 64))
         assert codes([{k: v[rows] for k, v in table.items()} for rows in draws]) == []
+
+    def test_one_step_episodes_in_a_small_world(self):
+        obs, after = np.random.default_rng(0).integers(30, size=(2, 300))
+        assert codes({"obs": obs, "next_obs": after, "done": np.ones(300, bool)}) == []
 
     def test_one_step_episodes_are_not_aliased(self, table):
         table = {"obs": table["obs"], "next_obs": table["obs"], "done": np.ones(120, bool)}

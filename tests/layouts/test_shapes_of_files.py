@@ -41,6 +41,9 @@ SPELLINGS = {
     "episodes": split(TABLE),
     "episodes by name": {f"episode_{i}": part for i, part in enumerate(split(TABLE))},
     "episodes by column": {key: [value[:4], value[4:]] for key, value in TABLE.items()},
+    "one list per sequence": {"obs": [OBS[:4], OBS[4:]], "rewards": REWARDS, "seq_lens": [4, 2]},
+    "packed in one row": {"obs": OBS[None], "rewards": REWARDS[None], "cu_seqlens": [0, 4, 6]},
+    "records by agent": [{"obs": {"a": o}, "reward": {"a": r - 1, "b": 1}} for o, _, r, _ in STEPS],
     "episodes of records": [[Transition(*s) for s in part] for part in (STEPS[:4], STEPS[4:])],
 }
 

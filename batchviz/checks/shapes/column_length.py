@@ -72,9 +72,8 @@ def _first_missing(batch: Batch, column: Column) -> np.ndarray:
     """The step at which the column runs out, or overruns the batch."""
     if column.map is None or not batch.steps:
         return np.zeros(0, np.int64)
-    later = batch.rows.step[batch.rows.row >= batch.reach(column)]
-    step = batch.rows.steps(np.array([batch.reach(column)]))[0]
-    return np.array([step if step >= 0 else later[0] if len(later) else batch.steps - 1])
+    step = batch.rows.steps_before(np.array([batch.reach(column)]))
+    return np.minimum(step, batch.steps - 1)
 
 
 def _never_padded(

@@ -17,7 +17,8 @@ def run(subject: Subject) -> Iterator[Finding]:
     empty, source = sequences.claimed == 0, sequences.source
     if not empty.any() and (mask := batch.stepwise(Role.MASK)):
         # PPO's bootstrap step is masked, and may fill a sequence on its own.
-        empty, source = (_trained(batch, sequences) == 0) & (sequences.lengths > 1), mask
+        trained = np.diff(batch.rows.steps_before(sequences.first_rows), append=batch.steps)
+        empty, source = (trained == 0) & (sequences.lengths > 1), mask
     is_text = Trait.TOKENS in batch.traits
     noun = "response" if is_text else "sequence"
     masked_out = np.zeros_like(empty)
@@ -47,15 +48,6 @@ def run(subject: Subject) -> Iterator[Finding]:
 
 def _subject(noun: str, where: np.ndarray) -> str:
     return f"{located(noun, where).capitalize()} {'has' if len(where) == 1 else 'have'}"
-
-
-def _trained(batch: Batch, sequences: Sequences) -> np.ndarray:
-    """(sequences,) how many real steps each holds."""
-    runs, before = batch.rows, np.append(sequences.first_rows, batch.row_count)
-    run = (np.searchsorted(runs.row, before, "right") - 1).clip(0)
-    if not len(runs.row):
-        return np.zeros(len(sequences), np.int64)
-    return np.diff(runs.step[run] + (before - runs.row[run]).clip(0, runs.length[run]))
 
 
 def _masked_on_purpose(batch: Batch, sequences: Sequences, empty: np.ndarray) -> np.ndarray:

@@ -25,8 +25,13 @@ def run(subject: Subject) -> Iterator[Finding]:
     for column, data in ragged_columns(batch):
         if oddity := _oddity(batch, column, data):
             by_top.setdefault(column.keys[0], []).append((column, *oddity))
+    bare = _bare_observations(
+        batch, {leaves[0][0].role: leaves[0][1] for leaves in by_top.values()}
+    )
     for top, leaves in by_top.items():
         steps = np.unique(np.concatenate([steps for _, steps, _, _ in leaves]))
+        if leaves[0][0].role is not Role.OBSERVATION and np.array_equal(steps, bare):
+            continue
         first = [leaf for leaf in leaves if leaf[1][0] == steps[0]]
         column, _, rows, kind = first[0]
         paths = listed(code(leaf[0].path) for leaf in first if leaf[3] == kind)
@@ -43,6 +48,14 @@ def run(subject: Subject) -> Iterator[Finding]:
             where=steps,
             follows=("structure-outlier",) if column.role is Role.NEXT_OBSERVATION else (),
         )
+
+
+def _bare_observations(batch: Batch, odd: dict[Role | None, np.ndarray]) -> np.ndarray:
+    """Records that open or close an episode with an observation, and no action or reward."""
+    steps, starts = odd.get(Role.ACTION, np.zeros(0, int)), batch.episodes.starts
+    edges = np.concatenate([starts, starts - 1, [batch.steps - 1]])
+    is_bare = np.array_equal(steps, odd.get(Role.REWARD, ())) and np.isin(steps, edges).all()
+    return steps if is_bare else steps[:0]
 
 
 def _build(form: Form) -> str:
@@ -75,6 +88,7 @@ CHECK = Check(
     fires="A step lacks a key that the others have, has one that they lack, or nests differently.",
     why="Collating the steps raises a `KeyError` or a structure mismatch, or shifts a column.",
     fix="Return the same keys and nesting from every branch of `step()` and `reset()`.",
-    silent="`infos`, agents with different spaces, and extra keys on a few step records.",
+    silent="`infos`, agents with different spaces, extra keys on a few step records, and a "
+    "first or last record that holds only an observation.",
     run=run,
 )

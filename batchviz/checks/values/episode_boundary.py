@@ -133,7 +133,8 @@ def _by_observations(batch: Batch) -> Iterator[Finding]:
     if broken is None:
         raise Needs("episode ids or step numbers, or done flags and `next_obs` in time order")
     missed = np.sort(earlier[batch.episodes.ended[earlier] & ~broken])
-    if len(missed) and (shift := _fitting_shift(batch, earlier[broken])):
+    mostly = 2 * len(missed) > np.count_nonzero(batch.episodes.ended[earlier])
+    if mostly and (shift := _fitting_shift(batch, earlier[broken])):
         yield Finding(
             f"The end flags miss the episodes' ends, at {located('step', missed)}",
             f"The observations run on after the flag at step {missed[0]:,}. {_told(shift)}",

@@ -65,7 +65,11 @@ def _mask(batch: Batch) -> Column | None:
         c for c in batch.having(Role.OBSERVATION) if c.keys[-1] in ("action_mask", "action_masks")
     )
     mask = batch.stepwise(Role.ACTION_MASK) or next(inside, None)
-    return mask if mask and mask.is_numeric and not mask.misfit and mask.form.shape else None
+    return (
+        mask
+        if mask and mask.is_numeric and not mask.misfit and all(mask.form.shape or (0,))
+        else None
+    )
 
 
 def _allowed(mask: np.ndarray) -> np.ndarray:
@@ -79,7 +83,7 @@ def _positions(action: Column, taken: np.ndarray, mask: Column) -> np.ndarray:
     parts, width, space = taken.shape[1], math.prod(mask.form.shape or ()), action.space
     if parts == width > 1 and ((taken != 0).sum(axis=1) == 1).all():
         return taken.argmax(axis=1)[:, None]
-    if (taken != np.floor(taken)).any():
+    if not parts or (taken != np.floor(taken)).any():
         raise Needs("one discrete action and its mask")
     low, sizes = np.zeros(parts), np.full(parts, width // parts)
     if space and space.discrete and space.low is not None and space.high is not None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from batchviz.model import Column, Counts, Misfit, Role, Sequences
 from batchviz.model.arrays import whole
-from batchviz.model.ragged import Ragged
+from batchviz.model.ragged import Ragged, concatenate
 
 # Trainers keep one more of these than steps, for the bootstrap.
 MAY_HAVE_ONE_MORE = (Role.OBSERVATION, Role.VALUE, Role.VALUE_TARGET, Role.ACTION_MASK)
@@ -73,6 +73,20 @@ def per_sequence(column: Column, count: int, counts: Counts = Counts.SEQUENCES) 
     fits = count in column.shape[: 2 if len(column.shape) == 3 else 1]
     misfit = None if fits else Misfit((count,), column.shape[:1], column.shape[0] - count)
     return replace(column, counts=counts, misfit=misfit)
+
+
+def cell_lengths(column: Column) -> np.ndarray:
+    """(rows,) the length of each cell of a ragged column, -1 for one that has none."""
+    if not isinstance(column.data, Ragged):
+        return np.zeros(0, int)
+    return np.array([(form.shape or (-1,))[0] for form in column.data.forms])[column.data.form_of]
+
+
+def end_to_end(column: Column, lengths: np.ndarray) -> Column | None:
+    """A column with one list per sequence as one row per step, if its lists are that long."""
+    if not column.has_values or not np.array_equal(cell_lengths(column), lengths):
+        return None
+    return replace(column, data=concatenate([column.cell(row) for row in range(len(lengths))]))
 
 
 def is_near(length: int, expected: int) -> bool:

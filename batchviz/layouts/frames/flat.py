@@ -49,9 +49,9 @@ def _padding(
     found = {column.shape[0] for column in evidence.voters(columns)}
     count, total, longest = len(sequences), int(sequences.lengths.sum()), sequences.lengths.max()
     width = claims.max_seq_len or int(longest)
-    if count * width in found and (
-        claims.zero_padded or (total in found and total < count * width)
-    ):
+    # One row more than the steps is a final observation, not padding.
+    is_half_padded = total in found and total + 1 < count * width
+    if count * width in found and (claims.zero_padded or is_half_padded):
         return count * width, width
     if total in found or not found:
         return total, None

@@ -123,7 +123,8 @@ def _slots(
         lengths = np.full(lanes, width)
         lengths[: len(sequences)] = sequences.lengths[:lanes].clip(max=width)
         return RowMap.of_runs(origins, lengths)
-    starts, lengths = np.array(used or [(0, width)]).T
+    starts, lengths = np.array(used or [(0, width)]).clip(0, width).T
+    lengths = np.minimum(lengths, width - starts)
     return RowMap.of_runs((origins[:, None] + starts).ravel(), np.tile(lengths, lanes))
 
 

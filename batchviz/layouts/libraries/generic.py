@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from batchviz.layouts.frames import Episode, arrange, episodic
-from batchviz.layouts.frames.evidence import first
+from batchviz.layouts.frames.evidence import end_to_end, first, given_sequences
 from batchviz.layouts.leaves import children, is_array
 from batchviz.layouts.names import usual_role
 from batchviz.layouts.reading import Reading
@@ -45,7 +45,7 @@ def has_names(table: Mapping[Any, Tree], reading: Reading) -> bool:
 
 def read_table(table: Mapping[Any, Tree], reading: Reading) -> list[Batch]:
     """The batch that a table of columns makes."""
-    columns = reading.columns(table)
+    columns = _end_to_end(reading.columns(table))
     if _is_by_episode(columns):
         lists = {k: v for k, v in table.items() if isinstance(v, list | Ragged) or _is_loaded(v)}
         count = next(column.shape[0] for column in columns if column.role is Role.REWARD)
@@ -53,7 +53,7 @@ def read_table(table: Mapping[Any, Tree], reading: Reading) -> list[Batch]:
         tables = [{key: _item(tree, i) for key, tree in cells.items()} for i in range(count)]
         batch = episodic([Episode.of_table(episode) for episode in tables], reading)
     else:
-        batch = arrange(_unpacked(columns), claims_of(table), reading.time_axis)
+        batch = arrange(columns, claims_of(table), reading.time_axis)
     if "batch_indexes" in table:
         batch = replace(batch, traits=batch.traits | Trait.REPLAY)
     return [with_spaces(batch, table.get("observation_space"), table.get("action_space"))]
@@ -89,13 +89,16 @@ def _item(tree: Tree, index: int) -> Tree:
     return tree.cell(index) if isinstance(tree, Ragged) else tree[index]
 
 
-def _unpacked(columns: Sequence[Column]) -> Sequence[Column]:
-    """Packed sequences are often stored as one row, (1, tokens, ...)."""
-    if first(columns, Role.OFFSETS) is None:
+def _end_to_end(columns: Sequence[Column]) -> Sequence[Column]:
+    """Sequences may be stored as one list each, or packed into one row of (1, tokens, ...)."""
+    sequences = given_sequences(columns)
+    if sequences is None:
         return columns
+    columns = [end_to_end(column, sequences.lengths) or column for column in columns]
+    if sequences.source.role is not Role.OFFSETS:
+        return columns
+    one_row = (1, sequences.lengths.sum())
     return [
-        replace(c, data=c.data[0])
-        if isinstance(c.data, np.ndarray) and c.data.ndim > 1 == len(c.data)
-        else c
+        replace(c, data=c.cell(0)) if c.has_values and c.shape[:2] == one_row else c
         for c in columns
     ]

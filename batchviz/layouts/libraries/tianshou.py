@@ -8,7 +8,7 @@ import numpy as np
 
 from batchviz.layouts.frames import flat
 from batchviz.layouts.reading import Reading
-from batchviz.model import Batch, Claims, RowMap, Trait, Tree
+from batchviz.model import Batch, Claims, RowMap, Trait, Tree, UnreadableError
 from batchviz.model.arrays import whole
 from batchviz.model.rowmap import starts_of
 from batchviz.model.tree import attributes, members
@@ -25,7 +25,10 @@ def read(tree: Tree, reading: Reading) -> list[Batch] | None:
         np.stack([lengths - oldest, oldest], axis=1).ravel(),
     )
     table = members(fields["_meta"]) or attributes(fields["_meta"])
-    batch = flat(reading.columns(table), Claims(), used)
+    columns = reading.columns(table)
+    if used.count > max((column.row_count for column in columns), default=0):
+        raise UnreadableError("The buffer claims more steps than any of its columns has.")
+    batch = flat(columns, Claims(), used)
     lanes = starts_of(lengths)[lengths > 0]
     traits = Trait.PARALLEL if len(lanes) > 1 else Trait.NONE
     return [replace(batch, layout="Tianshou buffer", lanes=lanes, traits=traits)]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from batchviz.layouts.frames import flat, grid
-from batchviz.layouts.frames.evidence import MAY_HAVE_ONE_MORE, first
+from batchviz.layouts.frames.evidence import MAY_HAVE_ONE_MORE, cell_lengths, end_to_end, first
 from batchviz.layouts.frames.grid import Grid
 from batchviz.layouts.reading import Reading
 from batchviz.model import Batch, Claims, Column, Counts, Misfit, Ragged, Role, Trait, Tree
@@ -56,9 +56,9 @@ def holds_tokens(table: Mapping[Any, Tree]) -> bool:
 
 def _padded(columns: list[Column]) -> Batch:
     text, response = first(columns, Role.OBSERVATION), first(columns, Role.ACTION)
-    attention = first(columns, Role.ATTENTION_MASK)
+    attention = first([c for c in columns if c.is_numeric], Role.ATTENTION_MASK)
     if first(columns, Role.MASK) is None and attention and len(attention.shape) == 2:
-        attended = attention.scalars.reshape(attention.shape)[
+        attended = attention.take(np.arange(attention.row_count))[
             :, -(response or attention).shape[-1] :
         ]
         columns = [*columns, Column(("(attended)",), attended, Role.MASK)]
@@ -105,22 +105,12 @@ def _place(column: Column, frame: Grid, widths: set[int], full: int) -> Column:
 
 def _unpadded(columns: Sequence[Column], text: Column) -> Batch:
     """Lists of tokens, one per response, laid end to end."""
-    lengths = _lengths(text)
-    offsets = Column(("(offsets)",), np.cumsum([0, *lengths]), Role.OFFSETS)
-    joined = {
-        c.path: replace(c, data=np.concatenate([c.cell(row) for row in range(len(lengths))]))
-        for c in columns
-        if c.is_numeric and np.array_equal(_lengths(c), lengths)
-    }
-    batch = flat([*joined.values(), offsets], Claims())
+    lengths = cell_lengths(text)
+    offsets = np.cumsum([0, *lengths])
+    joined = filter(None, (end_to_end(column, lengths) for column in columns))
+    batch = flat([*joined, Column(("(offsets)",), offsets, Role.OFFSETS)], Claims())
     placed = {
-        c.path: batch.columns.get(c.path) or replace(c, counts=Counts.SEQUENCES) for c in columns
+        column.path: batch.columns.get(column.path) or replace(column, counts=Counts.SEQUENCES)
+        for column in columns
     }
-    starts = batch.rows.steps(offsets.scalars[:-1][lengths > 0])
-    return replace(batch, columns=placed, lanes=starts[starts >= 0])
-
-
-def _lengths(column: Column) -> np.ndarray:
-    if not isinstance(column.data, Ragged):
-        return np.zeros(0, int)
-    return np.array([(form.shape or (-1,))[0] for form in column.data.forms])[column.data.form_of]
+    return replace(batch, columns=placed, lanes=np.unique(batch.rows.steps_before(offsets[:-1])))
