@@ -50,7 +50,8 @@ def picture(figure: Figure) -> str:
         f'<rect y="-22" width="100%" height="100%" fill="{style.PAPER}"/>'
         f'<svg x="{margin["l"]}" width="{width}" height="{height}">{"".join(plot)}</svg>'
         f'<g transform="translate({margin["l"]})">{"".join(_labels(axes, height))}</g>'
-        f'<text x="{_WIDTH - margin["r"] - 14}" y="-8" text-anchor="end">{_legend(figure)}</text></svg>'
+        f'<text x="{_WIDTH - margin["r"] - 14}" y="-8" text-anchor="end">'
+        f"{_legend(figure)}</text></svg>"
     )
     return "data:image/svg+xml;base64," + b64encode_as_string(svg.encode())
 
