@@ -48,13 +48,12 @@ def opening(result: Result) -> Focus:
     faults = [f for f in result.findings if f.severity is not Severity.NOTE and places[f]]
     if not faults:
         return Focus().fitted(result)
-    focus = focus_on(result, faults[0])
-    for finding in faults:
-        if finding.cause is faults[0] and finding.unit == "slice":
-            return replace(focus, step=None, slice=focus_on(result, finding).slice).revealing(
-                result
-            )
-    return focus
+    first = faults[0]
+    focus = focus_on(result, first)
+    for finding in (first, *(f for f in faults if f.cause is first)):
+        if finding.unit == "slice":
+            return Focus(focus.window, slice=focus_on(result, finding).slice).revealing(result)
+    return focus if first.unit == "step" else Focus(focus.window)
 
 
 def focus_on(result: Result, finding: Finding, index: int | None = None) -> Focus:

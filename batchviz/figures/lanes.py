@@ -109,8 +109,8 @@ def sequences(canvas: Canvas, tracks: Tracks) -> None:
         canvas.blocks(lane, bins, Paint(style.MID_BLUE, name="steps"), tops)
         return
     if rows.width:  # By the real rows, since padding may come first.
-        first, last = np.searchsorted(rows.map.row, [few.start[:1].sum(), canvas.drawn[1]])
-        used = np.arange(first, min(last, first + 4 * MOST_BLOCKS * canvas.detail))
+        first, last = np.searchsorted(rows.map.row, canvas.drawn)
+        used = np.arange(max(first - 1, 0), min(last, first + 4 * MOST_BLOCKS * canvas.detail))
         start = rows.map.row[used]
         real = Ranges(start, start + rows.map.length[used], start // rows.width)
     _alternating(canvas, lane, real if rows.width else few, _STEPS)

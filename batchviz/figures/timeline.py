@@ -17,7 +17,7 @@ from batchviz.model.words import counted
 from batchviz.slicing import Plan
 
 _MOST_BOXES = 64
-_MOST_LEVELS = 4
+_MOST_LEVELS = 3
 _MOST_GROUPS = 5
 _MOST_FLAGS = 100
 _BOXES = {
@@ -70,7 +70,7 @@ def timeline(
 def _slices(canvas: Canvas, tracks: Tracks, plan: Plan) -> None:
     asked = tracks.slices.all
     overlaps = bool((asked.start[1:999] < asked.stop[:998][: len(asked.start) - 1]).any())
-    lane = canvas.lane("slices", counted(2, plan.rule.noun)[2:], 44 if overlaps else 30)
+    lane = canvas.lane("slices", counted(2, plan.rule.noun)[2:], 54 if overlaps else 30)
     if (few := tracks.slices.within(canvas.drawn, _MOST_BOXES * canvas.detail)) is not None:
         _slice_boxes(canvas, lane, tracks, plan, few)
     else:

@@ -74,6 +74,11 @@ class Rows:
         last = max(self.steps - 1, 0)
         return np.maximum(self.map.rows(np.clip(steps, 0, last)), 0) + (steps > last)
 
+    def owned_by(self, step: int) -> tuple[int, int]:
+        """`[start, stop)` of a step's row and of any padding after it."""
+        row, after = self.of_steps(np.array([step, step + 1])).tolist()
+        return row, max(self.count if step == self.steps - 1 else after, row + 1)
+
     def steps_before(self, rows: np.ndarray) -> np.ndarray:
         """How many real steps lie before each row."""
         if not len(self.map.row):

@@ -32,12 +32,17 @@ class Moment(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """What one column holds at one moment. `row` is -1 where it has no row for it."""
+    """What one column holds at one moment.
+
+    Attributes:
+        row: -1 where the column has none for it.
+        blame: The severity of the worst finding that names it.
+    """
 
     column: Column
     moment: Moment
     row: int
-    is_blamed: bool
+    blame: Severity | None
 
     @cached_property
     def value(self) -> Any:
@@ -62,13 +67,8 @@ class Cell:
 
     @property
     def has_odd_shape(self) -> bool:
-        """Whether its shape is not the declared one, or failing that, the usual one."""
-        usual = self.column.form.shape
-        if self.column.space and self.is_blamed and self.shape == usual:
-            return self.column.space.shape not in (None, self.shape) and isinstance(
-                self.column.data, Ragged
-            )
-        return self.shape not in (None, usual)
+        """Whether its shape is not the column's usual one."""
+        return self.shape not in (None, self.column.form.shape)
 
     @cached_property
     def outside(self) -> np.ndarray:
@@ -86,7 +86,7 @@ class Cell:
         """The first few numbers, each with whether it is at fault."""
         values = np.ravel(self.numbers if self.numbers is not None else [])[:MOST_SPELLED]
         return [
-            (_spelled(value), self.is_blamed and bool(outside or not np.isfinite(value)))
+            (_spelled(value), bool(self.blame and (outside or not np.isfinite(value))))
             for value, outside in zip(values, self.outside, strict=False)
         ]
 
@@ -116,30 +116,28 @@ def moments(batch: Batch, step: int) -> list[Moment]:
     return found
 
 
-def cells(result: Result, column: Column, shown: list[Moment]) -> list[Cell]:
-    """A column at these moments."""
-    found = []
-    for moment in shown:
+def cells(result: Result, columns: list[Column], shown: list[Moment]) -> dict[Column, list[Cell]]:
+    """These columns at these moments."""
+    faults = {moment: findings_at(result, moment.step) for moment in shown}
+
+    def cell(column: Column, moment: Moment) -> Cell:
         row = _row(column, moment)
-        faults = findings_at(result, moment.step)
-        is_blamed = any(
-            column.path in f.columns and f.severity is not Severity.NOTE for f in faults
-        )
-        is_lost = row < 0 and not moment.final and column.misfit is not None
-        found.append(
-            Cell(column, moment, row, is_lost or (is_blamed and (row >= 0 or not moment.final)))
-        )
-    return found
+        if row < 0:
+            is_lost = not moment.final and column.misfit is not None
+            return Cell(column, moment, row, Severity.ERROR if is_lost else None)
+        blames = (f.severity for f in faults[moment] if column.path in f.columns)
+        return Cell(column, moment, row, min(blames, key=lambda each: each.rank, default=None))
+
+    return {column: [cell(column, moment) for moment in shown] for column in columns}
 
 
-def findings_at(result: Result, step: int) -> list[Finding]:
-    """The findings that name this step, or its sequence or episode."""
+def findings_at(result: Result, step: int, *, with_padding: bool = False) -> list[Finding]:
+    """The findings that name this step, its sequence or its episode, or the padding after it."""
     tracks = tracks_of(result)
-    row = int(tracks.rows.of_steps(np.array([step]))[0])
-    edges = np.array([row, row + 1])
-    return [
-        f for f, spans in tracks.places.items() if f.unit != "slice" and spans.touching(edges)[0]
-    ]
+    row, next_row = tracks.rows.owned_by(step)
+    edges = np.array([row, next_row if with_padding else row + 1])
+    places = tracks.places.items()
+    return [f for f, spans in places if f.unit != "slice" and spans.touching(edges)[0]]
 
 
 def alignment(row: list[Cell], odd: Cell) -> tuple[Alignment, Cell] | None:

@@ -52,7 +52,7 @@ def controls(scene: Scene) -> None:
         for label, later in (("Previous finding", False), ("Next finding", True)):
             found = _neighbouring_finding(scene, step, later)
             st.button(label, disabled=not found, on_click=scene.look, args=(found,))
-        show("steps", "findings_here", cells.findings_at(result, step))
+        show("steps", "findings_here", cells.findings_at(result, step, with_padding=True))
 
 
 def step_lanes(scene: Scene) -> None:
@@ -71,7 +71,7 @@ def values(scene: Scene) -> None:
     wanted = [c for i, c in enumerate(columns) if i < _MOST_COLUMNS or c.path in blamed][
         : 2 * _MOST_COLUMNS
     ]
-    rows = {column: cells.cells(result, column, shown) for column in wanted}
+    rows = cells.cells(result, wanted, shown)
     vectors = [column for column, row in rows.items() if _is_vector(row, column.path in blamed)]
     vectors.sort(key=lambda column: (column.path != scene.view.column, column.path not in blamed))
     if vectors:
@@ -96,10 +96,10 @@ def values(scene: Scene) -> None:
 def _neighbouring_finding(scene: Scene, step: int, later: bool) -> Focus | None:
     """The nearest place after, or before, a step that a finding names."""
     result, tracks = scene.result, tracks_of(scene.result)
-    row = int(tracks.rows.of_steps(np.array([step]))[0]) if step >= 0 else -1
+    row = tracks.rows.owned_by(step)[later] if step >= 0 else 0
     found = []
     for finding, spans in tracks.places.items():
-        place = np.searchsorted(spans.all.start, row + later) - (not later)
+        place = np.searchsorted(spans.all.start, row) - (not later)
         if finding.unit != "slice" and 0 <= place < len(spans):
             found.append((abs(spans.all.start[place] - row), finding, int(spans.all.index[place])))
     if not found:

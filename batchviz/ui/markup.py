@@ -13,6 +13,7 @@ import streamlit as st
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from batchviz.checks import Severity
 from batchviz.model.words import counted, printable, spans
 from batchviz.report.terminal import MARKS
 
@@ -62,4 +63,4 @@ _TEMPLATES.filters.update(
     number="{:,}".format,
     sentence=lambda text: re.sub("^.", lambda first: first[0].upper(), text),
 )
-_TEMPLATES.globals.update(MARKS=MARKS)
+_TEMPLATES.globals.update(MARKS=MARKS | {Severity.NOTE: "○"})

@@ -1,0 +1,148 @@
+"""From a file to its cause, as one person does it."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+from playwright.sync_api import expect
+
+from tests.browser.screen import (
+    SAMPLES,
+    TIMELINE,
+    address,
+    choose,
+    enter,
+    place,
+    rows_in_view,
+    turn_to,
+)
+from tests.server.running import eventually
+
+DATA = Path(__file__).parents[1] / "data"
+
+
+def story(page):
+    return page.locator(".bv-story").first
+
+
+def upload(page, path, button="Choose files"):
+    turn_to(page, "Open or drop files")
+    with page.expect_file_chooser() as chooser:
+        page.get_by_role("button", name=button).click()
+    chooser.value.set_files(path)
+
+
+def test_each_classic_opens_diagnosed_in_one_click(page):
+    said = {
+        "The empty minibatch": [
+            "700 rows short",
+            "Minibatches 35–38 are empty",
+            "other steps' rewards",
+        ],
+        "The endless loop": [
+            "Sequence 0 has 2 steps",
+            "Size 2 works",
+            "✖ never ends",
+            "✖ sequence 0",
+        ],
+        "The wrong-width": ["step 96 has shape (198,)", "21 more values", "entries 72–92"],
+    }
+    for title, phrases in said.items():
+        page.get_by_role("button", name=title).click()
+        for phrase in phrases:
+            expect(page.get_by_test_id("stMain")).to_contain_text(phrase)
+        turn_to(page, "Open or drop files")
+    assert page.errors == []
+
+
+def test_upload_then_finding_then_size_then_zoom(page):
+    upload(page, DATA / "faults" / "reward_nan.npz")
+    page.get_by_role("button", name="Show: rewards is NaN").press("Enter")
+    expect(page.locator("td.blamed.selected")).to_have_text("nan")
+    expect(page).to_have_url(re.compile(r"/timesteps\?.*step=24"))
+
+    upload(page, DATA / "classics" / "empty_minibatch.pkl")
+    expect(story(page)).to_contain_text("700 rows short")
+    choose(page, "Cut by", "rllib.loaded_batch")
+    timeline = page.locator(TIMELINE).first
+    expect(timeline).to_contain_text("35 · empty")
+    enter(page, "size", 256)
+    expect(timeline).not_to_contain_text("35 · empty")
+    expect(timeline).to_contain_text("18 · empty")
+
+    start, stop = rows_in_view(page)
+    page.mouse.move(*place(page, "slices", 5300))
+    for _ in range(4):
+        page.mouse.wheel(0, -300)
+    eventually(lambda: "rows" in address(page))
+    eventually(lambda: address(page)["rows"] == "{}-{}".format(*rows_in_view(page)))
+    assert start < rows_in_view(page)[0] < 5300 < rows_in_view(page)[1] <= stop
+    page.mouse.click(*place(page, "slices", 5300))
+    expect(page.locator(".st-key-panel-columns")).to_contain_text("empty: past the column's end")
+    assert page.errors == []
+
+
+def test_the_size_strip_applies_a_size(app, visit):
+    (entry,) = app.upload(SAMPLES / "endless_loop.pkl")
+    page = visit(app, f"/slices?entry={entry}")
+    expect(page.get_by_role("button", name="Size 1: endless", pressed=True)).to_be_visible()
+    expect(page.get_by_role("button", name="Size 3: lossy")).to_be_visible()
+    page.get_by_role("button", name="Size 2: clean").click()
+    expect(page.locator(".bv-brief")).to_contain_text("Healthy")
+    expect(page.locator(".st-key-panel-slices")).to_contain_text("4 slices")
+    expect(page.get_by_label("size", exact=True)).to_have_value("2")
+
+    enter(page, "Or type `seq_lens`, with no file", "20x10, 7")
+    expect(page.locator(".bv-title")).to_contain_text("207 steps")
+    expect(page.locator(".bv-tag")).to_contain_text("assumed")
+    choose(page, "Cut by", "rllib.shard")
+    expect(page.locator(".bv-brief")).to_contain_text("Shard 1 is empty")
+
+
+def test_the_inspector_goes_from_finding_to_finding(app, visit, tmp_path):
+    rewards = np.ones(1000, np.float32)
+    rewards[[100, 900]] = np.inf
+    frames = np.random.default_rng(0).integers(0, 255, (1000, 4, 10, 10), np.uint8)
+    np.savez(tmp_path / "frames.npz", obs=frames, rewards=rewards)
+    page = visit(app, f"/timesteps?entry={app.upload(tmp_path / 'frames.npz')[0]}")
+    expect(page.locator("th.selected")).to_have_text("step 100")
+    expect(page.locator(".bv-steps img")).to_have_count(5)
+    assert page.locator(".bv-steps img").first.evaluate("img => img.naturalWidth") == 4 * 10
+    page.get_by_role("button", name="Next finding").click()
+    expect(page.locator("th.selected")).to_have_text("step 900")
+    eventually(lambda: rows_in_view(page)[0] < 900 < rows_in_view(page)[1])
+    page.mouse.click(*place(page, "curves", 870.5))
+    expect(page.locator("th.selected")).to_have_text("step 870")
+    page.get_by_role("button", name="Previous finding").click()
+    expect(page.locator("th.selected")).to_have_text("step 100")
+
+
+def test_roles_are_asked_for_and_a_wrong_setting_is_undone(app, visit):
+    page = visit(app, f"/?entry={app.upload(DATA / 'corpus' / 'jax_namedtuple.pkl')[0]}")
+    expect(story(page)).to_contain_text("roles are unknown")
+    choose(page, "reward", "2  (")
+    expect(story(page)).to_contain_text("Healthy")
+    choose(page, "Cut by", "bounds")
+    enter(page, "bounds", "first half")
+    expect(story(page)).to_contain_text("That setting does not work")
+    page.get_by_role("button", name="Undo").click()
+    expect(page.get_by_label("bounds", exact=True)).to_have_value("0:120, 120:240")
+
+
+def test_a_folder_and_an_unreadable_file_are_uploaded(page, tmp_path):
+    upload(page, DATA / "corpus" / "torchrl_cartpole_memmap", "Choose a folder")
+    expect(story(page)).to_contain_text("Healthy")
+    (tmp_path / "cut.pkl").write_bytes((SAMPLES / "healthy_ppo.pkl").read_bytes()[:3000])
+    upload(page, tmp_path / "cut.pkl")
+    expect(story(page)).to_contain_text("cut short")
+
+
+def test_compare_puts_the_largest_change_first(app, visit):
+    names = ("empty_minibatch_before_padding.pkl", "empty_minibatch.pkl")
+    before, after = (app.upload(DATA / "classics" / name)[0] for name in names)
+    page = visit(app, f"/compare?entry={after}&other={before}")
+    first = page.locator(".st-key-panel-changes tbody tr").first
+    expect(first).to_contain_text(re.compile("finding gained.*column-length", re.DOTALL))
+    expect(page.locator(TIMELINE)).to_have_count(3)
+    choose(page, "Compare with", "empty_minibatch.pkl")
+    expect(page.locator(".st-key-panel-changes")).to_contain_text("No change")

@@ -1,0 +1,39 @@
+"""Batches on the screen as a trainer records them."""
+
+import numpy as np
+from playwright.sync_api import expect
+
+from batchviz import Recorder
+from tests.browser.screen import TIMELINE, address
+from tests.server.running import eventually
+
+
+def test_a_recorded_batch_appears_and_a_zoom_survives_the_next(app, visit):
+    recorder, rng = Recorder(app.link, "ppo"), np.random.default_rng(0)
+
+    def record(width=4):
+        recorder.record({"obs": rng.normal(size=(900, width)), "rewards": rng.normal(size=900)})
+
+    page = visit(app, "/live")
+    title, batch = page.locator(".bv-title"), page.locator(".st-key-panel-batch")
+    expect(title).to_contain_text("None has yet")
+    for number in range(2):
+        record()
+        expect(batch).to_contain_text(f"Newest batch · batch {number}")
+
+    page.get_by_role("button", name="Zoom in").click()
+    eventually(lambda: address(page).get("rows") == "300-600")
+    record(width=5)
+    expect(title).to_contain_text("1 faulty")
+    expect(batch).to_contain_text("Selected batch · batch 1")
+    assert batch.locator(TIMELINE).evaluate("chart => chart.layout.xaxis.range") == [300, 600]
+
+    page.get_by_role("button", name="Pause").click()
+    expect(title).to_contain_text("paused")
+    record()
+    recorder.flush()
+    page.get_by_role("button", name="First bad batch").click()
+    expect(batch).to_contain_text("batch 2")
+    expect(title).to_contain_text("3 batches")
+    page.get_by_role("button", name="Resume").click()
+    expect(title).to_contain_text("4 batches")
