@@ -1,7 +1,5 @@
 """What capture costs, beside the same work without it. Needs the RL libraries.
 
-Usage: python benchmarks/overhead.py [steps] [sb3] [rllib] [run]
-
 Times are CPU time, which a busy machine disturbs least. Each is the best of several rounds that
 alternate between the two variants.
 """
@@ -9,12 +7,14 @@ alternate between the two variants.
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import gymnasium
+
+from benchmarks.timing import BATCHVIZ, heading, row, spelled
 
 STEPS = 20_000
 PPO_STEPS = 4096
@@ -31,7 +31,7 @@ def compare(title: str, measure: Callable[[bool], float], rounds: int) -> None:
     """Print the best time without capture and with it."""
     times = [(measure(False), measure(True)) for _ in range(rounds)]
     bare, captured = map(min, zip(*times, strict=True))
-    print(f"{title}: {bare:.3f} s without, {captured:.3f} s with, {captured / bare - 1:+.1%}")
+    row(title, spelled(bare), spelled(captured), f"{captured / bare - 1:+.1%}")
 
 
 def play(env: gymnasium.Env) -> None:
@@ -73,22 +73,28 @@ def rllib(folder: str) -> None:
 
     from batchviz.capture.rllib import BatchCallback
 
-    ray.init(num_cpus=1, include_dashboard=False)
+    ray.init("local", num_cpus=1, include_dashboard=False)
     config = PPOConfig().environment("CartPole-v1").env_runners(num_env_runners=0)
     config.training(train_batch_size=1000, num_epochs=4).debugging(seed=0)
-    config.rl_module(model_config={"use_lstm": True})
-    algorithms = [config.build_algo(), config.callbacks(BatchCallback(folder)).build_algo()]
-    title = "RLlib PPO with an LSTM, 1,000 steps, BatchCallback"
-    compare(title, lambda capture: cpu_seconds(algorithms[capture].train), rounds=5)
+    config.rl_module(model_config={"use_lstm": True, "max_seq_len": 20})
+    configs = [config, config.copy().callbacks(BatchCallback(folder))]
+
+    # Built anew for each round, so that both variants play the same episodes.
+    def measure(capture: bool) -> float:
+        return cpu_seconds(configs[capture].build_algo().train)
+
+    compare("RLlib PPO with an LSTM, 1,000 steps, BatchCallback", measure, rounds=5)
+    ray.shutdown()
 
 
 def run(folder: str) -> None:
     """`batchviz run`: the script's own work, and then all processes from start to exit."""
-    supervised = ["-c", "from batchviz.cli import main; main()", "run", "--workspace", folder]
+    supervised = [*BATCHVIZ, "run", "--workspace", folder]
+    env = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[1])}
 
     def inside(capture: bool, work: str) -> float:
-        command = [sys.executable, *(supervised if capture else []), __file__, "--child", work]
-        return float(subprocess.run(command, capture_output=True, check=True).stdout)
+        command = [*(supervised if capture else [sys.executable]), __file__, work]
+        return float(subprocess.run(command, env=env, capture_output=True, check=True).stdout)
 
     def in_all(capture: bool) -> float:
         start = sum(os.times()[2:4])
@@ -109,12 +115,13 @@ def child(work: str) -> float:
     return cpu_seconds(PPO("MlpPolicy", "CartPole-v1", seed=0, device="cpu").learn, PPO_STEPS)
 
 
-if __name__ == "__main__":
+def main(folder: Path) -> None:
+    """Print the table."""
     os.environ.update(OMP_NUM_THREADS="1", RAY_USAGE_STATS_ENABLED="0")
-    if sys.argv[1:2] == ["--child"]:
-        print(child(sys.argv[2]))
-    else:
-        with tempfile.TemporaryDirectory() as scratch:
-            for part in (steps, sb3, rllib, run):
-                if part.__name__ in sys.argv or len(sys.argv) == 1:
-                    part(scratch)
+    heading("Work and hook", "CPU time without", "With", "Overhead")
+    for part in (steps, sb3, rllib, run):
+        part(str(folder / "captures"))
+
+
+if __name__ == "__main__":
+    print(child(sys.argv[1]))

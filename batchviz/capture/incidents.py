@@ -1,13 +1,13 @@
 """Diagnosing a run's captures, and telling each fault once however often it recurs."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from batchviz.api import Diagnosis, check
 from batchviz.checks import Finding, Severity
-from batchviz.model import DEFAULT_POLICY, BatchvizError
+from batchviz.model import DEFAULT_POLICY
 from batchviz.model.words import counted, listed
 from batchviz.report.terminal import Line, story_lines
 
@@ -36,7 +36,7 @@ class Incidents:
         """Diagnose a capture, and return what there is to say that has not been said."""
         try:
             diagnosis = check(capture)
-        except BatchvizError as error:
+        except Exception as error:  # The next capture may be the one that matters.
             self._faultless["unreadable"] += 1
             return [Line(f"batchviz: saved a capture, but cannot read it: {error}")]
         context, faults = diagnosis.worst.batch.context, _faults(diagnosis.findings)
@@ -60,7 +60,7 @@ class Incidents:
         if slow := self._faultless["hang"]:
             yield f"Saved the batch of {counted(slow, 'slow call')}."
         if not self._faults:
-            yield "No fault found."
+            yield "No fault found in the data."
         if self._faults or self._faultless:
             saved = self._faults.total() + self._faultless.total()
             yield f"Open {counted(saved, 'capture')}: {self._opener}"
@@ -75,7 +75,7 @@ class Incidents:
         return [_heading(context), Line(verdict, 2), Line(f"Open it: {self._opener}", 2)]
 
 
-def _faults(findings: Any) -> list[Finding]:
+def _faults(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.severity is not Severity.NOTE]
 
 

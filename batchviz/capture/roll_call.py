@@ -12,8 +12,11 @@ Account = dict[str, Any]
 def watched(roll: list[Account]) -> Iterator[str]:
     """Say which processes and environments were watched."""
     kinds = Counter(account["kind"] for account in roll)
-    order = sorted(kinds, key=lambda kind: (kind != "script", kind))
-    names = ["the script" if kind == "script" else counted(kinds[kind], kind) for kind in order]
+    scripts = kinds.pop("script", 0)
+    names = ["the script"] if scripts else []
+    names += [counted(count, kind) for kind, count in sorted(kinds.items())]
+    if scripts > 1:
+        names.append(counted(scripts - 1, "other Python process"))
     if names:
         yield f"Watched {listed(names)}."
     steps, processes = _total(roll, "envs"), Counter(name for each in roll for name in each["envs"])

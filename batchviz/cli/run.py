@@ -4,27 +4,31 @@ import os
 import shutil
 import sys
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, BadParameter, Exit, Option
+import click
+from click import BadParameter
+
+from batchviz.cli import options
 
 
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("script")
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[ARG...]")
+@click.option("--python", metavar="PATH", help="Another interpreter, 3.7 or later, as it is.")
+@click.option(
+    "--hang-after",
+    type=click.FloatRange(0.1),
+    default=5.0,
+    metavar="SECONDS",
+    help="Save a batch that one call has held this long.",
+)
+@options.workspace
 def run(
-    script: Annotated[str, Argument(metavar="SCRIPT", help="The Python script to run.")],
-    arguments: Annotated[
-        list[str] | None, Argument(metavar="[ARG...]", help="The script's own arguments.")
-    ] = None,
-    python: Annotated[
-        str | None,
-        Option(metavar="PATH", help="Another interpreter, 3.7 or later. It needs no batchviz."),
-    ] = None,
-    hang_after: Annotated[
-        float,
-        Option(metavar="SECONDS", min=0.1, help="Save a batch that one call has held this long."),
-    ] = 5.0,
-    workspace: Annotated[
-        Path | None, Option(metavar="DIR", file_okay=False, help="Where captures are kept.")
-    ] = None,
+    script: str,
+    arguments: tuple[str, ...],
+    python: str | None,
+    hang_after: float,
+    workspace: Path | None,
 ) -> None:
     """Run a training script, and name the fault if it crashes, hangs or fails silently."""
     if os.name != "posix":
@@ -36,4 +40,4 @@ def run(
         raise BadParameter(f"there is no program {python!r}.", param_hint="--python")
     from batchviz.capture.supervisor import supervise
 
-    raise Exit(supervise(interpreter, [script, *(arguments or [])], workspace, hang_after))
+    sys.exit(supervise(interpreter, [script, *arguments], workspace, hang_after))

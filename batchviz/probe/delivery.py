@@ -92,14 +92,15 @@ class Outbox:
         self._send = send
         self._max_bytes = max_bytes
         self._bytes = 0
+        self._has_waited = False
         self._queue: collections.deque[Parcel] = collections.deque()
         self._changed = threading.Condition()
 
     def put(self, parcel: Parcel) -> None:
-        """Queue a parcel, or count it as dropped if there is no room."""
+        """Queue a parcel, or count it as dropped if there is no room. One always fits."""
         with self._changed:
-            if self._bytes + len(parcel.data) > self._max_bytes:
-                self.count_drop(f"the queue's {self._max_bytes:,} bytes cannot take it")
+            if self._queue and self._bytes + len(parcel.data) > self._max_bytes:
+                self.count_drop(f"{self._bytes:,} bytes are already waiting")
                 return
             if not self._queue:
                 threading.Thread(target=self._drain, name="batchviz", daemon=False).start()
@@ -138,11 +139,16 @@ class Outbox:
     def _deliver(self, parcel: Parcel) -> bool:
         """Try until the parcel is taken or refused. False if the program ended first."""
         give_up = time.monotonic() + EXIT_PATIENCE_SECONDS
-        while threading.main_thread().is_alive() or time.monotonic() < give_up:
+        while time.monotonic() < give_up or threading.main_thread().is_alive():
+            if threading.main_thread().is_alive():
+                give_up = time.monotonic() + EXIT_PATIENCE_SECONDS
             try:
                 self._send(parcel)
                 self.delivered += 1
-            except UnavailableError:
+            except UnavailableError as error:
+                if not self._has_waited:
+                    say(f"{error}; captures wait for it")
+                self._has_waited = True
                 time.sleep(RETRY_SECONDS)
                 continue
             except Exception as error:

@@ -15,7 +15,8 @@ INBOX = "inbox"
 def default_workspace() -> Path:
     """Return the user's workspace, created private: `BATCHVIZ_WORKSPACE`, or the platform's."""
     folder = Path(os.environ.get("BATCHVIZ_WORKSPACE") or _data_home() / "batchviz").expanduser()
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with contextlib.suppress(OSError):  # Whoever writes there will say why they cannot.
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
 
 
@@ -32,7 +33,7 @@ def drop_folder(folder: str | os.PathLike[str] | None) -> Path:
     if folder is None:
         return default_workspace().absolute() / INBOX
     path = Path(folder).expanduser().absolute()
-    return path / INBOX if (path / "workspace.db").exists() else path
+    return path / INBOX if os.access(path / "workspace.db", os.F_OK) else path
 
 
 @functools.lru_cache(maxsize=1)

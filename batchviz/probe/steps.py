@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import sys
-from collections.abc import Mapping
 from typing import Any
 
 from .delivery import say
@@ -101,11 +100,12 @@ class StepLog:
             self._fail(env, error)
 
     def _has_info(self, env: Any, result: Any) -> bool:
-        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
+        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             return False
         # In old gym, an observation of a Tuple space can itself be a pair that ends in a dict.
-        mould = mould_of_space(self._space(env, SINGLE_AGENT, None))
-        return not (isinstance(mould, list) and fits(snapshot(result), mould))
+        space = self._space(env, SINGLE_AGENT, None)
+        is_tuple = "Tuple" in class_names(type(space))
+        return not (is_tuple and fits(snapshot(result), mould_of_space(space)))
 
     def _begin(self, env: Any, observation: Any) -> None:
         if not self._start_track(env, SINGLE_AGENT, snapshot(observation), MAX_BYTES):

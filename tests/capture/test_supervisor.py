@@ -40,7 +40,7 @@ def start(tmp_path):
         for name, text in {"train.py": script, **files}.items():
             (tmp_path / name).parent.mkdir(exist_ok=True)
             (tmp_path / name).write_text(textwrap.dedent(text))
-        command = [sys.executable, "-c", "from batchviz.cli import main; main()", "run"]
+        command = [sys.executable, "-m", "batchviz", "run"]
         command += ["--workspace", "my ws", *options, "train.py", *arguments]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         return subprocess.Popen(command, cwd=tmp_path, text=True, **pipes, **popen)
@@ -74,7 +74,7 @@ def test_a_script_runs_as_it_would_alone(start, tmp_path):
         "batchviz: summary",
         "  Watched the script.",
         "  No Gymnasium, gym or RLlib environment was stepped.",
-        "  No fault found.",
+        "  No fault found in the data.",
     ]
     assert not list((tmp_path / "my ws").iterdir())
 
@@ -147,6 +147,18 @@ learn(batch)
     assert [(each.timesteps, each.batches[0].context["event"]) for each in saved(tmp_path)] == [
         (8, "hang")
     ]
+
+
+def test_a_call_that_is_stuck_by_itself_gives_up_its_variables(start, tmp_path):
+    script = f"""
+import time
+def learn():
+    {BATCH}
+    time.sleep(2)
+learn()
+"""
+    assert finish(start(script, "--hang-after", "0.1"))[0] == 0
+    assert [each.timesteps for each in saved(tmp_path)] == [8]
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])

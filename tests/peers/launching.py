@@ -10,7 +10,7 @@ import batchviz
 
 ROOT = Path(__file__).parents[2]
 SCRIPTS = Path(__file__).with_name("scripts")
-BATCHVIZ = [sys.executable, "-c", "from batchviz.cli import main; main()"]
+BATCHVIZ = [sys.executable, "-m", "batchviz"]
 
 
 @functools.cache

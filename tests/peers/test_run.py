@@ -108,7 +108,7 @@ def test_a_healthy_run_learns_the_same_and_hears_only_the_summary(tmp_path, scri
     assert weights(result) == weights(train(tmp_path, script, scenario))
     assert re.findall(r"^batchviz:.*", result.stderr, re.MULTILINE) == ["batchviz: summary"]
     assert re.search(r"Watched \d+ steps of CartPoleEnv", result.stderr)
-    assert "No fault found." in result.stderr
+    assert "No fault found" in result.stderr
     assert "Could not reach" not in result.stderr
 
 
@@ -118,6 +118,17 @@ def test_an_asynchronous_learner_is_captured_and_not_disturbed(tmp_path):
     found = diagnoses(tmp_path / "out")
     assert found
     assert not faults(*found)
+
+
+@pytest.mark.parametrize("way", ["hook", "job_config"])
+def test_a_scripts_own_runtime_env_holds_and_ctrl_c_reaches_its_actor(tmp_path, way):
+    result = supervise(tmp_path, "interrupted_actor.py", way)
+    assert (result.returncode > 0, "KeyboardInterrupt" in result.stderr) == (True, True)
+    assert "the actor has MINE=1 and its path" in result.stdout
+    (found,) = diagnoses(tmp_path)
+    context = found.worst.batch.context
+    assert (context["event"], context["process"]["kind"]) == ("interrupt", "Ray worker")
+    assert found.timesteps == 9
 
 
 def under_old_ray(folder, venv, script):

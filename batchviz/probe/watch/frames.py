@@ -44,7 +44,9 @@ class Held(NamedTuple):
 _SLICER, _TRAINER, _VARIABLE, _PIECE = range(4)
 
 
-def find_batch(frames: list[FrameType], running: bool = False) -> tuple[Held, FrameType] | None:
+def find_batch(
+    frames: list[FrameType], running: bool = False, stuck: FrameType | None = None
+) -> tuple[Held, FrameType] | None:
     """Return the best batch on a stack, and the frame that holds it.
 
     A slicer's input beats a trainer's batch, which beats any other variable, of which the largest
@@ -54,16 +56,17 @@ def find_batch(frames: list[FrameType], running: bool = False) -> tuple[Held, Fr
         frames: The stack, outermost first.
         running: The stack is still at work. Then a batch that is being filled is of no use, and
             outside the known calls only what a call was given counts as held.
+        stuck: A running frame that has long been on top. All its variables count.
     """
-    found = [(held, frame) for frame in frames for held in _held_by(frame, running)]
+    found = [(held, f) for f in frames for held in _held_by(f, running and f is not stuck)]
     found = [find for find in found if not (running and find[0].part == "unfinished")]
     return min(found, key=lambda find: (find[0].rank, -_size(find[0])), default=None)
 
 
-def _held_by(frame: FrameType, running: bool) -> Iterator[Held]:
+def _held_by(frame: FrameType, only_given: bool) -> Iterator[Held]:
     code = frame.f_code
     arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    if running and not arguments:
+    if only_given and not arguments:
         return
     variables = dict(frame.f_locals)
     owners = class_names(type(variables.get("self"))) | {""}
@@ -72,7 +75,7 @@ def _held_by(frame: FrameType, running: bool) -> Iterator[Held]:
             # The call may have failed before it set the variables that `read` looks for.
             with contextlib.suppress(Exception):
                 yield read(variables, frame)
-    if running:
+    if only_given:
         variables = {name: variables.get(name) for name in arguments}
     else:
         yield from _loose_columns(variables)

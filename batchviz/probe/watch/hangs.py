@@ -21,7 +21,7 @@ class _Mark:
     """
 
     def __init__(self) -> None:
-        self.since = time.monotonic()
+        self.since = self.on_top_since = time.monotonic()
         self.periods = 0
         self.saved = False
 
@@ -46,12 +46,16 @@ class Hangs:
         for frame in stack:
             frame.f_trace = frame.f_trace or _Mark()
         marks = {frame: frame.f_trace for frame in stack if isinstance(frame.f_trace, _Mark)}
+        for frame in marks.keys() - stack[-1:]:
+            marks[frame].on_top_since = time.monotonic()
         if any(frame.f_code.co_name in _REWRITING for frame in stack):
             return None
         # Reading a frame's variables is not free, so it waits until some call has grown older.
         if not [mark for mark in marks.values() if mark.ages(self._hang_after)]:
             return None
-        found = find_batch([frame for frame in marks if marks[frame].periods], running=True)
+        old = [frame for frame in marks if marks[frame].periods]
+        is_stuck = time.monotonic() - marks[old[-1]].on_top_since >= self._hang_after
+        found = find_batch(old, running=True, stuck=old[-1] if is_stuck else None)
         if found is None:
             return None
         held, frame = found

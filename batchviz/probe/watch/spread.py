@@ -44,7 +44,9 @@ class Spread:
             if theirs:
                 module, _, name = theirs.rpartition(".")
                 runtime_env = getattr(importlib.import_module(module), name)(runtime_env)
-            return self._extended(runtime_env or {})
+            # What the hook returns replaces the runtime environment of a `job_config`.
+            configured = getattr(call.keywords.get("job_config"), "runtime_env", None)
+            return self._extended(runtime_env or configured or {})
 
         runtime_env_hook = hook
         with self._inheritable(), _variable(_RAY_HOOK, f"{__name__}.runtime_env_hook"):
@@ -53,7 +55,7 @@ class Spread:
     def ray_actor(self, call: Call) -> Any:
         """Note where actors can run, so that the supervisor can tell which nodes it missed."""
         own = call.keywords.get("runtime_env")
-        if own and "PYTHONPATH" in (own.get("env_vars") or {}):
+        if isinstance(own, dict) and "PYTHONPATH" in (own.get("env_vars") or {}):
             call.keywords["runtime_env"] = self._extended(own)
         actor = call()
         if not self._watcher.ray_nodes:
@@ -62,12 +64,12 @@ class Spread:
                 self._watcher.ray_nodes = [n["NodeManagerHostname"] for n in nodes if n["Alive"]]
         return actor
 
-    def _extended(self, runtime_env: Any) -> dict[str, Any]:
+    def _extended(self, runtime_env: Any) -> Any:
         variables = dict(runtime_env.get("env_vars") or {})
         # Ray expands ${PYTHONPATH} to what the worker would have had.
         path = with_probe(self._boot, variables.get("PYTHONPATH", "${PYTHONPATH}"))
         variables.update(PYTHONPATH=path, BATCHVIZ_SPOOL=str(self._watcher.spool.root))
-        return {**runtime_env, "env_vars": variables}
+        return type(runtime_env)(**{**runtime_env, "env_vars": variables})
 
     def _inheritable(self) -> contextlib.AbstractContextManager[None]:
         return _variable("PYTHONPATH", with_probe(self._boot, os.environ.get("PYTHONPATH")))

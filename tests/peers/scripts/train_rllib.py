@@ -72,7 +72,7 @@ def main(features, target=None):
         own_path = {"env_vars": {"PYTHONPATH": os.path.dirname(envs.__file__)}}  # noqa: PTH120
         ray.init(address="auto", runtime_env=own_path)
     else:
-        ray.init(num_cpus=2, include_dashboard=False, object_store_memory=10**8)
+        ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=10**8)
     config = configured(features, target)
     if "tune" in features:
         run = tune.RunConfig(stop={"training_iteration": 1}, storage_path=os.getcwd())  # noqa: PTH109
