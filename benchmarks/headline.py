@@ -37,12 +37,10 @@ def readers(folder):
     import minari
     from ray.rllib.offline import JsonReader
 
-    for batches, compressed in ((175, False), (700, True)):
-        (path,) = inputs.rllib_json(
-            folder, batches, 1000 + 200 * (not compressed), compressed
-        ).iterdir()
+    for kind, batches, steps in (("plain", 175, 1200), ("packed", 700, 1000)):
+        (path,) = inputs.rllib_json(folder, batches, steps, kind == "packed").iterdir()
         compared(
-            f"{path.stat().st_size / 1e6:.0f} MB of RLlib JSON, {'packed' if compressed else 'plain'}",
+            f"{path.stat().st_size / 1e6:.0f} MB of RLlib JSON, {kind}",
             "RLlib's reader",
             lambda path=path: batchviz.check(path),
             lambda path=path: list(JsonReader(str(path)).read_all_files()),

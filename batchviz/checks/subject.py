@@ -1,6 +1,6 @@
 """What a check is handed: one batch, its settings, its slicing plan, and the batches before it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,8 @@ from batchviz.checks.base import Needs
 from batchviz.checks.history import History, Trace
 from batchviz.checks.settings import SLICING, Settings
 from batchviz.model import Batch, Counts, Role, SettingsError
+
+USUAL_SIZE = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +95,13 @@ def plan_for(batch: Batch, settings: Settings) -> slicing.Plan | None:
         first_rows = batch.rows.rows(batch.episodes.starts)
         params.setdefault("episode_lens", np.diff(first_rows, append=batch.row_count))
     return slicing.plan(geometry_of(batch), name, version=settings.rllib_version, **params)
+
+
+def usual_slicing(batch: Batch, settings: Settings) -> Settings:
+    """The settings with a rule and a size to start from, for a batch that has been given none."""
+    longest = int(batch.sequences.lengths.max(initial=1)) if batch.sequences else 1
+    size = max(min(USUAL_SIZE, batch.steps // 4), longest, 1)
+    return replace(settings, rule=batch.claims.usual_rule, size=size)
 
 
 def rule_name(settings: Settings, usual: str) -> str | None:

@@ -1,11 +1,12 @@
 """`batchviz check PATH...`: the verdict in the terminal."""
 
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from typer import Argument, Exit, Option
+import click
 
-from batchviz.cli.options import AsJson
+from batchviz.cli import options
 from batchviz.cli.output import show, show_json
 
 if TYPE_CHECKING:
@@ -14,34 +15,41 @@ if TYPE_CHECKING:
 JSON_VERSION = 1
 
 
-class FailOn(StrEnum):
-    """The mildest finding that makes the exit status 1."""
-
-    ERROR = "error"
-    WARNING = "warning"
-
-
+@click.command()
+@click.argument("paths", nargs=-1, metavar="PATH...")
+@options.as_json
+@click.option(
+    "--fail-on",
+    type=click.Choice(["error", "warning"]),
+    default="error",
+    help="The mildest finding that makes the exit status 1.",
+)
+@click.option("--verbose", "-v", is_flag=True, help="List every batch and check.")
+@click.option("--jobs", type=click.IntRange(1), default=1, metavar="N", help="Use N processes.")
+@click.option("--ray", is_flag=False, flag_value="", metavar="[ADDRESS]", help="Use a Ray cluster.")
+@options.with_settings
 def check(
-    paths: Annotated[list[str], Argument(metavar="PATH...", help="Files, datasets or folders.")],
-    as_json: AsJson = False,
-    fail_on: Annotated[FailOn, Option(help="The mildest finding that fails.")] = FailOn.ERROR,
-    verbose: Annotated[bool, Option("--verbose", "-v", help="List every batch and check.")] = False,
-    jobs: Annotated[int, Option(min=1, metavar="N", help="Check files in N processes.")] = 1,
-    ray: Annotated[
-        str | None, Option(metavar="[ADDRESS]", help="Check files as tasks on a Ray cluster.")
-    ] = None,
-    *,
+    paths: tuple[str, ...],
+    as_json: bool,
+    fail_on: str,
+    verbose: bool,
+    jobs: int,
+    ray: str | None,
     settings: "Settings",
 ) -> None:
-    """Check batches and print the verdict."""
+    """Check files, datasets or folders, and print the verdict."""
     from batchviz.cli import fanning, verdicts
     from batchviz.model.words import counted
     from batchviz.report.terminal import Line
 
+    if ray and Path(ray).exists():  # `--ray shards/`: the path was taken for an address.
+        paths, ray = (*paths, ray), ""
+    if not paths:
+        raise click.UsageError("Give at least one PATH.")
     tasks = verdicts.tasks(paths, settings, verbose)
     statuses, entries = [], []
     for verdict in fanning.in_order(tasks, jobs, ray):
-        failing = {FailOn.ERROR, fail_on} & verdict.severities
+        failing = {"error", fail_on} & verdict.severities
         statuses.append(2 if verdict.entry["error"] else int(bool(failing)))
         if as_json:
             entries.append(verdict.entry)
@@ -52,4 +60,4 @@ def check(
     elif len(statuses) > 1:
         tally = "{:,} fine, {:,} faulty, {:,} unreadable".format(*map(statuses.count, range(3)))
         show([Line(f"{counted(len(statuses), 'file')}: {tally}", style="1")])
-    raise Exit(max(statuses, default=0))
+    sys.exit(max(statuses, default=0))

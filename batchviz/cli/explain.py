@@ -1,16 +1,14 @@
 """`batchviz explain CODE`: what a finding means."""
 
-from typing import Annotated
-
-from typer import Argument
+import click
 
 from batchviz.cli.output import show
 
 
-def explain(
-    code: Annotated[str | None, Argument(metavar="[CODE]", help="Leave out to list all.")] = None,
-) -> None:
-    """Say what a finding means."""
+@click.command()
+@click.argument("code", required=False)
+def explain(code: str | None) -> None:
+    """Say what a finding means, or list all checks."""
     from batchviz import checks
     from batchviz.report.terminal import Line
 

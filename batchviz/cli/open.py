@@ -2,55 +2,43 @@
 
 import socket
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from typer import Argument, BadParameter, Option
+import click
+from click import BadParameter
+
+from batchviz.cli import options
 
 if TYPE_CHECKING:
     from batchviz.api import Settings
 
 
+@click.command("open")
+@click.argument(
+    "paths", nargs=-1, type=click.Path(exists=True, path_type=Path), metavar="[PATH...]"
+)
+@click.option("--port", type=click.IntRange(0, 65535), help="By default the first free from 8501.")
+@click.option(
+    "--host",
+    is_flag=False,
+    flag_value="0.0.0.0",
+    metavar="[ADDRESS]",
+    help="Let colleagues in: listen on this address, or on all.",
+)
+@click.option("--no-browser", is_flag=True, help="Only print the link.")
+@options.workspace
+@click.option("--no-token", is_flag=True, help="Let anyone in who can connect.")
+@options.with_settings
 def open_app(
-    paths: Annotated[
-        list[Path] | None,
-        Argument(exists=True, metavar="[PATH...]", help="Files to open and folders to follow."),
-    ] = None,
-    port: Annotated[
-        int | None, Option(min=0, max=65535, help="By default the first free one from 8501.")
-    ] = None,
-    host: Annotated[
-        str | None, Option(help="The address to listen on: 0.0.0.0 lets colleagues in.")
-    ] = None,
-    no_browser: Annotated[bool, Option("--no-browser", help="Only print the link.")] = False,
-    workspace: Annotated[
-        Path | None, Option(metavar="DIR", help="Where batches and notes are kept.")
-    ] = None,
-    no_token: Annotated[bool, Option("--no-token", help="Let anyone in who can connect.")] = False,
-    settings: "Settings | None" = None,
+    paths: tuple[Path, ...],
+    port: int | None,
+    host: str | None,
+    no_browser: bool,
+    workspace: Path | None,
+    no_token: bool,
+    settings: "Settings",
 ) -> None:
-    """Open the app in a browser."""
-    launch(
-        paths or [],
-        settings,
-        workspace=workspace,
-        host=host,
-        port=port,
-        use_token=not no_token,
-        browser=not no_browser,
-    )
-
-
-def launch(
-    paths: list[Path],
-    settings: "Settings | None" = None,
-    *,
-    workspace: Path | None = None,
-    host: str | None = None,
-    port: int | None = None,
-    use_token: bool = True,
-    browser: bool = True,
-) -> None:
-    """Serves a workspace until Ctrl-C. A path that is itself a workspace is the one served."""
+    """Open the app on files, and follow folders. A workspace among them is the one served."""
     from batchviz.probe import default_workspace
     from batchviz.workspace import Workspace, is_workspace, make_current
 
@@ -66,7 +54,7 @@ def launch(
         # Imported last, so that the worker decodes the files meanwhile.
         from batchviz.server import serve
 
-        serve(host, port, use_token=use_token, browser=browser)
+        serve(host, port, use_token=not no_token, browser=not no_browser)
 
 
 def _check_address(host: str, port: int) -> None:

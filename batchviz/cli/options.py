@@ -1,89 +1,63 @@
 """The settings options, which several commands share."""
 
-import inspect
 import json
 from collections.abc import Callable
+from dataclasses import fields
 from functools import wraps
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import Any
 
-from typer import BadParameter, Option
+import click
+from click import BadParameter, option
 
-if TYPE_CHECKING:
-    from batchviz.checks import Settings
+as_json = option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+workspace = option(
+    "--workspace",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Where batches and notes are kept.",
+)
 
-AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
-
-
-def _settings(
-    rule: Annotated[
-        str | None,
-        Option(metavar="R", help="How the trainer slices, such as rllib.cyclic or fixed."),
-    ] = None,
-    size: Annotated[
-        int | None, Option(metavar="N", help="The size of a slice or minibatch.")
-    ] = None,
-    num_shards: Annotated[
-        int | None, Option(metavar="N", help="How many Learners share the batch.")
-    ] = None,
-    rllib_version: Annotated[
-        str | None, Option(metavar="V", help="The Ray version, such as 1.7.0.")
-    ] = None,
-    param: Annotated[
-        list[str] | None, Option(metavar="NAME=VALUE", help="Another parameter of the rule.")
-    ] = None,
-    bounds: Annotated[
-        str | None, Option(metavar="A:B,...", help="The slices' rows, in place of a rule.")
-    ] = None,
-    gamma: Annotated[
-        float | None, Option(metavar="G", help="The discount, for checking advantages.")
-    ] = None,
-    lambda_: Annotated[float | None, Option("--lambda", metavar="L", help="GAE's lambda.")] = None,
-    role: Annotated[
-        list[str] | None, Option(metavar="ROLE=COLUMN", help="Correct a role, as in reward=r.")
-    ] = None,
-    time_axis: Annotated[
-        int | None, Option(metavar="0|1", help="Which leading axis is time.")
-    ] = None,
-    ignore: Annotated[list[str] | None, Option(metavar="CODE", help="Silence a check.")] = None,
-) -> "Settings":
-    from batchviz.checks import Settings, named
-
-    ignored = tuple(named(code).code for codes in ignore or () for code in codes.split(","))
-    return Settings(
-        rule=rule,
-        size=size,
-        num_shards=num_shards,
-        rllib_version=rllib_version,
-        params={name: _value(text) for name, text in _pairs(param, "--param").items()},
-        bounds=None if bounds is None else _bounds(bounds),
-        gamma=gamma,
-        lambda_=lambda_,
-        roles=_pairs(role, "--role"),
-        time_axis=time_axis,
-        ignore=ignored,
-    )
+_SETTINGS = (
+    option("--rule", metavar="R", help="How the trainer slices, such as rllib.cyclic or fixed."),
+    option("--size", type=int, metavar="N", help="The size of a slice or minibatch."),
+    option("--num-shards", type=int, metavar="N", help="How many Learners share the batch."),
+    option("--rllib-version", metavar="V", help="The Ray version, such as 1.7.0."),
+    option("--param", "params", multiple=True, metavar="NAME=VALUE", help="A rule's parameter."),
+    option("--bounds", metavar="A:B,...", help="The slices' rows, in place of a rule."),
+    option("--gamma", type=float, metavar="G", help="The discount, for checking advantages."),
+    option("--lambda", "lambda_", type=float, metavar="L", help="GAE's lambda."),
+    option("--role", "roles", multiple=True, metavar="ROLE=COLUMN", help="As in reward=r."),
+    option("--time-axis", type=int, metavar="0|1", help="Which leading axis is time."),
+    option("--ignore", multiple=True, metavar="CODE", help="Silence a check."),
+)
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command the settings options, in place of its keyword `settings`."""
-    shared = inspect.signature(_settings).parameters
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
+    """Gives a command the settings options, as its one argument `settings`."""
 
     @wraps(command)
     def wrapper(**given: Any) -> None:
-        settings = _settings(**{name: given.pop(name) for name in shared})
-        command(**given, settings=settings)
+        from batchviz.checks import Settings, named
 
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
-    wrapper.__dict__["__signature__"] = inspect.Signature(parameters)
-    wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
+        texts = {setting.name: given.pop(setting.name) for setting in fields(Settings)}
+        parsed = {
+            "params": {name: _value(v) for name, v in _pairs(texts["params"], "--param").items()},
+            "bounds": None if texts["bounds"] is None else _bounds(texts["bounds"]),
+            "roles": _pairs(texts["roles"], "--role"),
+            "ignore": [named(code).code for codes in texts["ignore"] for code in codes.split(",")],
+        }
+        command(**given, settings=Settings.from_dict(texts | parsed))
+
+    for add_option in reversed(_SETTINGS):
+        add_option(wrapper)
     return wrapper
 
 
-def _pairs(texts: list[str] | None, option: str) -> dict[Any, str]:
-    if any("=" not in text for text in texts or ()):
-        raise BadParameter("write it as NAME=VALUE.", param_hint=option)
-    return dict(text.split("=", 1) for text in texts or ())
+def _pairs(texts: tuple[str, ...], name: str) -> dict[str, str]:
+    if any("=" not in text for text in texts):
+        raise BadParameter("write it as NAME=VALUE.", param_hint=name)
+    return dict(text.split("=", 1) for text in texts)
 
 
 def _value(text: str) -> Any:

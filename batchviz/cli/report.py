@@ -1,29 +1,28 @@
 """`batchviz report PATH -o F.html`: one file to share."""
 
 import hashlib
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from typer import Argument, BadParameter, Exit, Option
+import click
+from click import BadParameter
 
+from batchviz.cli import options
 from batchviz.cli.output import show
 
 if TYPE_CHECKING:
     from batchviz.api import Settings
 
 
-def report(
-    path: Annotated[str, Argument(metavar="PATH", help="A file, dataset or folder.")],
-    output: Annotated[
-        Path,
-        Option("--output", "-o", metavar="F.html", help="The report; F.md gives a summary."),
-    ],
-    with_data: Annotated[
-        bool, Option("--with-data", help="Embed the values too. It is then not safe to post.")
-    ] = False,
-    *,
-    settings: "Settings",
-) -> None:
+@click.command()
+@click.argument("path")
+@click.option(
+    "--output", "-o", type=Path, required=True, metavar="F.html", help="Or F.md, for a summary."
+)
+@click.option("--with-data", is_flag=True, help="Embed the values. It is then not safe to post.")
+@options.with_settings
+def report(path: str, output: Path, with_data: bool, settings: "Settings") -> None:
     """Write one HTML file that opens offline and reproduces its findings."""
     from batchviz import api
     from batchviz.probe.places import write_whole
@@ -44,7 +43,7 @@ def report(
     verdict = f"{outline.mark(diagnosis.worst)} {path}: {outline.verdict(diagnosis)}"
     show([Line(verdict, style="1"), Line(f"Wrote {output} ({len(text) / 1e3:,.0f} kB).", 2)])
     show(Line(sentence, 2, "2") for sentence in contents(diagnosis, with_data))
-    raise Exit(int(not diagnosis.ok))
+    sys.exit(int(not diagnosis.ok))
 
 
 def _files(path: Path) -> list[Path]:

@@ -1,11 +1,12 @@
 """`batchviz slices [PATH]`: what the trainer will do with a batch."""
 
+import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, BadParameter, Exit, Option
+import click
 
-from batchviz.cli.options import AsJson
+from batchviz.cli import options
 from batchviz.cli.output import show, show_json
 
 if TYPE_CHECKING:
@@ -14,39 +15,40 @@ if TYPE_CHECKING:
     from batchviz.slicing import Plan
 
 
+@click.command()
+@click.argument("path", required=False)
+@click.option("--seq-lens", metavar="N,N,...", help="Sequence lengths, in place of a file.")
+@options.as_json
+@click.option("--all", "every", is_flag=True, help="List every slice, however many.")
+@options.with_settings
 def slices(
-    path: Annotated[str | None, Argument(metavar="[PATH]", help="A file or dataset.")] = None,
-    seq_lens: Annotated[
-        str | None, Option(metavar="N,N,...", help="Sequence lengths, in place of a file.")
-    ] = None,
-    as_json: AsJson = False,
-    every: Annotated[bool, Option("--all", help="List every slice, however many.")] = False,
-    *,
-    settings: "Settings",
+    path: str | None, seq_lens: str | None, as_json: bool, every: bool, settings: "Settings"
 ) -> None:
     """Print the slice table."""
     from batchviz import api
     from batchviz.api.typed import typed_batch
-    from batchviz.checks.subject import rule_name
+    from batchviz.checks.subject import rule_name, usual_slicing
 
     if (path is None) == (seq_lens is None):
-        raise BadParameter("give either a PATH or --seq-lens.")
+        raise click.UsageError("Give either a PATH or --seq-lens.")
     if path is not None:
         diagnosis = api.check(path, **settings.to_dict())
     else:
         tree = typed_batch(seq_lens or "", rule_name(settings, "fixed"))
         diagnosis = api.diagnose(tree, settings, "seq_lens")
+    is_ok, is_assumed = diagnosis.ok, not any(result.plan for result in diagnosis.results)
+    if is_assumed:
+        diagnosis = diagnosis.with_settings(usual_slicing(diagnosis.worst.batch, settings))
     planned = [(result, result.plan) for result in diagnosis.results if result.plan]
-    if not planned:
-        usual = diagnosis.worst.batch.claims.usual_rule
-        raise BadParameter(f"say how it is sliced, as in --rule {usual} --size 128.")
     if as_json:
         batches = [_entry(result, plan) for result, plan in planned]
-        show_json({"version": 1, "path": path, "batches": batches})
+        show_json({"version": 1, "path": path, "assumed": is_assumed, "batches": batches})
     else:
         for result, plan in planned:
             show(_lines(diagnosis.name, result, plan, every))
-    raise Exit(int(not diagnosis.ok))
+        if is_assumed:
+            print("Assumed: this rule and size. Give yours with --rule and --size.")
+    sys.exit(int(not is_ok))
 
 
 def _entry(result: "Result", plan: "Plan") -> dict[str, Any]:

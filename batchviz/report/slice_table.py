@@ -46,8 +46,8 @@ def slice_rows(result: Result, indices: Iterable[int]) -> list[dict[str, str]]:
             "len()": str(plan.count[index]),
             **{heading: str(plan.rows(path)[index]) for heading, path in groups.items()},
         }
-        if plan.geometry.sequences:
-            row["seq_lens"] = _abridged(plan.cuts.seq_lens(index) or [])
+        if (lengths := plan.cuts.seq_lens(index)) is not None:
+            row["seq_lens"] = _abridged(lengths)
         rows.append(row | {"fault": fault_of(audit, index)})
     return rows
 

@@ -142,9 +142,8 @@ def _check_lines(result: Result, indent: int, verbose: bool) -> Iterator[Line]:
 
 def table_lines(rows: Sequence[Mapping[str, str]]) -> Iterator[Line]:
     """Rows under their headings, in aligned columns."""
-    widths = (
-        {key: max(len(key), *(len(row[key]) for row in rows)) for key in rows[0]} if rows else {}
-    )
-    for row in [{key: key for key in widths}, *rows] if rows else ():
-        text = "  ".join(row[key].ljust(width) for key, width in widths.items()).rstrip()
+    headings = {key: key for row in rows for key in row}
+    widths = {key: max(len(row.get(key, "")) for row in [headings, *rows]) for key in headings}
+    for row in [headings, *rows] if rows else ():
+        text = "  ".join(row.get(key, "").ljust(width) for key, width in widths.items()).rstrip()
         yield Line(text, 2, wraps=False)

@@ -25,6 +25,8 @@ def run(subject: Subject) -> Iterator[Finding]:
     for column, data in ragged_columns(batch):
         if oddity := _oddity(batch, column, data):
             by_top.setdefault(column.keys[0], []).append((column, *oddity))
+    if not by_top:
+        return
     bare = _bare_observations(
         batch, {leaves[0][0].role: leaves[0][1] for leaves in by_top.values()}
     )

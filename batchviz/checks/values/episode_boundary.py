@@ -65,7 +65,9 @@ def _sure_links(batch: Batch) -> tuple[Links | None, str]:
     if episodes.numbers is not None:
         rises = episodes.numbers[later] - episodes.numbers[earlier]
         restarts = (rises < 0) | ((rises == 0) & episodes.ended[earlier])
-        in_order = (rises == 1).sum() >= _IN_ORDER * (~restarts).sum() and restarts.mean() < 0.4
+        in_order = (rises == 1).sum() >= _IN_ORDER * (
+            ~restarts
+        ).sum() and restarts.sum() < 0.4 * len(rises)
         if restarts.any() and in_order:
             return (earlier[rises == 1], later[rises == 1]), "its step number"
         return None, ""

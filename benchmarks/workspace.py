@@ -1,0 +1,47 @@
+"""A workspace of 10,000 batches, beside one of 1,000; and many shards, in one process and two."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import batchviz
+from batchviz.workspace import Workspace
+from benchmarks.inputs import transitions
+from benchmarks.timing import BATCHVIZ, best, heading, process, row, spelled
+
+
+def timings(root, count):
+    """Streams `count` batches in, then times what the pages ask for."""
+    with Workspace(root) as workspace:
+        recorder, entries, start = batchviz.Recorder(root, "run"), workspace.entries, time.time()
+        for index in range(count):
+            recorder.record(transitions(200, 4, index * 200))
+        while entries.count() < count or not entries.page()[0].summary:
+            time.sleep(0.1)
+        seconds = {"record, store and diagnose all": time.time() - start}
+        asks = {
+            "one page of the list": entries.page,
+            "search": lambda: entries.page(search="999"),
+            "the runs": entries.runs,
+            "a run's trend": lambda: entries.trend("run"),
+        }
+        seconds |= dict(zip(asks, best(*asks.values()), strict=True))
+    (seconds["`batchviz check` on it"],) = best(lambda: process(*BATCHVIZ, "check", root), rounds=1)
+    return seconds
+
+
+def main(folder):
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        small, large = (timings(Path(scratch, str(count)), count) for count in (1000, 10_000))
+        heading("Workspace", "1,000 batches", "10,000 batches", "Growth")
+        for name, seconds in small.items():
+            row(name, spelled(seconds), spelled(large[name]), f"{large[name] / seconds:.1f}x")
+
+        (shards := Path(scratch, "shards")).mkdir()
+        for index in range(200):
+            np.savez_compressed(shards / f"{index}.npz", **transitions(20_000, 20, index * 20_000))
+        runs = (lambda n=n: process(*BATCHVIZ, "check", shards, "--jobs", n) for n in (1, 2))
+        heading("Shards", "One process", "`--jobs 2`")
+        row("200 compressed npz of 20,000 steps", *map(spelled, best(*runs)))
