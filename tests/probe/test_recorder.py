@@ -176,3 +176,11 @@ def test_the_standard_library_is_enough_and_the_queue_is_flushed_at_exit(tmp_pat
     script = "import batchviz; batchviz.Recorder('out').record({'obs': [0, 1], 'reward': [2, 3]})"
     subprocess.run([python, "-S", "-E", "-c", script], cwd=tmp_path, check=True)
     assert batchviz.check(next(tmp_path.rglob("*.bvz"))).reward_sum == 5
+
+
+def test_a_capture_of_format_1_still_opens():
+    """Recorded by the RLlib callback: 200 CartPole steps under old-stack PPO with an LSTM."""
+    diagnosis = batchviz.check(Path(__file__).with_name("format_1.bvz"))
+    plan = diagnosis.worst.plan
+    assert (diagnosis.ok, diagnosis.timesteps, diagnosis.reward_sum) == (True, 200, 200)
+    assert (plan.rule.name, plan.size) == ("rllib.loaded_batch", 50)
