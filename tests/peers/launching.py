@@ -28,6 +28,7 @@ def launch(command, folder, timeout=240):
     env = {
         **os.environ,
         "BATCHVIZ_WORKSPACE": str(folder / "workspace"),
+        "HOME": str(folder),  # Ray keeps its token and results there.
         "OMP_NUM_THREADS": "1",
         "PYTHONPATH": str(ROOT),
         "RAY_USAGE_STATS_ENABLED": "0",

@@ -49,21 +49,37 @@ def test_a_bad_observation_is_named_in_sb3_subprocesses(tmp_path):
     assert not faults(unfinished)
 
 
-def test_workers_of_a_running_cluster_are_reached(tmp_path):
+def on_a_running_cluster(folder, arguments, afterwards=""):
+    """Start a cluster, supervise a script, run a shell command, and stop the cluster."""
     ray = Path(sys.executable).with_name("ray")
-    run = shlex.join([*BATCHVIZ, "run", str(SCRIPTS / "train_rllib.py"), "market,runner,cluster"])
+    run = shlex.join([*BATCHVIZ, "run", *map(str, arguments)])
     with tempfile.TemporaryDirectory() as short:  # Ray's socket paths have a length limit.
         session = f"""
             export RAY_TMPDIR={short}
+            {ray} get-auth-token --generate >/dev/null
             {ray} start --head --block --num-cpus 2 --include-dashboard false \
                 --disable-usage-stats --object-store-memory 100000000 >head.log 2>&1 &
             head=$!
-            until grep -q "block forever" head.log; do sleep 0.5; done
+            until grep -q "block forever" head.log; do kill -0 $head || exit 9; sleep 0.5; done
             {run}
             status=$?
+            {afterwards}
             kill $head; wait; exit $status
         """
-        assert_names_step_96(launch(["sh", "-c", session], tmp_path))
+        return launch(["sh", "-c", session], folder)
+
+
+def test_workers_of_a_running_cluster_are_reached(tmp_path):
+    script = [SCRIPTS / "train_rllib.py", "market,runner,cluster"]
+    assert_names_step_96(on_a_running_cluster(tmp_path, script))
+
+
+def test_endless_slicing_on_a_running_cluster_ends_the_worker_but_not_the_cluster(tmp_path):
+    script = [*SOON, SCRIPTS / "endless_timeslices.py", "actor", "cluster"]
+    result = on_a_running_cluster(tmp_path, script, "sleep 1; kill -0 $head && ps -eo args")
+    assert (result.returncode, "[endless-slicing]" in result.stderr) == (1, True), result.stderr
+    assert "raylet" in result.stdout
+    assert "ray::Slicer" not in result.stdout
 
 
 @pytest.mark.parametrize("where", ["script", "actor"])

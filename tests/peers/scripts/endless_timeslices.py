@@ -13,7 +13,10 @@ class Slicer:
 
 
 if "actor" in sys.argv:
-    ray.init("local", num_cpus=1, include_dashboard=False, object_store_memory=10**8)
+    if "cluster" in sys.argv:
+        ray.init("auto")
+    else:
+        ray.init("local", num_cpus=1, include_dashboard=False, object_store_memory=10**8)
     slicer = ray.remote(Slicer).remote()
     ray.get(slicer.cut.remote())
 else:
