@@ -74,6 +74,7 @@ class Canvas:
         for start, stop, top in corners:
             x += [start, start, stop, stop, start, None]
             y += [lane.bottom, top, top, lane.bottom, lane.bottom, None]
+        outline = {"color": paint.line, "width": 1, "dash": paint.dash}
         hatch = {"shape": paint.hatch, "fgcolor": style.DEEP_GREY, "size": 5, "solidity": 0.25}
         self.add(
             {
@@ -85,7 +86,7 @@ class Canvas:
                 "fill": "toself",
                 "fillcolor": paint.fill,
                 "fillpattern": hatch | {"bgcolor": paint.fill} if paint.hatch else {},
-                "line": {"color": paint.line, "width": bool(paint.line) * 1, "dash": paint.dash},
+                "line": outline if paint.line else {"width": 0},
                 "hoverinfo": "skip",
                 "showlegend": False,
             }

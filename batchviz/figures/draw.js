@@ -37,9 +37,9 @@ function drawFigure(element, figure, handlers = {}) {
         Plotly.relayout(element, { width: null, autosize: true, height: state.figure.layout.height });
       }
     }).observe(element);
-    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () =>
-      setTimeout(() => element.isConnected && drawFigure(element, state.figure), 300),
-    );
+    // A change of theme is a change of the inherited text colour.
+    element.style.transition = "color 1ms";
+    element.addEventListener("transitionend", () => drawFigure(element, state.figure));
     if (layout.meta.lanes) wireTimeline(element, state);
     else element.on("plotly_click", ({ points }) => state.onPick?.(points[0].x));
   });
@@ -67,7 +67,11 @@ function wireTimeline(element, state) {
     if (state.onZoom) state.onZoom([start, stop]);
     else Plotly.relayout(element, { "shapes[0].x0": start, "shapes[0].x1": stop });
   });
-  element.addEventListener("wheel", () => (state.wheeled = performance.now()), { capture: true, passive: true });
+  element.addEventListener("wheel", (event) => {
+    // With nothing left to zoom out to, the wheel scrolls the page.
+    if (event.deltaY > 0 && view()[1] - view()[0] >= extent()) event.stopPropagation();
+    else state.wheeled = performance.now();
+  }, { capture: true, passive: true });
 
   // plotly reports no click on a filled shape, and covers the page while the button is down.
   element.addEventListener("pointerdown", (down) => {

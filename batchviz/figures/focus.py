@@ -59,17 +59,16 @@ def opening(result: Result) -> Focus:
 def focus_on(result: Result, finding: Finding, index: int | None = None) -> Focus:
     """The view on one of a finding's places; by default on the one to look at first."""
     tracks = tracks_of(result)
-    spans = tracks.places[finding].all
-    if not len(spans.start):
+    if not tracks.places[finding]:
         return Focus().fitted(result)
-    wanted = finding.where[:1].sum() if index is None else index
-    first = int(np.argmax(spans.index == wanted))
-    row, found = int(spans.start[first]), int(spans.index[first])
+    own = tracks.spans(finding.unit, finding.where[:1] if index is None else np.array([index]))
+    spans = (own or tracks.places[finding]).all
+    row, found = int(spans.start[0]), int(spans.index[0])
     asked = tracks.slices.all
-    usual = int(np.median(asked.stop[:99] - asked.start[:99])) if len(asked.start) else 0
+    usual = int(np.median(asked.stop[:99] - asked.start[:99])) if tracks.slices else 0
     width = max(_SLICES_IN_VIEW * usual, 8 * (tracks.rows.width or 0), _LEAST_ROWS_IN_VIEW)
     window = _around(row, width)
-    if finding.unit == "slice" and found == wanted and found < len(result.plan or ()):
+    if finding.unit == "slice" and own:
         return Focus(window, slice=found).fitted(result)
     return Focus(window, found if finding.unit == "step" else _step_at(tracks, row)).fitted(result)
 

@@ -8,7 +8,7 @@ from batchviz.checks import Finding, Severity
 from batchviz.figures import style
 from batchviz.figures.canvas import BINS, Canvas, Lane
 from batchviz.figures.focus import Focus
-from batchviz.figures.spans import Ranges, Window, bin_edges, runs
+from batchviz.figures.spans import Ranges, Spans, Window, bin_edges, runs
 from batchviz.figures.style import MARKS, Paint, literal
 from batchviz.figures.tracks import Tracks
 from batchviz.model.words import counted
@@ -16,6 +16,7 @@ from batchviz.model.words import counted
 # More things than this in view are drawn in bins.
 MOST_BLOCKS = 240
 _MOST_MARKS = 90
+_MOST_MISALIGNED_MARKS = 3
 _MOST_TIPS = 120
 _STEPS = Paint(style.BLUE, style.PAPER, "steps"), Paint(style.MID_BLUE, style.PAPER)
 _EPISODES = Paint(style.GREY, style.PAPER), Paint(style.DEEP_GREY, style.PAPER)
@@ -61,10 +62,7 @@ def _marks(
     free = np.ones(len(edges) - 1, bool)
     for finding in sorted(shown, key=lambda finding: finding.severity.rank):
         spans = tracks.places[finding]
-        if (
-            finding.code == "misaligned-slice"
-            and tracks.faults["misaligned"].touching(bin_edges((0, tracks.extent), 20)).sum() > 2
-        ):
+        if finding.code == "misaligned-slice" and len(spans) > _MOST_MISALIGNED_MARKS:
             continue  # So many are seen by their colour, and would bury the other markers.
         if (few := spans.within(window, most)) is None:
             rows = ((edges[:-1] + edges[1:]) / 2)[spans.touching(edges)]
@@ -83,9 +81,10 @@ def episodes(canvas: Canvas, tracks: Tracks) -> None:
     spans = tracks.rows.episodes
     if not spans:
         return
-    lane = canvas.lane("episodes", "episodes", 12)
+    lane = canvas.lane("episodes", "episodes", 13)
     if (few := spans.within(canvas.drawn, MOST_BLOCKS * canvas.detail)) is None:
-        _crowd(canvas, lane, tracks, spans.all.start, Paint(style.GREY), "episode")
+        canvas.blocks(lane, whole(0, tracks.rows.count), Paint(style.GREY))
+        crowd(canvas, lane, spans, "episode")
         return
     _alternating(canvas, lane, few, _EPISODES)
     steps = tracks.rows.steps_before(few.stop) - tracks.rows.steps_before(few.start)
@@ -131,6 +130,19 @@ def selection(canvas: Canvas, tracks: Tracks, focus: Focus) -> None:
         canvas.upright(row, row, top, line=dotted)
 
 
+def crowd(canvas: Canvas, lane: Lane, spans: Spans, noun: str) -> None:
+    """Says how many things are in view, where they are too many to draw."""
+    if canvas.detail == 1:
+        count = int(np.diff(np.searchsorted(spans.all.start, canvas.window))[0])
+        words, font = (
+            f"{counted(count, noun)}: zoom in to see each",
+            {"size": 11, "color": style.INK},
+        )
+        canvas.text(
+            canvas.window[0], lane.middle, words, style.INK, font=font, xanchor="left", xshift=6
+        )
+
+
 def axis_unit(tracks: Tracks) -> str:
     """What the axis counts."""
     return "step" if tracks.rows.count == tracks.rows.steps else "stored row"
@@ -146,13 +158,3 @@ def _count_tips(canvas: Canvas, lane: Lane, ranges: Ranges, noun: str, steps: np
     if len(steps) <= _MOST_TIPS * canvas.detail:
         pairs = zip(ranges.index.tolist(), steps.tolist(), strict=True)
         canvas.tips(lane, ranges, [f"{noun} {i:,}: {counted(n, 'step')}" for i, n in pairs])
-
-
-def _crowd(
-    canvas: Canvas, lane: Lane, tracks: Tracks, starts: np.ndarray, paint: Paint, noun: str
-) -> None:
-    canvas.blocks(lane, whole(0, tracks.rows.count), paint)
-    if canvas.detail == 1:
-        count = int(np.diff(np.searchsorted(starts, canvas.window))[0])
-        words = f"{counted(count, noun)}: zoom in to see each"
-        canvas.text(sum(canvas.window) / 2, lane.middle, words, style.INK, font={"size": 10})

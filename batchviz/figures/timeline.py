@@ -69,7 +69,8 @@ def timeline(
 
 def _slices(canvas: Canvas, tracks: Tracks, plan: Plan) -> None:
     asked = tracks.slices.all
-    overlaps = bool((asked.start[1:999] < asked.stop[:998][: len(asked.start) - 1]).any())
+    first = asked.where(np.arange(min(len(tracks.slices), _MOST_BOXES)))
+    overlaps = _levels(first).any()
     lane = canvas.lane("slices", counted(2, plan.rule.noun)[2:], 54 if overlaps else 30)
     if (few := tracks.slices.within(canvas.drawn, _MOST_BOXES * canvas.detail)) is not None:
         _slice_boxes(canvas, lane, tracks, plan, few)
@@ -78,6 +79,8 @@ def _slices(canvas: Canvas, tracks: Tracks, plan: Plan) -> None:
         canvas.blocks(lane, runs(tracks.slices.touching(edges), edges), _BOXES[""])
         if many := tracks.slices.within(canvas.drawn, lanes.MOST_BLOCKS * canvas.detail):
             canvas.blocks(lane, many, _BOXES[""])
+        else:
+            lanes.crowd(canvas, lane, tracks.slices, plan.rule.noun)
         for fault, spans in tracks.faults.items():
             paint = lanes.SOLID[fault]._replace(name=_BOXES[fault].name)
             canvas.blocks(lane, runs(spans.touching(edges), edges), paint)

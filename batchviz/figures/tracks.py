@@ -10,7 +10,7 @@ import numpy as np
 from batchviz.api import Result
 from batchviz.checks import Finding
 from batchviz.checks.places import names
-from batchviz.figures.spans import Spans
+from batchviz.figures.spans import Ranges, Spans
 from batchviz.model import Batch, Role, RowMap
 from batchviz.slicing import Plan
 
@@ -106,6 +106,7 @@ class Tracks:
         self.rows = rows = Rows(result.batch, plan) if pads else _stored_rows(result.batch)
         self.culprit = plan.culprit if plan else None
         self.slices = self.dropped = Spans([], [])
+        self._asked = self.slices.all
         self.faults: dict[str, Spans] = {}
         self.extent = max(rows.count, *rows.reach, 1)
         if plan:
@@ -116,12 +117,13 @@ class Tracks:
     def _add_slices(self, result: Result, plan: Plan) -> None:
         audit, pieces = result.subject.audit, plan.pieces
         scale = (self.rows.width or 1) if plan.geometry.layout == "BT" else 1
+        limit = _MOST_OVERRUN * self.extent
         start, stop = (
             np.clip(np.where(row < 0, row + plan.geometry.extent, row) * scale, 0, limit)
             for row in (pieces.start, pieces.stop)
-            for limit in [_MOST_OVERRUN * self.extent]
         )
-        self.slices = Spans(start, stop, pieces.slice)
+        self._asked = Ranges(start, stop, pieces.slice)
+        self.slices = Spans(*self._asked)
         self.extent = int(max(self.extent, stop.max(initial=0), start.max(initial=0) + 1))
         self.dropped = Spans(*(audit.dropped_ranges * scale).T)
         for fault, flags in (("misaligned", audit.misaligned), ("empty", audit.empty)):
@@ -132,6 +134,9 @@ class Tracks:
         if unit == "step":
             rows = self.rows.of_steps(indices)
             return Spans(rows, rows + 1, indices)
+        if unit == "slice" and len(indices) == 1:
+            first, stop = np.searchsorted(self._asked.index, [indices[0], indices[0] + 1])
+            return Spans(*self._asked.where(np.arange(first, stop)))
         if unit == "slice":
             return Spans(*self.slices.all.where(np.isin(self.slices.all.index, indices)))
         whole = self.rows.sequences if unit == "sequence" else self.rows.episodes

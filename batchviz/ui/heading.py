@@ -8,7 +8,6 @@ import streamlit as st
 from batchviz.checks import Finding
 from batchviz.figures import focus_on
 from batchviz.figures.tracks import tracks_of
-from batchviz.report import outline
 from batchviz.ui import pickers, session, sharing
 from batchviz.ui.markup import show
 from batchviz.ui.scene import Scene
@@ -21,8 +20,8 @@ def header(scene: Scene) -> None:
     """The name and the facts, the choice among a file's batches, and the ways to pass it on."""
     diagnosis = scene.diagnosis
     facts = scene.result.facts
-    if len(diagnosis.results) > 1 and outline.faulty(diagnosis):
-        facts = [*facts, outline.verdict(diagnosis)]
+    if len(diagnosis.results) > 1 and diagnosis.faulty:
+        facts = [*facts, diagnosis.verdict]
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="header"):
         show(
             "stories", "title", pickers.title(scene.entry) if scene.entry else diagnosis.name, facts

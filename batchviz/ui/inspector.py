@@ -16,7 +16,7 @@ from batchviz.ui.markup import show
 from batchviz.ui.scene import Scene
 from batchviz.ui.session import bound
 
-_MOST_COLUMNS = 40
+_MOST_COLUMNS = 32
 _MOST_PICTURES = 2
 _TOKENS_AROUND = 100
 

@@ -8,7 +8,7 @@ import streamlit as st
 
 from batchviz.api import Diagnosis
 from batchviz.model.words import printable
-from batchviz.report import outline
+from batchviz.report.terminal import mark
 from batchviz.ui import session
 from batchviz.ui.markup import short_name
 from batchviz.ui.view import View
@@ -62,9 +62,9 @@ def batch_menu(
     if len(results) < 2:
         return
     near = range(max(position - _MOST_BATCHES, 0), min(position + _MOST_BATCHES, len(results)))
-    faulty = set(outline.faulty(diagnosis)[:_MOST_BATCHES])
+    faulty = set(diagnosis.faulty[:_MOST_BATCHES])
     names = {
-        index: f"{outline.mark(result)} {outline.label(result).replace('`', '')}"
+        index: f"{mark(result)} {result.label.replace('`', '')}"
         for index, result in enumerate(results)
         if index in near or result in faulty
     }

@@ -8,7 +8,7 @@ import numpy as np
 _LEAST_SIDE = 7
 _MOST_CHANNELS = 16
 _MOST_FRAMES = 4
-_THUMBNAIL = (256, 96)
+_THUMBNAIL = (192, 96)
 _MOST_PNG_BYTES = 4000
 
 
@@ -30,7 +30,7 @@ def data_url(array: np.ndarray) -> str:
     image = Image.fromarray(joined if depth == 3 else joined[..., 0])
     image.thumbnail(_THUMBNAIL)
     for kind in ("png", "jpeg"):  # Exact pixels, unless they are too heavy to send.
-        image.save(encoded := io.BytesIO(), kind)
+        image.save(encoded := io.BytesIO(), kind, quality=60)
         if encoded.tell() <= _MOST_PNG_BYTES:
             break
     return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"

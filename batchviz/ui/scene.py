@@ -40,8 +40,9 @@ class Scene:
     def position(self) -> int:
         """Which of the diagnosis's results is shown."""
         results, wanted = self.diagnosis.results, self.view.batch
-        exists = wanted is not None and wanted < len(results)
-        return wanted or 0 if exists else results.index(self.diagnosis.worst)
+        if wanted is None or wanted >= len(results):
+            return results.index(self.diagnosis.worst)
+        return wanted
 
     @property
     def result(self) -> Result:
@@ -85,7 +86,8 @@ def current_scene(*, sliced: bool = False) -> Scene | None:
         show("states", "reading", entry)
         return None
     try:
-        scene = _scene(_as_sent(view, entry), entry, sliced)
+        with st.spinner("Checking every step"):
+            scene = _scene(_as_sent(view, entry), entry, sliced)
     except SettingsError as error:
         undo = st.session_state.get("last_sound", {}).get((view.entry, view.seq_lens))
         patch = {"settings": undo or ""} if undo is not None or view.entry else {"seq_lens": ""}

@@ -15,7 +15,7 @@ from batchviz.slicing import Plan
 from batchviz.ui.markup import show
 from batchviz.ui.scene import Scene
 
-MOST_COLUMNS = 120
+_MOST_COLUMNS = 80
 _MOST_SLICES = 40
 
 
@@ -34,7 +34,7 @@ def columns(scene: Scene) -> None:
     ordered = sorted(batch.columns.values(), key=lambda column: column.path not in blamed)
     rows = [
         {"column": column, "shape": _shape(column), "rows": _rows(column, batch)}
-        for column in ordered[:MOST_COLUMNS]
+        for column in ordered[:_MOST_COLUMNS]
     ]
     chosen = None
     if plan and index is not None:

@@ -1,5 +1,6 @@
 """Several people on one workspace."""
 
+import re
 from contextlib import ExitStack
 from urllib.parse import urlencode
 
@@ -94,11 +95,7 @@ def test_hostile_names_stay_text(app, visit, tmp_path):
     page.errors.clear()  # Streamlit probes for its server under a page's own path.
     for name in ("Overview", "Slices", "Timesteps", "Compare", "Live", "Workspace"):
         turn_to(page, name)
-        eventually(
-            lambda path=name.lower().replace("overview", ""): (
-                f"/{path}?" in page.evaluate("location.href")
-            )
-        )
+        expect(page).to_have_url(re.compile(rf"/{name.lower().replace('overview', '')}\?"))
         settle(page)
         expect(page.get_by_test_id("stMain")).to_contain_text("<img src=")
         expect(page.locator("img, [href*='evil.invalid']")).to_have_count(0)
