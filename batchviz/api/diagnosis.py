@@ -12,6 +12,7 @@ from batchviz.checks.history import History
 from batchviz.checks.running import worst_rank
 from batchviz.layouts import batches_in
 from batchviz.model import Batch, Tree
+from batchviz.model.words import counted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,7 +24,7 @@ class Diagnosis:
         settings: What the user gave; each result adds what its batch recorded.
         results: One for each policy of each batch, in order.
         tree: What the source holds, for reading it again under other roles.
-        earlier: By policy, the batches that came before this source's.
+        earlier: By `Batch.stream`, the batches that came before this source's.
     """
 
     name: str
@@ -55,9 +56,22 @@ class Diagnosis:
     @property
     def worst(self) -> Result:
         """The first batch with the worst finding: the one to look at."""
-        return min(
-            self.results, key=lambda result: min(worst_rank(result.findings), Severity.NOTE.rank)
-        )
+        doubtful = (result for result in self.results if result.doubt and result.batch.steps)
+        faulty = min(self.faulty, key=lambda result: worst_rank(result.findings), default=None)
+        return faulty or next(doubtful, self.results[0])
+
+    @property
+    def faulty(self) -> list[Result]:
+        """The batches with an error or a warning."""
+        return [result for result in self.results if result.is_faulty]
+
+    @property
+    def verdict(self) -> str:
+        """A few words on the whole source."""
+        count, total = len(self.faulty), len(self.results)
+        if count and total > 1:
+            return f"faults in {count:,} of {counted(total, 'batch')}"
+        return self.worst.verdict
 
     @property
     def ok(self) -> bool:
@@ -81,10 +95,17 @@ class Diagnosis:
     def with_settings(self, settings: Settings) -> "Diagnosis":
         """The diagnosis under other settings. Only what they change is worked out again."""
         if (settings.roles, settings.time_axis) != (self.settings.roles, self.settings.time_axis):
-            return _diagnose(self.tree, settings, self.name, self.earlier)
+            return diagnose(self.tree, settings, self.name, self.earlier)
         _check_codes(settings)
         results = tuple(result.with_settings(settings) for result in self.results)
         return replace(self, settings=settings, results=results)
+
+    def histories(self) -> dict[str, History]:
+        """What the next source of a run is compared with: this one, and those before it."""
+        histories = {stream: history.carried_over() for stream, history in self.earlier.items()}
+        for result in self.results:
+            histories.setdefault(result.batch.stream, History()).add(result.subject.trace)
+        return histories
 
     def summary(self) -> dict[str, Any]:
         """A few plain numbers, for lists and trends."""
@@ -122,44 +143,36 @@ class Diagnosis:
 
 
 def diagnose(
-    tree: Tree, settings: Settings, name: str = "batch", previous: Diagnosis | None = None
+    tree: Tree,
+    settings: Settings,
+    name: str = "batch",
+    earlier: Mapping[str, History] | None = None,
 ) -> Diagnosis:
     """Reads a tree's batches and runs every check on each.
 
     Args:
-        previous: The source that came before it in a run, for the checks on a series.
+        earlier: The `histories()` of the source that came before it in a run.
 
     Raises:
         UnreadableError: The tree holds no batch.
         SettingsError: The settings do not fit it.
     """
-    earlier = {}
-    if previous is not None:
-        earlier = {policy: history.carried_over() for policy, history in previous.earlier.items()}
-        for result in previous.results:
-            earlier.setdefault(result.batch.policy, History()).add(result.subject.trace)
-    return _diagnose(tree, settings, name, earlier)
-
-
-def _diagnose(
-    tree: Tree, settings: Settings, name: str, earlier: Mapping[str, History]
-) -> Diagnosis:
     _check_codes(settings)
-    batches = batches_in(tree, settings.roles, settings.time_axis)
+    batches, earlier = batches_in(tree, settings.roles, settings.time_axis), earlier or {}
     return Diagnosis(name, settings, _examine(batches, settings, earlier), tree, earlier)
 
 
 def _examine(
     batches: Sequence[Batch], settings: Settings, earlier: Mapping[str, History]
 ) -> tuple[Result, ...]:
-    histories = {policy: history.carried_over() for policy, history in earlier.items()}
+    histories = {stream: history.carried_over() for stream, history in earlier.items()}
     with_steps = {batch.index for batch in batches if batch.steps}
-    last = {batch.policy: batch for batch in batches}
+    last = {batch.stream: batch for batch in batches}
     results = []
     for batch in batches:
-        history = histories.setdefault(batch.policy, History())
+        history = histories.setdefault(batch.stream, History())
         results.append(Result.of(Subject(batch, settings, history, batch.index not in with_steps)))
-        if batch is not last[batch.policy]:
+        if batch is not last[batch.stream]:
             history.add(results[-1].subject.trace)
     return tuple(results)
 

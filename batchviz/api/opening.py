@@ -11,6 +11,7 @@ from batchviz.checks import Settings
 from batchviz.layouts import batches_in
 from batchviz.model import Batch, Instance, Tree, UnreadableError
 from batchviz.model.words import printable
+from batchviz.probe.places import is_workspace
 
 
 def load(path_or_object: Any, **settings: Any) -> list[Batch]:
@@ -56,19 +57,23 @@ def assert_healthy(path_or_object: Any, **settings: Any) -> None:
 
 @contextmanager
 def _opened(path_or_object: Any) -> Iterator[tuple[str, Tree]]:
-    """A name and a tree. The files of a folder make one series."""
+    """A name and a tree. A folder gives one tree of all its files."""
     if not isinstance(path_or_object, str | os.PathLike):
         name = type(path_or_object).__name__
         with _blaming(name):
             yield name, formats.from_live(path_or_object)
         return
-    trees = []
-    for source in formats.sources(path_or_object):
+    name, files = os.fspath(path_or_object), []
+    if is_workspace(name):
+        raise UnreadableError(f"{printable(name)} is a workspace; use `batchviz check` on it.")
+    for source in formats.sources(name):
         with _blaming(source.name):
-            trees.append(formats.read(source))
-    name = os.fspath(path_or_object)
+            files.append((source.series.removeprefix(name).strip("/"), formats.read(source)))
     with _blaming(name):
-        yield name, trees[0] if len(trees) == 1 else Instance("series", args=tuple(trees))
+        yield (
+            name,
+            files[0][1] if len(files) == 1 else Instance("files", "batchviz", args=tuple(files)),
+        )
 
 
 @contextmanager

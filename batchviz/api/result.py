@@ -7,9 +7,9 @@ from typing import Any
 
 from batchviz import checks
 from batchviz.checks import Finding, Settings, Severity, Subject
-from batchviz.checks.running import Outcome, ranked, run
-from batchviz.model import Batch
-from batchviz.model.words import counted
+from batchviz.checks.running import BROKE, Outcome, ranked, run
+from batchviz.model import DEFAULT_POLICY, Batch
+from batchviz.model.words import code, counted
 from batchviz.slicing import Plan
 
 
@@ -94,6 +94,26 @@ class Result:
         return self.settings.ignore
 
     @property
+    def is_faulty(self) -> bool:
+        """Whether there is an error or a warning."""
+        return self.severity in (Severity.ERROR, Severity.WARNING)
+
+    @property
+    def doubt(self) -> str:
+        """Why silence would not mean health; empty if it would."""
+        if BROKE in self.skipped.values():
+            return "no fault found, but a check broke"
+        return "" if self.batch.has_roles else "lengths and shapes agree, but the roles are unknown"
+
+    @property
+    def label(self) -> str:
+        """Which batch of several this is."""
+        batch = self.batch
+        policy = "" if batch.policy == DEFAULT_POLICY else f", policy {code(batch.policy)}"
+        file = f" ({code(batch.file)})" if batch.file else ""
+        return f"Batch {batch.index}{file}{policy}"
+
+    @property
     def verdict(self) -> str:
         """A few words. "Healthy" is said only of a batch whose roles are known."""
         worst = [
@@ -105,9 +125,7 @@ class Result:
             for severity in (Severity.ERROR, Severity.WARNING)
             if severity in worst
         ]
-        verdict = ", ".join(faults) or "healthy"
-        if not faults and not self.batch.has_roles:
-            verdict = "lengths and shapes agree, but the roles are unknown"
+        verdict = ", ".join(faults) or self.doubt or "healthy"
         return verdict if self.plan else f"{verdict}; slicing not checked"
 
     @property
@@ -128,7 +146,13 @@ class Result:
         said, plan = list(self.batch.assumptions), self.plan
         if plan and not self.settings.rule and self.settings.size is not None:
             said.append(f"The rule is taken to be `{plan.rule.name}`, as usual for such a batch.")
-        return [*said, plan.version_note] if plan and plan.version_note else said
+        if plan and plan.version_note:
+            said.append(plan.version_note)
+        said += Settings.objections(self.batch.claims.settings)
+        failures = ((name, o.failure) for name, o in self._heeded.items() if o.failure)
+        return said + [
+            f"`{name}` did not run: it broke with {code(why)}." for name, why in failures
+        ]
 
     def to_dict(self) -> dict[str, Any]:
         """As `batchviz check --json` prints it."""

@@ -104,8 +104,7 @@ def _stories(diagnosis: Diagnosis) -> Iterator[Line]:
         if result.batch.policy != DEFAULT_POLICY:
             facts.insert(0, result.batch.policy)
         if plan := result.plan:
-            size = "" if plan.size is None else f", {plan.rule.setting} {plan.size:,}"
-            facts.append(f"sliced by {plan.rule.name}{size}")
+            facts.append(f"sliced by {plan.title}")
         yield Line(" · ".join(facts), 2, "2")
         for cause, consequences in result.stories:
             if _faults([cause]):

@@ -69,6 +69,11 @@ class Finding:
         """The title and the detail."""
         return f"{self.title}. {self.detail}".strip()
 
+    @property
+    def caused_by(self) -> str | None:
+        """The code of the finding that explains this one."""
+        return self.cause.code if self.cause else None
+
     def to_dict(self) -> dict[str, Any]:
         """As `batchviz check --json` prints it."""
         return {
@@ -81,7 +86,7 @@ class Finding:
             "where": self.where[:SHOWN_PLACES].tolist(),
             "message": self.message,
             "hint": self.hint,
-            "caused_by": self.cause.code if self.cause else None,
+            "caused_by": self.caused_by,
             "recorded": self.recorded,
         }
 

@@ -2,11 +2,10 @@
 
 from collections import deque
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
-from batchviz.model import Batch, Counts, Ragged, Role, Trait
+from batchviz.model import Batch, Column, Ragged, Role, Trait
 from batchviz.model.hashing import mix
 
 # An episode that runs through many batches is compared with its latest few.
@@ -17,47 +16,42 @@ _FREE_WIDTH = (Role.INFO, Role.METADATA, Role.PROMPT)
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """A batch, as later batches are compared with it."""
+    """All that later batches are compared with, so that the batch itself need not be kept.
 
-    batch: Batch
+    Attributes:
+        shapes: The shape of one step, or of one initial state, by column.
+        episode_ids: Its episodes; none for a replay sample, which may repeat any.
+        keys: (steps,) a hash of each step's episode, agent, number and observation.
+    """
 
-    @cached_property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        """The shape of one step, or of one initial state, by column."""
-        return {
+    stream: str
+    shapes: dict[str, tuple[int, ...]]
+    episode_ids: frozenset[int] = frozenset()
+    keys: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Trace":
+        """The trace of a batch."""
+        shapes = {
             column.path: column.form.shape
-            for column in self.batch.columns.values()
-            if column.form.shape is not None
-            and column.row_count
-            and column.role not in _FREE_WIDTH
-            and (column.map or _is_state(self.batch, column.path))
-            and not column.misfit
-            and (column.role or not isinstance(column.data, Ragged))
+            for column in batch.columns.values()
+            if column.form.shape is not None and _has_fixed_shape(batch, column)
         }
-
-    @cached_property
-    def episode_ids(self) -> list[int]:
-        """The episodes that it holds steps of; none for a replay sample, which may repeat any."""
-        episodes = self.batch.episodes
-        if Trait.REPLAY in self.batch.traits or not self.batch.stepwise(Role.EPISODE_ID):
-            return []
-        ids = episodes.hashed(Role.EPISODE_ID)
-        if ids is None or _is_shuffled(self.batch):
-            return []
-        return list(set(ids[episodes.starts].tolist()))
-
-    @cached_property
-    def keys(self) -> np.ndarray | None:
-        """(steps,) a hash of the step's episode, agent, number and observation."""
-        batch, roles = self.batch, (Role.EPISODE_ID, Role.AGENT_ID, Role.STEP_NUMBER)
+        episodes = batch.episodes
+        ids = None if Trait.REPLAY in batch.traits else episodes.hashed(Role.EPISODE_ID)
+        if ids is None or _is_shuffled(batch):
+            return cls(batch.stream, shapes)
         observations = batch.fingerprints(Role.OBSERVATION)
-        ids = [ids for role in roles if (ids := batch.episodes.hashed(role)) is not None]
-        return None if observations is None else mix([*ids, observations])
+        if observations is None:
+            return cls(batch.stream, shapes)
+        others = (episodes.hashed(role) for role in (Role.AGENT_ID, Role.STEP_NUMBER))
+        keys = mix([ids, *(other for other in others if other is not None), observations])
+        return cls(batch.stream, shapes, frozenset(ids[episodes.starts].tolist()), keys)
 
 
 @dataclass
 class History:
-    """The earlier batches of one policy. Only the first and the recent ones need be kept.
+    """The earlier batches of one policy.
 
     Attributes:
         shapes: Each column's shape when it was first seen.
@@ -87,12 +81,12 @@ class History:
         return history
 
 
-def _is_state(batch: Batch, path: str) -> bool:
-    column = batch.columns[path]
-    by_sequence = column.counts is Counts.SEQUENCES and column.shape[0] == len(
-        batch.sequences or ()
-    )
-    return column.role is Role.STATE_IN and by_sequence
+def _has_fixed_shape(batch: Batch, column: Column) -> bool:
+    if not column.row_count or column.misfit or column.role in _FREE_WIDTH:
+        return False
+    if column.map is None:
+        return column.role is Role.STATE_IN and column.shape[0] == len(batch.sequences or ())
+    return column.role is not None or not isinstance(column.data, Ragged)
 
 
 def _is_shuffled(batch: Batch) -> bool:

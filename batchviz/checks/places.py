@@ -7,6 +7,8 @@ import numpy as np
 from batchviz.model import Batch, Column, Role
 from batchviz.model.words import code, listed
 
+_OWNERS = {Role.AGENT_ID: "agent", Role.ENV_ID: "env", Role.EPISODE_ID: "episode"}
+
 
 def names(columns: Sequence[Column], batch: Batch) -> list[str]:
     """The columns by name; a nest whose leaves are all among them, by its own."""
@@ -21,26 +23,20 @@ def subject_of(columns: Sequence[Column], batch: Batch, singular: str, plural: s
     return f"{listed(map(code, named))} {singular if len(named) == 1 else plural}"
 
 
-def whereabouts(batch: Batch, column: Column, row: int) -> str:
-    """A sentence on the agent, episode and step number of a row, where the batch has them."""
-    step = int(column.steps(np.array([row]))[0])
-    is_final = column.map is not None and column.map.steps(np.array([row]))[0] < 0
-    inside = min(step - is_final, batch.steps - 1)
+def whereabouts(batch: Batch, column: Column, rows: np.ndarray) -> str:
+    """A sentence on the agent, episode and step number of the first of some rows."""
+    step, is_final = int(column.steps(rows[:1])[0]), bool(column.is_final(rows[:1])[0])
+    it, inside = "It" if len(rows) == 1 else "The first", min(step - is_final, batch.steps - 1)
     if inside < 0:
-        return "It came from a reset."
-    episodes, facts = batch.episodes, []
-    for role, noun in (
-        (Role.AGENT_ID, "agent"),
-        (Role.ENV_ID, "env"),
-        (Role.EPISODE_ID, "episode"),
-    ):
-        if (label := episodes.label(role, inside)) is not None:
-            facts.append(f"{noun} {code(label)}")
+        return f"{it} came from a reset."
+    episodes = batch.episodes
+    labels = {noun: episodes.label(role, inside) for role, noun in _OWNERS.items()}
+    facts = [f"{noun} {code(label)}" for noun, label in labels.items() if label is not None]
     if episodes.numbers is not None and (number := episodes.numbers[inside] + is_final) != step:
-        facts.append(f"t = {number:,}")
+        facts = [*(facts or ["its episode"]), f"at t = {number:,}"]
     if is_final:
-        return f"It is the last observation of {', '.join(facts) or 'its episode'}."
-    return f"It belongs to {', '.join(facts)}." if facts else ""
+        return f"{it} is the last observation of {', '.join(facts) or 'its episode'}."
+    return f"{it} belongs to {', '.join(facts)}." if facts else ""
 
 
 def sentences(*parts: str) -> str:

@@ -11,17 +11,21 @@ from batchviz.checks.subject import Subject
 from batchviz.model import BatchvizError
 from batchviz.model.words import printable
 
+BROKE = "a fix in batchviz, as it broke on this batch"
+
 
 @dataclass(frozen=True)
 class Outcome:
     """What one check made of one batch: findings, none, or what it lacks.
 
     Attributes:
+        failure: The exception, if the check broke. It may quote the data.
         recorded: Whether it is taken from a report, not worked out again.
     """
 
     findings: tuple[Finding, ...] = ()
     needs: str | None = None
+    failure: str = ""
     recorded: bool = field(default=False, compare=False)
 
 
@@ -37,9 +41,7 @@ def run(check: Check, subject: Subject) -> Outcome:
     except BatchvizError:
         raise
     except Exception as error:
-        return Outcome(
-            needs=f"a fix in batchviz, where it broke with {printable(repr(error))[:200]}"
-        )
+        return Outcome(needs=BROKE, failure=printable(repr(error))[:200])
 
 
 def ranked(outcomes: Mapping[str, Outcome]) -> tuple[Finding, ...]:
@@ -94,10 +96,18 @@ def _completed(finding: Finding, check: Check) -> Finding:
 
 
 def _cause(finding: Finding, findings: Sequence[Finding]) -> Finding | None:
+    """Among findings of its own kind, only an earlier one can explain a finding."""
     candidates = (
         other
         for code in finding.follows or ()
-        for other in findings
-        if other.code == code and other is not finding and other.severity is not Severity.NOTE
+        for other in (findings[: findings.index(finding)] if code == finding.code else findings)
+        if other.code == code and other.severity is not Severity.NOTE and _may_touch(finding, other)
     )
     return next(candidates, None)
+
+
+def _may_touch(finding: Finding, other: Finding) -> bool:
+    """False if both list their steps, and these are nowhere the same or next to each other."""
+    if any(f.unit != "step" or f.count != len(f.where) for f in (finding, other)):
+        return True
+    return any(np.isin(finding.where + shift, other.where).any() for shift in (0, 1, -1))

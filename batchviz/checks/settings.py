@@ -63,14 +63,25 @@ class Settings:
     @classmethod
     def recorded(cls, claimed: Mapping[str, Any]) -> "Settings":
         """What a source says of its trainer. A setting that makes no sense counts as unsaid."""
-        settings = cls()
-        for name in _NAMES:
+        return cls._sifted(claimed)[0]
+
+    @classmethod
+    def objections(cls, claimed: Mapping[str, Any]) -> list[str]:
+        """Why each of the settings that `recorded` leaves out makes no sense."""
+        return cls._sifted(claimed)[1]
+
+    @classmethod
+    def _sifted(cls, claimed: Mapping[str, Any]) -> tuple["Settings", list[str]]:
+        values = {_SPELLINGS.get(name, name): v for name, v in claimed.items() if v is not None}
+        settings, objections = cls(), []
+        for name in filter(values.__contains__, _NAMES):
             try:
-                if claimed.get(name) is not None:
-                    settings = replace(settings, **{name: claimed[name]})
-            except SettingsError:
-                continue
-        return settings
+                settings = replace(settings, **{name: values[name]})
+            except SettingsError as error:
+                objections.append(f"The recorded {name.rstrip('_')} is left out. {error}")
+        if "rule" in values and not settings.rule:  # Its size must not go to another rule.
+            settings = replace(settings, size=None, num_shards=None)
+        return settings, objections
 
     def to_dict(self) -> dict[str, Any]:
         """The settings that are given, as plain data."""
@@ -83,6 +94,8 @@ class Settings:
         if self.bounds or self.rule not in (None, recorded.rule):
             kept = ("size", "rllib_version") if self.rule else ()
             defaults = {k: v for k, v in defaults.items() if k in kept or k not in SLICING}
+        if recorded.bounds and (self.size is not None or self.num_shards is not None):
+            defaults = {name: value for name, value in defaults.items() if name not in SLICING}
         if not defaults:
             return self
         merged = {
@@ -96,6 +109,8 @@ class Settings:
             raise ValueError(f"there is no rule {code(self.rule)}; there are {', '.join(RULES)}.")
         if self.bounds is not None and self.rule not in (None, "bounds", "rllib.getitem"):
             raise ValueError("give either bounds or a rule, not both.")
+        if self.bounds is not None and self.size is not None:
+            raise ValueError("give either bounds or a size, not both.")
         ignore = [self.ignore] if isinstance(self.ignore, str) else self.ignore
         return {
             "size": _number("size", self.size, int, np.inf),

@@ -38,7 +38,7 @@ class Subject:
     @cached_property
     def trace(self) -> Trace:
         """The batch, as it is compared with others of its series."""
-        return Trace(self.batch)
+        return Trace.of(self.batch)
 
     @cached_property
     def plan(self) -> slicing.Plan | None:

@@ -26,8 +26,8 @@ def report(path: str, output: Path, with_data: bool, settings: "Settings") -> No
     """Write one HTML file that opens offline and reproduces its findings."""
     from batchviz import api
     from batchviz.probe.places import write_whole
-    from batchviz.report import contents, html_report, markdown_summary, outline
-    from batchviz.report.terminal import Line
+    from batchviz.report import contents, html_report, markdown_summary
+    from batchviz.report.terminal import Line, mark
 
     is_summary = output.suffix.lower() == ".md"
     if is_summary and with_data:
@@ -40,7 +40,7 @@ def report(path: str, output: Path, with_data: bool, settings: "Settings") -> No
     else:
         text = html_report(diagnosis, with_data=with_data, source_hash=_hash(files))
     write_whole(output, text.encode())
-    verdict = f"{outline.mark(diagnosis.worst)} {path}: {outline.verdict(diagnosis)}"
+    verdict = f"{mark(diagnosis.worst)} {path}: {diagnosis.verdict}"
     show([Line(verdict, style="1"), Line(f"Wrote {output} ({len(text) / 1e3:,.0f} kB).", 2)])
     show(Line(sentence, 2, "2") for sentence in contents(diagnosis, with_data))
     sys.exit(int(not diagnosis.ok))

@@ -45,7 +45,7 @@ def slices(
         show_json({"version": 1, "path": path, "assumed": is_assumed, "batches": batches})
     else:
         for result, plan in planned:
-            show(_lines(diagnosis.name, result, plan, every))
+            show(_lines(result.label if len(planned) > 1 else diagnosis.name, result, plan, every))
         if is_assumed:
             print("Assumed: this rule and size. Give yours with --rule and --size.")
     sys.exit(int(not is_ok))
@@ -65,19 +65,11 @@ def _entry(result: "Result", plan: "Plan") -> dict[str, Any]:
 
 
 def _lines(name: str, result: "Result", plan: "Plan", every: bool) -> Iterator["Line"]:
-    from batchviz.model import DEFAULT_POLICY
     from batchviz.model.words import counted
     from batchviz.report.slice_table import slice_rows, telling_slices
     from batchviz.report.terminal import Line, story_lines, table_lines
 
-    batch = result.batch
-    which = f", batch {batch.index}" * bool(batch.index) + f", {batch.policy}" * (
-        batch.policy != DEFAULT_POLICY
-    )
-    size = "" if plan.size is None else f", {plan.rule.setting} {plan.size:,}"
-    yield Line(
-        f"{name}{which}: {counted(len(plan), plan.rule.noun)} by {plan.rule.name}{size}", style="1"
-    )
+    yield Line(f"{name}: {counted(len(plan), plan.rule.noun)} by {plan.title}", style="1")
     shown = range(len(plan)) if every else telling_slices(result)
     yield from table_lines(slice_rows(result, shown))
     if len(shown) < len(plan):

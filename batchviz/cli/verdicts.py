@@ -10,6 +10,7 @@ from batchviz import formats
 from batchviz.api import Settings, diagnose
 from batchviz.formats import Source
 from batchviz.model import BatchvizError
+from batchviz.probe.places import is_workspace
 from batchviz.report.terminal import Line, diagnosis_lines, unreadable_lines
 
 
@@ -42,11 +43,12 @@ class Task:
 
     def verdicts(self) -> Iterator[Verdict]:
         """Reads and checks the inputs. One that fails does not stop the others."""
-        previous = None
+        earlier = None
         for source in self.sources:
             try:
-                previous = diagnose(formats.read(source), self.settings, source.name, previous)
-                yield Verdict(previous.to_dict(), list(diagnosis_lines(previous, self.verbose)))
+                diagnosis = diagnose(formats.read(source), self.settings, source.name, earlier)
+                earlier = diagnosis.histories() if source is not self.sources[-1] else None
+                yield Verdict(diagnosis.to_dict(), list(diagnosis_lines(diagnosis, self.verbose)))
             except BatchvizError as error:
                 yield Verdict.unreadable(source.name, str(error))
             except MemoryError:
@@ -58,18 +60,16 @@ def tasks(paths: Sequence[str], settings: Settings, verbose: bool) -> list[Task]
     return [
         Task(tuple(sources), settings, verbose)
         for path in paths
-        for _, sources in groupby(sources_at(path), _run_of)
+        for _, sources in groupby(sources_at(path), lambda source: source.series)
     ]
 
 
 def sources_at(path: str) -> list[Source]:
     """The inputs in a file, a folder or a workspace."""
-    if (Path(path) / "workspace.db").is_file():
-        from batchviz.workspace import stored_sources
+    if not is_workspace(path):
+        return formats.sources(path)
+    from batchviz.workspace import stored_sources
 
-        return stored_sources(Path(path)) or []
-    return formats.sources(path)
-
-
-def _run_of(source: Source) -> object:
-    return Path(source.name).parent if source.name.endswith(".bvz") else source
+    if stored := stored_sources(Path(path)):
+        return stored
+    raise BatchvizError(f"The workspace {path} holds no batches.")

@@ -69,10 +69,11 @@ def _decode(source: Source, budget: Budget) -> Any:
 @contextmanager
 def _collector_paused() -> Iterator[None]:
     """Decoding makes millions of objects and no garbage; collecting would double its time."""
-    was_enabled = gc.isenabled()
+    if not gc.isenabled():  # Whoever paused it, perhaps another thread, will resume it.
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()

@@ -28,6 +28,7 @@ __all__ = ["LAYOUTS", "batches_in", "named_role"]
 
 # The first that knows a tree reads it, so the most particular come first.
 LAYOUTS: tuple[Layout, ...] = (
+    containers.read_files,
     capture.read,
     report.read,
     rllib.read,
@@ -40,6 +41,7 @@ LAYOUTS: tuple[Layout, ...] = (
     imitation.read,
     cleanrl.read,
     tokens.read,
+    containers.read_records,
     generic.read_named,
     containers.read_sequence,
     containers.read_mapping,

@@ -11,21 +11,45 @@ import numpy as np
 from batchviz.layouts.frames import Episode, episodic
 from batchviz.layouts.leaves import children, is_array
 from batchviz.layouts.libraries import generic
-from batchviz.layouts.names import usual_role
+from batchviz.layouts.names import role_of
 from batchviz.layouts.reading import Reading, in_series
 from batchviz.model import DEFAULT_POLICY, Batch, Instance, Role, Tree, stack_nested
 from batchviz.model.cells import ABSENT_CELL
 from batchviz.model.tree import attributes, class_name, members
+from batchviz.model.words import code, listed
 
+_WHOLE = ("Batch", "Buffer", "TensorDict")
+_MOST_ENVS = 64
 _END_FLAGS = (Role.DONE, Role.TERMINATED, Role.TRUNCATED)
 _STEP_MARKS = (Role.REWARD, *_END_FLAGS)
 _OF_BATCHES = (Role.EPISODE_ID, Role.EPISODE_START, Role.SEQ_LENS, Role.ADVANTAGE)
 
 
+def read_files(tree: Tree, reading: Reading) -> list[Batch] | None:
+    """The files of a folder, as pairs of the series that each belongs to and its tree."""
+    if not isinstance(tree, Instance) or (tree.module, tree.name) != ("batchviz", "files"):
+        return None
+    return in_series(
+        [replace(batch, file=series) for batch in reading.batches(held) or ()]
+        for series, held in tree.args
+    )
+
+
+def read_records(tree: Tree, reading: Reading) -> list[Batch] | None:
+    """One step on its own, or a table keyed by row number, as `DataFrame.to_json` writes it."""
+    if not isinstance(tree, dict) or not tree:
+        return None
+    if _is_numbered(tree) and _is_record(next(iter(tree.values()))):
+        return reading.batches(list(tree.values()))
+    if all(map(_is_numbered, tree.values())):
+        return reading.batches({key: list(cells.values()) for key, cells in tree.items()})
+    by_role = _by_role(tree)
+    is_one_step = all(np.isscalar(by_role.get(role)) for role in (Role.ACTION, Role.REWARD))
+    return reading.batches([tree]) if is_one_step else None
+
+
 def read_sequence(tree: Tree, reading: Reading) -> list[Batch] | None:
     """A list of step records, of episodes, or of batches."""
-    if class_name(tree) == "series":
-        return in_series(filter(None, map(reading.batches, tree.args))) or None
     if isinstance(tree, np.ndarray) and tree.dtype == object:
         tree = tree.tolist()
         if not isinstance(tree, list):
@@ -34,10 +58,12 @@ def read_sequence(tree: Tree, reading: Reading) -> list[Batch] | None:
         return None
     if not tree:
         return generic.read_table({}, reading)
-    if _is_record(tree[0]):
+    if sum(_is_record(tree[index]) for index in (0, len(tree) // 2, -1)) >= 2:
         return reading.batches(_transposed(tree))
     if _are_episodes(tree):
         return [_episodes([_fields(item) for item in tree], reading)]
+    if _are_vector_steps(tree):
+        return replace(reading, time_axis=reading.time_axis or 0).batches(_transposed(tree))
     if all(isinstance(item, list) and item and _is_record(item[0]) for item in tree):
         return [_episodes([_transposed(item) for item in tree], reading)]
     if not all(isinstance(item, dict | Instance | list) for item in tree):
@@ -67,8 +93,14 @@ def read_mapping(tree: Tree, reading: Reading) -> list[Batch] | None:
     if reading.roles:
         found = {key: reading.batches(holders[key]) or [] for key in known}
     is_wrapper = len(known) == 1 and re.search("batch|data|buffer|memory|rollout", known[0].lower())
+    unknown = [code(key) for key, batches in found.items() if batches and key not in known]
+    said = (f"Left out, as no column has a known name: {listed(unknown)}.",) if unknown else ()
     return [
-        replace(batch, policy=key) if batch.policy == DEFAULT_POLICY and not is_wrapper else batch
+        replace(
+            batch,
+            policy=key if batch.policy == DEFAULT_POLICY and not is_wrapper else batch.policy,
+            assumptions=batch.assumptions + said,
+        )
         for key in known
         for batch in found[key]
     ] or None
@@ -85,7 +117,7 @@ def _may_hold_batch(tree: Tree) -> bool:
 
 
 def _by_role(table: Mapping[Any, Tree]) -> dict[Role, Tree]:
-    return {usual[0]: tree for key, tree in table.items() if (usual := usual_role(str(key)))}
+    return {role: tree for key, tree in table.items() if (role := role_of(key))}
 
 
 def _is_record(tree: Tree) -> bool:
@@ -94,7 +126,7 @@ def _is_record(tree: Tree) -> bool:
         return False
     fields = _fields(tree) or children(tree)
     by_role = _by_role(fields)
-    marks = [by_role[role] for role in (*_STEP_MARKS, Role.ACTION) if role in by_role]
+    marks = [by_role[role] for role in (*_END_FLAGS, Role.REWARD, Role.ACTION) if role in by_role]
     if marks:
         mark = next(iter(marks[0].values()), None) if isinstance(marks[0], dict) else marks[0]
         return not isinstance(mark, list | dict) and np.prod(getattr(mark, "shape", 1)) == 1
@@ -108,16 +140,17 @@ def _is_record(tree: Tree) -> bool:
 
 def _are_episodes(items: Sequence[Tree]) -> bool:
     """Tables of one length, with no final observation and no last flag, are batches instead."""
-    lengths, any_closed = set(), False
+    lengths, closed, like_batches = set(), 0, False
     for item in items:
-        if "type" in members(item) or class_name(item).endswith(("Batch", "Buffer", "TensorDict")):
+        if "type" in members(item) or class_name(item).endswith(_WHOLE):
             return False
         by_role = _by_role(_fields(item))
         columns = {
             r: tree for r, tree in by_role.items() if isinstance(tree, list) or is_array(tree)
         }
-        if columns.keys() & _OF_BATCHES or not {Role.OBSERVATION, Role.ACTION} <= by_role.keys():
+        if Role.SEQ_LENS in columns or not {Role.OBSERVATION, Role.ACTION} <= by_role.keys():
             return False
+        like_batches |= bool(columns.keys() & _OF_BATCHES)
         for role in columns.keys() & _STEP_MARKS:
             marks = (
                 stack_nested(columns[role]) if isinstance(columns[role], list) else columns[role]
@@ -126,9 +159,30 @@ def _are_episodes(items: Sequence[Tree]) -> bool:
                 return False
             if role in _END_FLAGS and marks[:-1].any():
                 return False
-            any_closed |= role in _END_FLAGS and bool(marks[-1:].any())
+            closed += role in _END_FLAGS and bool(marks[-1:].any())
         lengths |= {len(tree) for role, tree in columns.items() if role is not Role.INFO}
-    return any_closed or len(lengths) > 1
+    return 2 * closed >= len(items) if like_batches else closed > 0 or len(lengths) > 1
+
+
+def _are_vector_steps(items: Sequence[Tree]) -> bool:
+    """Whether each item is one step of a few environments: there are more items than rows."""
+    if any("type" in members(item) or class_name(item).endswith(_WHOLE) for item in items):
+        return False
+    tables = [_by_role(_fields(item)) for item in items]
+    if any(Role.REWARD not in table or table.keys() & _OF_BATCHES for table in tables):
+        return False
+    shapes = {
+        np.shape(t[Role.REWARD]) if isinstance(t[Role.REWARD], np.ndarray) else () for t in tables
+    }
+    shape = shapes.pop()
+    return not shapes and len(shape) == 1 and shape[0] < len(items) and shape[0] <= _MOST_ENVS
+
+
+def _is_numbered(tree: Tree) -> bool:
+    """Whether a dict is keyed by numbers, and holds cells that are not arrays."""
+    if not isinstance(tree, dict) or not tree or is_array(next(iter(tree.values()))):
+        return False
+    return all(str(key).isdecimal() for key in tree)
 
 
 def _transposed(records: Sequence[Tree]) -> dict[Any, list[Tree]]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from batchviz.layouts.images import as_images
-from batchviz.layouts.names import usual_role
+from batchviz.layouts.names import role_of
 from batchviz.model import Array, Column, Instance, LazyArray, Ragged, Role, Tree, stack_nested
 from batchviz.model.cells import objects
 from batchviz.model.tree import attributes
@@ -26,11 +26,13 @@ def columns_of(table: Mapping[Any, Tree]) -> list[Column]:
         len(tree) for tree in table.values() if isinstance(tree, tuple) and _holds_cells(tree)
     }
     trees = (list(t) if isinstance(t, tuple) and len(t) in zipped else t for t in table.values())
-    return [
-        Column(keys, data)
-        for key, tree in zip(table, trees, strict=True)
-        for keys, data in leaves(tree, (str(key),))
-    ]
+    columns: dict[str, Column] = {}
+    for key, tree in zip(table, trees, strict=True):
+        for keys, data in leaves(tree, (str(key),)):
+            while "/".join(keys) in columns:  # `{"a/b": ..., "a": {"b": ...}}`
+                keys = (*keys, "again")
+            columns["/".join(keys)] = Column(keys, data)
+    return list(columns.values())
 
 
 def leaves(tree: Tree, keys: Keys) -> Iterator[tuple[Keys, Array]]:
@@ -43,7 +45,7 @@ def leaves(tree: Tree, keys: Keys) -> Iterator[tuple[Keys, Array]]:
         yield from _stacked(list(tree), keys)
     else:
         # Under a known name, an object's attributes are its parts; elsewhere they are its own.
-        parts = children(tree) or (attributes(tree) if usual_role(keys[0]) else {})
+        parts = children(tree) or (attributes(tree) if role_of(keys[0]) else {})
         for key, child in parts.items():
             yield from leaves(child, (*keys, str(key)))
 
@@ -65,8 +67,7 @@ def _holds_cells(tree: Tree) -> bool:
 
 
 def _stacked(cells: list[Tree], keys: Keys) -> Iterator[tuple[Keys, Array]]:
-    usual = usual_role(keys[0])
-    if usual and usual[0] in (Role.INFO, Role.METADATA):
+    if role_of(keys[0]) in (Role.INFO, Role.METADATA):
         yield keys, objects(cells)  # Free-form: any step may hold anything.
         return
     pending = [(keys, as_images(cells) or stack_nested(cells))]

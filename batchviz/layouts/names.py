@@ -69,6 +69,12 @@ def usual_role(name: str) -> tuple[Role, int] | None:
     return (Role.REWARD, 100) if plain == "next.reward" else None
 
 
+def role_of(name: object) -> Role | None:
+    """The role that a name suggests."""
+    usual = usual_role(str(name))
+    return usual[0] if usual else None
+
+
 def named_role(name: str) -> Role:
     """The role that a user means by `name`."""
     if name in set(Role):

@@ -11,9 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from batchviz.model.cells import objects
 from batchviz.model.column import Column
 from batchviz.model.episodes import Episodes
 from batchviz.model.hashing import mix
+from batchviz.model.ragged import Ragged
 from batchviz.model.roles import Role
 from batchviz.model.rowmap import RowMap, starts_of
 from batchviz.model.traits import Trait
@@ -83,6 +85,7 @@ class Batch:
         lanes: The first step of each stretch stored in one piece: an env, a chunk, a response.
         layout: What was recognised, such as `RLlib SampleBatch`.
         index: Which of the source's batches; the policies of a multi-agent batch share it.
+        file: In a folder, the file or the run of captures that it comes from.
         assumptions: Sentences on what was guessed.
         context: From a capture: `event`, `part`, `versions`, `process`, `traceback` and more.
     """
@@ -95,6 +98,7 @@ class Batch:
     layout: str = "columns"
     policy: str = DEFAULT_POLICY
     index: int = 0
+    file: str = ""
     claims: Claims = field(default_factory=Claims)
     traits: Trait = Trait.NONE
     assumptions: tuple[str, ...] = ()
@@ -107,16 +111,25 @@ class Batch:
         return self.steps
 
     def __getitem__(self, path: str) -> np.ndarray:
-        """A column's values, one per step in step order; as stored if it is not per step."""
+        """A column's values by step, or as stored if it is not per step.
+
+        Where steps differ or are missing, it is an object array, with `None` for the missing.
+        """
         column = self.columns[path]
-        if column.map is None:
-            return column.take(np.arange(column.row_count))
-        return column.take(column.rows(np.arange(self.steps)))
+        rows = column.rows(np.arange(self.steps)) if column.map else np.arange(column.row_count)
+        if isinstance(column.data, Ragged) or not column.has_values or (rows < 0).any():
+            return objects([column.cell(row) for row in rows.tolist()])
+        return column.take(rows)
 
     @property
     def steps(self) -> int:
         """How many real timesteps there are."""
         return self.rows.count
+
+    @property
+    def stream(self) -> str:
+        """Names the series that it is compared with: its policy's batches from the same file."""
+        return f"{self.file}/{self.policy}"
 
     @cached_property
     def episodes(self) -> Episodes:

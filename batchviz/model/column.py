@@ -135,6 +135,18 @@ class Column:
         rows = self.map.rows(steps)
         return np.where(rows < self.row_count, rows, -1)
 
+    def is_final(self, rows: np.ndarray) -> np.ndarray:
+        """Whether each of these rows, which all have a step, is an episode's final observation."""
+        return self.map.steps(rows) < 0 if self.map else np.zeros(len(rows), bool)
+
+    def final_rows(self, steps: np.ndarray) -> np.ndarray:
+        """For each step, the row of a final observation that is numbered as that step, or -1."""
+        if self.counts is not Counts.STEPS_PLUS_ONE or self.map is None:
+            return np.full(len(steps), -1)
+        before = self.rows(steps - 1)
+        rows = before + self.map.stride
+        return np.where((before >= 0) & (rows < self.row_count) & self.is_final(rows), rows, -1)
+
     def cell(self, row: int) -> Any:
         """The value in one row; `None` if there is none."""
         if not 0 <= row < self.row_count or not self.has_values:

@@ -11,16 +11,18 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def hash_rows(values: np.ndarray) -> np.ndarray:
-    """(rows,) 32 bits for each row. Numbers that are equal as float32 hash alike."""
+    """(rows,) 32 bits for each row. Floats that are equal as float32 hash alike."""
     if values.dtype.kind not in "biuf":
         texts = (ascii(row).encode() for row in values.tolist())
         return np.fromiter(map(zlib.crc32, texts), np.uint32, len(values))
     flat = values.reshape(len(values), math.prod(values.shape[1:]))
     if flat.dtype.itemsize == 1 and flat.shape[1] % 4 == 0:  # Images: four pixels a word.
         words = np.ascontiguousarray(flat).view(np.uint32)
+    elif flat.dtype.kind != "f":
+        words = np.ascontiguousarray(flat, np.int64).view(np.uint32)
     else:
-        with np.errstate(all="ignore"):
-            words = np.ascontiguousarray(flat, np.float32).view(np.uint32)
+        with np.errstate(all="ignore"):  # Adding zero makes -0.0 into 0.0.
+            words = np.add(flat, 0, dtype=np.float32, order="C").view(np.uint32)
     sums = np.einsum("ij,j->i", words, _weights(words.shape[1]), dtype=np.uint64)
     return (sums >> np.uint64(32)).astype(np.uint32)
 

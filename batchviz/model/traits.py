@@ -13,6 +13,8 @@ class Trait(Flag):
     """The lanes are environments that ran side by side."""
     RAW = auto()
     """Observations are as the environment gave them, so they must match its space."""
+    AS_DECLARED = auto()
+    """Observations are stored at the size that their space declares, if not its shape."""
     PREPROCESSED = auto()
     """The trainer may have reshaped observations in any way since the environment gave them."""
     REPLAY = auto()

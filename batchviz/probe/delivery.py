@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from .places import write_whole
 
+_UPLOAD_ONLY = "upload-only-"
 REQUEST_SECONDS = 10.0
 RETRY_SECONDS = 0.25
 EXIT_PATIENCE_SECONDS = 3.0
@@ -75,6 +76,24 @@ def post(link: str, parcel: Parcel) -> None:
         raise UnavailableError(f"{url.netloc} answered {response.status}")
     if response.status != 200 or '"stored"' not in answer:
         raise OSError(f"{url.netloc} answered {response.status} {answer[:200]!r}")
+
+
+def upload_token(token: str) -> str:
+    """Return the token that the app takes for uploads alone. The full one cannot be had from it."""
+    import hmac
+
+    if token.startswith(_UPLOAD_ONLY):
+        return token
+    return _UPLOAD_ONLY + hmac.new(token.encode(), b"upload", "sha256").hexdigest()
+
+
+def upload_link(link: str) -> str:
+    """Return the app's link, with a token that can only upload."""
+    from urllib.parse import parse_qs, urlsplit
+
+    url = urlsplit(link)
+    tokens = parse_qs(url.query).get("token")
+    return url._replace(query=f"token={upload_token(tokens[0])}").geturl() if tokens else link
 
 
 class Outbox:

@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+INDEX = "workspace.db"
 INBOX = "inbox"
 
 
@@ -33,7 +34,12 @@ def drop_folder(folder: str | os.PathLike[str] | None) -> Path:
     if folder is None:
         return default_workspace().absolute() / INBOX
     path = Path(folder).expanduser().absolute()
-    return path / INBOX if os.access(path / "workspace.db", os.F_OK) else path
+    return path / INBOX if is_workspace(path) else path
+
+
+def is_workspace(folder: str | os.PathLike[str]) -> bool:
+    """Return whether an app has kept its batches in this folder."""
+    return os.access(Path(folder, INDEX), os.F_OK)
 
 
 @functools.lru_cache(maxsize=1)

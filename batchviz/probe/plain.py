@@ -34,7 +34,10 @@ def snapshot(obj: Any, copy: bool = True) -> Any:
         obj: A batch, or anything that holds one.
         copy: Whether arrays are copied. Without it they share memory with `obj`.
     """
-    return _Walk(copy).cell(obj)
+    walk = _Walk(copy)
+    plain = walk.value(obj)
+    # What is asked for by name is data, even if it has a `step` method.
+    return walk.instance(obj) if plain is _LEFT_OUT else plain
 
 
 def class_names(cls: type) -> frozenset[str]:

@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from .delivery import Outbox, Parcel, drop, post, say
+from .delivery import Outbox, Parcel, drop, post, say, upload_link
 from .places import default_run, drop_folder
 from .plain import snapshot
 
@@ -51,7 +51,10 @@ class Recorder:
         self._start_writer()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("_outbox", "_sequence")}
+        rebuilt = ("_outbox", "_sequence", "_send")
+        state = {k: v for k, v in vars(self).items() if k not in rebuilt}
+        # Pickles end up in checkpoints, so a copy can add batches but not read or delete any.
+        return {**state, "target": upload_link(self.target) if self._is_link else self.target}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -124,6 +127,10 @@ class Recorder:
     ) -> Parcel:
         if isinstance(obj, (str, os.PathLike)):
             raise TypeError("record() takes a batch; to stream a file, copy it into the folder")
+        if "policies" in settings:  # What the user said beats what a hook found.
+            found = settings["policies"].items()
+            own = {name: {**each, **self.settings} for name, each in found}
+            settings = {**settings, "policies": self.settings.get("policies", own)}
         writer, sequence, now = self._outbox.writer, next(self._sequence), time.time()
         name = f"{int(now * 1e6)}-{writer}-{sequence}"
         capture = {

@@ -10,7 +10,7 @@ from batchviz.report import outline
 from batchviz.report.holdings import Holds
 from batchviz.report.sharing import shared_copy
 from batchviz.report.slice_table import slice_rows, telling_slices
-from batchviz.report.terminal import MARKS, rendered, table_lines
+from batchviz.report.terminal import MARKS, mark, rendered, table_lines
 
 _MOST_BATCHES = 3
 _MOST_SLICES = 16
@@ -22,14 +22,14 @@ _ACTIVE = re.compile(r"[\\*_\[\]<>&~|#@$!]|:(?=//)|(?<=www)\.", re.IGNORECASE)
 def markdown_summary(diagnosis: Diagnosis) -> str:
     """The verdict, the findings, the settings, and a script that reproduces a slicing fault."""
     copy = shared_copy(diagnosis, Holds.STRUCTURE)
-    verdict = f"{outline.mark(copy.worst)} {code(copy.name)}: {outline.verdict(copy)}"
+    verdict = f"{mark(copy.worst)} {code(copy.name)}: {copy.verdict}"
     blocks = [f"### {_literal(verdict)}"]
     shown = outline.shown(copy, _MOST_BATCHES)
     for result in shown:
         if len(copy.results) > 1:
-            blocks.append(f"#### {_literal(outline.label(result))}: {result.verdict}")
+            blocks.append(f"#### {_literal(result.label)}: {result.verdict}")
         blocks += _result_blocks(result)
-    if (more := len(outline.faulty(copy)) - len(shown)) > 0:
+    if (more := len(copy.faulty) - len(shown)) > 0:
         blocks.append(f"{more:,} more have faults.")
     script = outline.script_for(copy.worst)
     if script and len(script) > _LONGEST_SCRIPT:

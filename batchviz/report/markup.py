@@ -10,7 +10,7 @@ from batchviz.checks import CHECKS
 from batchviz.figures import style
 from batchviz.model.words import counted, printable, spans
 from batchviz.report import outline
-from batchviz.report.terminal import MARKS
+from batchviz.report.terminal import MARKS, mark
 
 _COLOURS = ("PAPER", "INK", "MUTED", "FAINT", "BLUE", "RED", "PALE_RED", "AMBER", "PALE_AMBER")
 
@@ -40,6 +40,7 @@ def _environment() -> Environment:
     colours = {name: (light, style.DARK[light]) for name, light in lights.items()}
     environment.globals |= {
         "outline": outline,
+        "mark": mark,
         "MARKS": MARKS,
         "CHECKS": CHECKS,
         "COLOURS": colours,

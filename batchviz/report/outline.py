@@ -4,52 +4,22 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from batchviz.api import Diagnosis, Result
-from batchviz.checks import CHECKS, Severity
-from batchviz.model import DEFAULT_POLICY
+from batchviz.checks import CHECKS
 from batchviz.model.tree import members
-from batchviz.model.words import code, counted, printable
+from batchviz.model.words import code, printable
 from batchviz.report.script import reproduction_script
-from batchviz.report.terminal import MARKS
 
-_FAULTS = (Severity.ERROR, Severity.WARNING)
 _MOST_ROWS = 500
 _NOT_CAPTURED = ("view", "notes", "report", "versions")
-
-
-def faulty(diagnosis: Diagnosis) -> list[Result]:
-    """The batches with an error or a warning."""
-    return [result for result in diagnosis.results if result.severity in _FAULTS]
-
-
-def verdict(diagnosis: Diagnosis) -> str:
-    """A few words on the whole source."""
-    count, total = len(faulty(diagnosis)), len(diagnosis.results)
-    if count and total > 1:
-        return f"faults in {count:,} of {counted(total, 'batch')}"
-    return diagnosis.worst.verdict
-
-
-def mark(result: Result) -> str:
-    """The sign that stands before a verdict, so that colour is never the only cue."""
-    if result.severity in _FAULTS:
-        return MARKS[result.severity]
-    return MARKS[None] if result.batch.has_roles else "?"
 
 
 def shown(diagnosis: Diagnosis, most: int) -> list[Result]:
     """The batches to tell of: the worst, then one for each other kind of fault, then repeats."""
     first_of_kind: dict[frozenset[str], Result] = {}
-    results = [diagnosis.worst, *faulty(diagnosis)]
+    results = [diagnosis.worst, *diagnosis.faulty]
     for result in results:
         first_of_kind.setdefault(frozenset(f.code for f in result.findings), result)
     return list(dict.fromkeys([*first_of_kind.values(), *results]))[:most]
-
-
-def label(result: Result) -> str:
-    """Which batch of several this is."""
-    batch = result.batch
-    policy = "" if batch.policy == DEFAULT_POLICY else f", policy {code(batch.policy)}"
-    return f"Batch {batch.index}{policy}"
 
 
 def settings_of(result: Result) -> dict[str, str]:

@@ -13,7 +13,6 @@ from batchviz.model.hashing import hash_ids
 from batchviz.model.roles import FLAGS, IDS, STRUCTURE
 from batchviz.model.tree import members
 from batchviz.report.holdings import Holds
-from batchviz.report.steps_table import final_rows
 
 _FREE_FORM = (Role.INFO, Role.METADATA)
 _WORD = re.compile(r"[\w.+-]{1,40}")
@@ -87,7 +86,7 @@ def _words(table: Mapping[Any, Tree]) -> dict[str, str]:
 def _column(column: Column, maps: list[RowMap], holds: Holds, window: np.ndarray) -> Tree:
     misfit, space = column.misfit, column.space
     bounds = {"low": space.low, "high": space.high} if space and holds.is_private else {}
-    near = np.append(column.rows(window), final_rows(column, window))
+    near = np.append(column.rows(window), column.final_rows(window))
     known = near.tolist() if column.role not in STRUCTURE else []
     return {
         "keys": column.keys,

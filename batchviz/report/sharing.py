@@ -24,8 +24,7 @@ from batchviz.report.holdings import Holds
 from batchviz.report.payload import batch_tree
 from batchviz.report.steps_table import steps_near
 
-# They name things in the sender's workspace.
-_UNSHARED_PARAMETERS = ("entry", "other", "run", "token")
+_SHARED_PARAMETERS = ("page", "batch", "rows", "step", "slice")
 
 
 def shared_copy(
@@ -52,7 +51,7 @@ def shared_copy(
             "source_hash": source_hash or "",
             "batchviz": __version__,
         },
-        "view": {key: text for key, text in view.items() if key not in _UNSHARED_PARAMETERS},
+        "view": {key: text for key, text in view.items() if key in _SHARED_PARAMETERS},
         "notes": [_repinned(note, aliases) for note in written or inherited.get("notes", ())],
     }
     windows = _windows(diagnosis.results, holds)
@@ -115,9 +114,7 @@ def _lost(original: Result, again: Result, holds: Holds) -> Iterator[tuple[str, 
             replace(f, detail=f.detail if _may_tell(f, again, holds) else "", recorded=True)
             for f in outcome.findings
         )
-        # A check that broke quotes its exception, which may quote anything.
-        needs = outcome.needs and outcome.needs.partition(", where it broke")[0]
-        yield code, Outcome(findings, needs, recorded=True)
+        yield code, Outcome(findings, outcome.needs, recorded=True)
 
 
 def _gist(outcome: Outcome) -> tuple[bool, list[object]]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from batchviz.api import Result
 from batchviz.checks import Finding
-from batchviz.model import Column, Counts, Ragged, Role
+from batchviz.model import Column, Ragged, Role
 from batchviz.model.roles import FLAGS
 from batchviz.model.words import printable
 
@@ -30,9 +30,7 @@ def steps_near(result: Result, finding: Finding, reach: int, place: int = 0) -> 
         by_sequence = batch.sequences and batch.sequences.time_axis and batch.sequences.width
         row = starts[0] * (by_sequence or 1) if starts else batch.row_count
     if row is not None:
-        rows = batch.rows
-        run = max(int(np.searchsorted(rows.row, row, "right")) - 1, 0)
-        step = int(rows.step[run] + np.clip(row - rows.row[run], 0, rows.length[run]))
+        step = int(batch.rows.steps_before(np.array([row]))[0])
     # A final observation is the step after the last.
     return range(max(step - reach, 0), min(step + reach + 1, max(batch.steps, step + 1)))
 
@@ -63,19 +61,9 @@ def step_rows(result: Result, finding: Finding, reach: int = 3) -> list[dict[str
     ]
 
 
-def final_rows(column: Column, steps: np.ndarray) -> np.ndarray:
-    """For each step, the row of a final observation that is numbered as that step, or -1."""
-    if column.counts is not Counts.STEPS_PLUS_ONE or column.map is None:
-        return np.full(len(steps), -1)
-    before = column.rows(steps - 1)
-    rows = before + column.map.stride
-    is_final = (before >= 0) & (rows < column.row_count) & (column.map.steps(rows) < 0)
-    return np.where(is_final, rows, -1)
-
-
 def _telling_rows(column: Column, steps: np.ndarray) -> np.ndarray:
     """Each step's own row, unless it has none, or the final observation of its number is odd."""
-    rows, finals, data = column.rows(steps), final_rows(column, steps), column.data
+    rows, finals, data = column.rows(steps), column.final_rows(steps), column.data
     is_odd = isinstance(data, Ragged) and data.form_of[finals] != data.commonest
     return np.where((finals >= 0) & ((rows < 0) | is_odd), finals, rows)
 

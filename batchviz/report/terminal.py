@@ -7,7 +7,7 @@ from typing import NamedTuple
 from batchviz.api import Diagnosis, Result
 from batchviz.checks import Finding, Severity
 from batchviz.checks.places import names
-from batchviz.model import DEFAULT_POLICY, Role
+from batchviz.model import Role
 from batchviz.model.words import counted, listed, printable
 
 MARKS = {Severity.ERROR: "✖", Severity.WARNING: "▲", Severity.NOTE: "·", None: "✔"}
@@ -23,6 +23,11 @@ class Line(NamedTuple):
     indent: int = 0
     style: str = ""
     wraps: bool = True
+
+
+def mark(result: Result) -> str:
+    """The sign that stands before a verdict, so that colour is never the only cue."""
+    return MARKS[result.severity] if result.is_faulty else "?" if result.doubt else MARKS[None]
 
 
 def plain_text(diagnosis: Diagnosis) -> str:
@@ -55,13 +60,8 @@ def unreadable_lines(name: str, error: str) -> list[Line]:
 def diagnosis_lines(diagnosis: Diagnosis, verbose: bool = False) -> Iterator[Line]:
     """The verdict, the findings, and what was assumed. `verbose` lists every batch and check."""
     results, worst = diagnosis.results, diagnosis.worst
-    severity = None if worst.severity is Severity.NOTE else worst.severity
-    mark = MARKS[severity] if severity or worst.batch.has_roles else "?"
-    faulty = [r for r in results if r.severity in (Severity.ERROR, Severity.WARNING)]
-    verdict = worst.verdict
-    if len(results) > 1 and faulty:
-        verdict = f"faults in {len(faulty):,} of {counted(len(results), 'batch')}"
-    yield Line(f"{mark} {diagnosis.name}: {verdict}", style=_COLOURS[severity])
+    faulty, style = diagnosis.faulty, _COLOURS[worst.severity if worst.is_faulty else None]
+    yield Line(f"{mark(worst)} {diagnosis.name}: {diagnosis.verdict}", style=style)
     if len(results) == 1:
         yield from _result_lines(worst, 2, verbose)
         return
@@ -73,11 +73,10 @@ def diagnosis_lines(diagnosis: Diagnosis, verbose: bool = False) -> Iterator[Lin
     yield Line(" · ".join(totals), 2, "2")
     shown = results if verbose else faulty[:_MOST_BATCHES]
     for result in shown:
-        policy = "" if result.batch.policy == DEFAULT_POLICY else f", policy {result.batch.policy}"
-        yield Line(f"Batch {result.batch.index}{policy}: {result.verdict}", 2, "1")
+        yield Line(f"{result.label}: {result.verdict}", 2, "1")
         yield from _result_lines(result, 4, verbose)
     if not shown:
-        yield from _reading_lines(results[-1], 2, verbose)
+        yield from _reading_lines(worst if worst.doubt else results[-1], 2, verbose)
     elif len(faulty) > len(shown):
         yield Line(f"{len(faulty) - len(shown):,} more have faults; --verbose lists all.", 2, "2")
 
@@ -119,8 +118,7 @@ def _reading_lines(result: Result, indent: int, verbose: bool) -> Iterator[Line]
         yield Line(f"Columns: {listed(columns, most=16)}", indent)
         yield Line("Say which is which, as in --role reward=COLUMN --role obs=COLUMN", indent, "1")
     if plan := result.plan:
-        size = "" if plan.size is None else f", {plan.rule.setting} {plan.size:,}"
-        yield Line(f"Sliced by {plan.rule.name}{size}", indent, "2")
+        yield Line(f"Sliced by {plan.title}", indent, "2")
     for assumption in result.assumptions:
         yield Line(f"Assumed: {assumption}", indent, "2")
     if result.ignored:

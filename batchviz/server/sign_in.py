@@ -13,6 +13,8 @@ from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Re
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
+from batchviz.probe.delivery import upload_token
+
 FORM = Template(Path(__file__).with_name("sign_in.html").read_text(encoding="utf-8"))
 MAX_FORM_BYTES = 4096
 COOKIE_DAYS = 30
@@ -61,6 +63,10 @@ class SignIn:
             return JSONResponse({"error": objection}, 403)
         if self._token is None:
             return None
+        if (request.method, request.scope["path"]) == ("POST", "/api/upload"):
+            uploader = f"Bearer {upload_token(self._token)}"
+            if _same(request.headers.get("authorization", ""), uploader):
+                return None
         from_browser = "text/html" in request.headers.get("accept", "")
         if request.method == "POST" and from_browser and _is_small_form(request):
             typed = parse_qs((await request.body()).decode(errors="replace")).get("token", [""])[0]

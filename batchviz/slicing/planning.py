@@ -60,6 +60,12 @@ class Plan:
         return self.arguments.get(self.rule.size_param or "")
 
     @property
+    def title(self) -> str:
+        """The rule with its size, under the name that its users know."""
+        size = "" if self.size is None else f", {self.rule.setting} {self.size:,}"
+        return self.rule.name + size
+
+    @property
     def count(self) -> Ints:
         """What `len()` says of each slice, which can look healthy on an empty one."""
         return self.cuts.count

@@ -46,7 +46,7 @@ class Budget:
         """Evicts until `size` more bytes fit, inside a transaction.
 
         Raises:
-            FullError: They cannot fit. Rolling back restores all but caches.
+            FullError: They cannot fit. Rolling back restores everything.
         """
         sources, caches = db.execute(USED).fetchone()
         excess = sources + caches + size - self.limit

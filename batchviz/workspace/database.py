@@ -9,9 +9,9 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
+from batchviz.probe.places import INDEX
 from batchviz.workspace.records import WorkspaceError
 
-FILE = "workspace.db"
 VERSION = 1
 
 
@@ -19,7 +19,7 @@ class Database:
     """The index of a workspace, safe to share between threads and with other processes."""
 
     def __init__(self, folder: Path) -> None:
-        path = folder / FILE
+        path = folder / INDEX
         try:
             if not path.exists():
                 _create(path)
@@ -74,17 +74,17 @@ def read_only(folder: Path) -> sqlite3.Connection:
         WorkspaceError: It is damaged, or a newer batchviz wrote it.
     """
     # Unless told that it cannot change, SQLite puts a log beside even a file that it only reads.
-    mode = "mode=ro" if (folder / f"{FILE}-wal").exists() else "immutable=1"
+    mode = "mode=ro" if (folder / f"{INDEX}-wal").exists() else "immutable=1"
     try:
-        db = _connect(folder / FILE, mode)
+        db = _connect(folder / INDEX, mode)
         version = db.execute("PRAGMA user_version").fetchone()[0]
     except sqlite3.Error as error:
-        raise WorkspaceError(f"Cannot read {folder / FILE}: {error}.") from error
+        raise WorkspaceError(f"Cannot read {folder / INDEX}: {error}.") from error
     if version == VERSION:
         return db
     db.close()
     if version < VERSION:
-        raise WorkspaceError(f"{folder / FILE} is not the index of a batchviz workspace.")
+        raise WorkspaceError(f"{folder / INDEX} is not the index of a batchviz workspace.")
     raise WorkspaceError(
         f"The workspace {folder} has format {version}, and this batchviz reads up to {VERSION}. "
         "Upgrade batchviz, or name another workspace with --workspace DIR."
@@ -103,7 +103,7 @@ def _create(path: Path) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     schema = Path(__file__).with_name("schema.sql").read_text()
     with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as scratch:
-        draft = Path(scratch, FILE)
+        draft = Path(scratch, INDEX)
         with closing(sqlite3.connect(draft)) as db:
             db.executescript(f"BEGIN; {schema} PRAGMA user_version = {VERSION}; COMMIT;")
             db.execute("PRAGMA journal_mode = WAL")

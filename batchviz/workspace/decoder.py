@@ -105,6 +105,7 @@ class Decoder:
                 db.executemany("INSERT OR IGNORE INTO compared VALUES (?, ?)", compared)
                 _count(db, entry, result)
             self._store.count_cache(db, entry.id)
+        self._store.entries.sweep()
 
 
 def _record(db: sqlite3.Connection, entry: Entry, result: dict[str, Any]) -> bool:

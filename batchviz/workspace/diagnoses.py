@@ -57,6 +57,7 @@ class Diagnoses:
             self._rebuilder.call(seconds, reading.write_cache, store.folder, entry)
             with store.database.write() as db:
                 store.count_cache(db, entry.id)
+            store.entries.sweep()
         if not cache.exists():
             raise UnreadableError("This batch was removed a moment ago.")
         return cache

@@ -18,6 +18,7 @@ class Entries:
     def __init__(self, database: Database, folder: Folder) -> None:
         self._database = database
         self._folder = folder
+        self._released: set[str] = set()
 
     def get(self, entry_id: str) -> Entry | None:
         """An entry or its tombstone; `None` if this workspace never had it."""
@@ -95,16 +96,21 @@ class Entries:
         return freed
 
     def drop_cache(self, db: sqlite3.Connection, entry_id: str) -> int:
-        """Removes an entry's cache, inside a transaction; returns the bytes freed."""
+        """Releases an entry's cache, inside a transaction; returns the bytes to be freed."""
         size = db.execute("SELECT total(cache_size) FROM entries WHERE id = ?", (entry_id,))
         if freed := int(size.fetchone()[0]):
             db.execute("UPDATE entries SET cache_size = 0 WHERE id = ?", (entry_id,))
-            self._folder.cache(entry_id).unlink(missing_ok=True)
+            self._released.add(entry_id)
         return freed
 
     def sweep(self) -> None:
-        """Removes the files that `bury` released: only now, so that a rollback loses none."""
+        """Removes the files that were released: only now, so that a rollback loses none."""
         with self._database.write() as db:
+            while self._released:
+                entry_id = self._released.pop()
+                uncounted = "SELECT 1 FROM entries WHERE id = ? AND cache_size = 0"
+                if db.execute(uncounted, (entry_id,)).fetchone():
+                    self._folder.cache(entry_id).unlink(missing_ok=True)
             for (digest,) in db.execute(
                 "DELETE FROM sources WHERE size < 0 RETURNING digest"
             ).fetchall():

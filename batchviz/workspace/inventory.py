@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from batchviz.probe.places import is_workspace
 from batchviz.workspace import database, reading
 from batchviz.workspace.entries import LISTED
 from batchviz.workspace.files import Folder
@@ -14,11 +15,6 @@ if TYPE_CHECKING:
     from batchviz.formats import Source
 
 UNFINISHED = (".tmp", ".part", ".partial", ".crdownload")
-
-
-def is_workspace(path: Path) -> bool:
-    """Whether an app has kept its batches in this folder."""
-    return (path / database.FILE).is_file()
 
 
 def inbox_files(folder: Folder) -> list[tuple[str, Path]]:

@@ -110,7 +110,7 @@ def decode(folder: Folder, entry: Entry, earlier: list[Entry]) -> dict[str, Any]
     tree = diagnosis.tree
     if needs_cache(folder, entry):
         write_cache(folder, entry, tree)
-    capture = tree if isinstance(tree, dict) and "batchviz_capture" in tree else {}
+    capture = diagnosis.worst.batch.context
     dropped = capture.get("dropped")
     return {
         "summary": diagnosis.summary(),

@@ -46,19 +46,17 @@ class Series:
         self, entry: Entry, earlier: Sequence[Entry], tree_of: Callable[[Entry], Tree]
     ) -> "Diagnosis":
         """An entry's diagnosis under its starting settings."""
-        from batchviz.api import Diagnosis, diagnose
-        from batchviz.checks.history import History, Trace
+        from batchviz.api import diagnose
+        from batchviz.checks.history import History
 
         histories: dict[str, History] = {}
         for each in earlier:
             with suppress(BatchvizError):  # Removed a moment ago.
                 for trace in self._remembered(each, partial(_traces, each, tree_of)):
-                    histories.setdefault(trace.batch.policy, History()).add(trace)
-        # Only their batches matter here, so no check is run on them again.
-        previous = Diagnosis(entry.run, entry.settings, (), earlier=histories)
-        diagnosis = diagnose(tree_of(entry), entry.settings, entry.name, previous)
+                    histories.setdefault(trace.stream, History()).add(trace)
+        diagnosis = diagnose(tree_of(entry), entry.settings, entry.name, histories)
         if entry.follows:
-            self._remembered(entry, lambda: list(map(Trace, diagnosis.batches)))
+            self._remembered(entry, lambda: [result.subject.trace for result in diagnosis.results])
         return diagnosis
 
     def _remembered(self, entry: Entry, make: Callable[[], list["Trace"]]) -> list["Trace"]:
@@ -70,4 +68,4 @@ def _traces(entry: Entry, tree_of: Callable[[Entry], Tree]) -> list["Trace"]:
     from batchviz.layouts import batches_in
 
     settings = entry.settings
-    return list(map(Trace, batches_in(tree_of(entry), settings.roles, settings.time_axis)))
+    return list(map(Trace.of, batches_in(tree_of(entry), settings.roles, settings.time_axis)))

@@ -8,6 +8,7 @@ import math
 import os
 import re
 import signal
+import sqlite3
 import sys
 import time
 from collections.abc import Callable
@@ -80,7 +81,7 @@ class Watcher:
                     self.problems.pop(folder, None)
                     # A folder of many files is looked at less often.
                     pause = min(max(POLL_S, 5 * (time.thread_time() - began)), RETRY_S)
-                except (BatchvizError, OSError) as error:
+                except (BatchvizError, OSError, sqlite3.Error) as error:
                     pause, problem = RETRY_S, getattr(error, "strerror", None) or str(error)
                     if self.problems.get(folder) != problem:
                         logging.getLogger(__name__).warning("%s: %s", folder, problem)
@@ -114,7 +115,7 @@ class Watcher:
         return [path for path in found if not path.is_relative_to(own)]
 
     def _scan(self, followed: _Followed) -> None:
-        due = []
+        due, refusal = [], None
         for path in self._found(followed.root):
             with suppress(FileNotFoundError, PermissionError):
                 stamped = Stamp.of(path)
@@ -123,9 +124,14 @@ class Watcher:
         for _, path, stamped in sorted(due):
             if self._stopping.is_set():
                 return
-            with suppress(FileNotFoundError, PermissionError):
-                self._take(followed, path, stamped)
-            followed.taken[path] = stamped
+            try:
+                with suppress(FileNotFoundError):
+                    self._take(followed, path, stamped)
+                followed.taken[path] = stamped
+            except PermissionError as error:
+                refusal = WorkspaceError(f"Cannot read {path.name}: {error.strerror}.")
+        if refusal:
+            raise refusal
 
     def _take(self, followed: _Followed, path: Path, stamped: Stamp) -> None:
         store, key = self._store, os.fsencode(path)

@@ -60,7 +60,7 @@ def test_other_settings_give_what_a_fresh_check_gives(table):
 
 def test_a_run_is_compared_across_files(table):
     first = diagnose(table, Settings())
-    assert [f.code for f in diagnose(table, Settings(), previous=first).findings] == [
+    assert [f.code for f in diagnose(table, Settings(), earlier=first.histories()).findings] == [
         "repeated-steps"
     ]
 
@@ -94,3 +94,35 @@ def test_align(start):
 )
 def test_typed_lengths(text):
     assert typed_batch(text)["seq_lens"].tolist() == [2, 2, 5]
+
+
+def test_a_ragged_or_short_column_is_not_filled_in():
+    (batch,) = batchviz.load({"obs": [[1], [2, 3], [4]], "actions": [5], "rewards": [0, 0, 0]})
+    assert [cell.tolist() for cell in batch["obs"]] == [[1], [2, 3], [4]]
+    assert batch["actions"].tolist() == [5, None, None]
+
+
+def test_only_captures_are_compared_across_a_folder(table, tmp_path):
+    wider, recorder = {"obs": np.zeros((4, 9)), "rewards": np.ones(4)}, batchviz.Recorder(tmp_path)
+    for name, columns in (("a", table), ("b", wider)):
+        np.savez(tmp_path / name, **columns)
+    assert batchviz.check(tmp_path).findings == []
+    for columns in (table, wider):
+        recorder.record(columns)
+    recorder.flush()
+    assert [finding.code for finding in batchviz.check(tmp_path).findings] == ["shape-drift"]
+
+
+def test_recorded_settings(table, tmp_path):
+    recorder = batchviz.Recorder(tmp_path, gae_lambda=0.5, gamma=0.6, rule="fixd", size=7)
+    recorder.record(table, policies={"default_policy": {"gamma": 0.9}})
+    recorder.flush()
+    result = batchviz.check(tmp_path).worst
+    assert result.settings.to_dict() == {"gamma": 0.6, "lambda_": 0.5}
+    assert "no rule `fixd`" in result.assumptions[0]
+
+
+def test_a_buffer_with_a_step_method_is_data(table):
+    buffer = type("Buffer", (), {"step": lambda self: None})()
+    vars(buffer).update(table)
+    assert batchviz.check(buffer).timesteps == 120

@@ -1,5 +1,7 @@
 """For each check, what must fire beside what must not."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -198,6 +200,7 @@ class TestTokens:
         assert codes(tokens) == []
         tokens["input_ids"][:, :4] = [[1], [1], [2], [2]]
         assert codes(tokens) == ["flat-groups"]
+        assert codes({**tokens, "prompts": np.ones((4, 6), int)}) == ["flat-groups"]
 
     def test_lists_of_tokens(self):
         table = {"completion_ids": [[1, 2], [], [3, 4, 5]], "rewards": [1.0, 0.0, 2.0]}
@@ -305,6 +308,83 @@ class TestValues:
             ("illegal-action", [1]),
             ("illegal-action", [2]),
         ]
+
+
+class TestWithoutIds:
+    @pytest.fixture
+    def bare(self, table):
+        return {key: value for key, value in table.items() if key not in ("t", "eps_id")}
+
+    def test_a_stray_flag(self, bare):
+        bare["terminateds"][0] = True
+        assert alarms(bare)[0].where.tolist() == [0]
+
+    def test_late_flags_in_padded_sequences(self):
+        columns = synthetic.rollout(1, envs=1, steps=120)
+        columns["terminateds"] = np.roll(columns["terminateds"], 1)
+        table = {k: v for k, v in synthetic.padded(columns).items() if k not in ("t", "eps_id")}
+        assert "1 row late" in alarms(table)[0].message
+
+    def test_shuffled_advantages_cannot_be_checked(self, bare):
+        rows = np.random.default_rng(0).permutation(120)
+        result = batchviz.check({k: v[rows] for k, v in bare.items()}, gamma=0.9, lambda_=0.9).worst
+        assert (result.findings, result.skipped["advantage-mismatch"]) == (
+            (),
+            "steps in time order",
+        )
+
+    def test_broadcast_advantages(self, bare):
+        bare["advantages"] = bare["rewards"][:, None] - bare["vf_preds"]
+        assert codes(bare) == ["advantage-mismatch"]
+
+    def test_an_odd_first_record(self):
+        steps = [{"obs": np.zeros(3), "action": 0, "reward": 1.0} for _ in range(9)]
+        steps[0]["reward"] = np.ones(2)
+        assert [(f.column, f.where.tolist()) for f in alarms(steps)] == [("reward", [0])]
+
+    def test_a_buffer_is_held_to_its_own_size_and_space(self):
+        buffer = synthetic.sb3_rollout(synthetic.rollout(0, width=4))
+        buffer["attrs"]["observation_space"] = box(-9, 9, 2)
+        buffer["attrs"]["rewards"] = buffer["attrs"]["rewards"][:-1]
+        assert [(f.code, f.column) for f in alarms(buffer)] == [
+            ("shape-outlier", "observations"),
+            ("column-length", "rewards"),
+        ]
+
+
+class TestStories:
+    def test_faults_far_apart_are_told_apart(self, table):
+        table["terminateds"][0], table["rewards"][80], table["vf_preds"][20] = True, np.nan, np.nan
+        assert batchviz.check(table).worst.verdict.startswith("3 errors")
+
+    def test_a_check_that_breaks_withholds_health(self, table, monkeypatch):
+        monkeypatch.setitem(
+            CHECKS, "non-finite", replace(CHECKS["non-finite"], run=lambda _: 1 / 0)
+        )
+        text = repr(batchviz.check(table))
+        assert "healthy" not in text
+        assert "`non-finite` did not run: it broke with `ZeroDivisionError" in text
+
+    def test_unknown_roles_in_one_batch_withhold_health(self, table):
+        assert "healthy" not in batchviz.check([table, {"x": np.ones(3), "y": np.ones(3)}]).verdict
+
+    def test_no_column_is_lost(self):
+        nan = np.full(2, np.nan)
+        assert codes({"obs/a": nan, "obs": {"a": np.ones(2)}}) == ["non-finite"]
+        by_episode = {"obs": {"a": [nan, np.ones(3)]}, "rewards": [[1, 1], [1, 1, 1]]}
+        assert codes(by_episode) == ["non-finite"]
+
+    def test_equal_observations_are_compared_exactly(self):
+        steps = {"eps_id": np.zeros(9), "t": np.arange(9)}
+        assert codes({**steps, "obs": np.zeros(9), "next_obs": -np.zeros(9)}) == []
+        obs = np.arange(9) + 2**31
+        table = {**steps, "obs": obs, "next_obs": obs + 1 + (np.arange(9) == 4)}
+        assert alarms(table)[0].where.tolist() == [4]
+
+    def test_a_long_episode_keeps_its_step_number(self):
+        episode = {"obs": [[0]] * 3 + [[0, 0]], "actions": [0] * 3, "t_started": 5000}
+        capture = {"batchviz_capture": 1, "part": "steps", "batch": {"a": [episode]}}
+        assert "(step 5,003 of its episode)" in alarms(capture)[0].title
 
 
 class TestAdvantages:

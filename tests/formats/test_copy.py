@@ -69,7 +69,7 @@ def test_the_corpus_comes_back_equal(tmp_path, source):
 
 def test_every_kind_of_node_comes_back_also_from_the_first_version(tmp_path):
     assert_same(copied(EVERY_KIND, tmp_path), EVERY_KIND)
-    assert_same(read(Path(__file__).with_name("copy_v1.h5")), EVERY_KIND)
+    assert_same(read(Path(__file__).with_name("format_1.h5")), EVERY_KIND)
 
 
 def test_large_arrays_are_named_datasets_and_come_back_lazy(tmp_path, no_room):

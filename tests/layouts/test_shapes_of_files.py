@@ -44,6 +44,11 @@ SPELLINGS = {
     "one list per sequence": {"obs": [OBS[:4], OBS[4:]], "rewards": REWARDS, "seq_lens": [4, 2]},
     "packed in one row": {"obs": OBS[None], "rewards": REWARDS[None], "cu_seqlens": [0, 4, 6]},
     "records by agent": [{"obs": {"a": o}, "reward": {"a": r - 1, "b": 1}} for o, _, r, _ in STEPS],
+    "by row number": {k: dict(enumerate(v.tolist())) for k, v in TABLE.items()},
+    "records by number": {str(i): dict(zip(TABLE, s, strict=True)) for i, s in enumerate(STEPS)},
+    "two envs a record": [{k: v[[i, i + 3]] for k, v in TABLE.items()} for i in range(3)],
+    "episodes with ids": split({**TABLE, "eps_id": np.array([0, 0, 0, 0, 1, 1])}),
+    "masks for dones": {"obs": OBS, "rewards": REWARDS, "masks": 1.0 - DONES},
     "episodes of records": [[Transition(*s) for s in part] for part in (STEPS[:4], STEPS[4:])],
 }
 

@@ -156,7 +156,7 @@ def test_a_report_survives_the_hdf5_copy_and_a_second_report(tmp_path):
 def test_what_a_series_check_found_in_earlier_files_is_recorded(tmp_path):
     trees = [synthetic.flat(synthetic.rollout(seed, width=4 + seed)) for seed in (0, 1)]
     first = batchviz.check(trees[0])
-    second = batchviz.api.diagnose(trees[1], batchviz.Settings(), previous=first)
+    second = batchviz.api.diagnose(trees[1], batchviz.Settings(), earlier=first.histories())
     findings = batchviz.check(written(tmp_path, second, with_data=True)).findings
     assert [(f.code, f.recorded) for f in findings] == [("shape-drift", True)] * 2
 

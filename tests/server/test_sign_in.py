@@ -1,7 +1,11 @@
+import pickle
+
 import httpx
 import pytest
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
+
+import batchviz
 
 HTML = {"accept": "text/html"}
 PATHS = [
@@ -38,6 +42,17 @@ def test_every_route_needs_the_token(stranger):
             statuses = {stranger.request(method, p, headers=headers).status_code for p in PATHS}
             assert statuses == {401}
     assert stranger.get("/?token=wröng").status_code == 401
+
+
+def test_a_pickled_recorder_can_upload_and_do_nothing_else(app, stranger):
+    pickled = pickle.dumps(batchviz.Recorder(app.link))
+    assert app.token.encode() not in pickled
+    copy = pickle.loads(pickle.dumps(pickle.loads(pickled)))
+    copy.record({"rewards": [1.0]})
+    assert copy.flush()
+    assert copy.delivered == 1
+    headers = {"authorization": "Bearer " + copy.target.partition("token=")[2]}
+    assert {stranger.get(path, headers=headers).status_code for path in PATHS} == {401}
 
 
 def test_the_websocket_needs_the_token_and_our_origin(app):

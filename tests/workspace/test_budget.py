@@ -26,8 +26,10 @@ def test_the_oldest_healthy_streamed_batches_go_first_and_visibly(save, tmp_path
         assert workspace.used <= workspace.budget
         assert len(list((workspace.root / "sources").iterdir())) == len(stored)
 
+        caches = set(workspace.root.glob("cache/*"))
         with pytest.raises(FullError, match="never evicted"):
             workspace.add(save(tmp_path / "large", steps=12_000))
+        assert set(workspace.root.glob("cache/*")) == caches != set()
         assert {entry.id for entry in workspace.entries.page()} == stored
         assert all(workspace.original(each).exists() for each in stored)
         assert workspace.diagnosis(bad).findings[0].code == "non-finite"

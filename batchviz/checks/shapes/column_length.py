@@ -34,7 +34,7 @@ def _finding(subject: Subject, misfit: Misfit, columns: list[Column]) -> Finding
         return Finding(
             f"{title}, not {misfit.expected}",
             f"{_others(batch)} {misfit.expected}.",
-            "Stack, transpose or trim it together with the other columns.",
+            "Stack, transpose or trim all columns alike.",
             where=_first_missing(batch, columns[0]),
             count=abs(misfit.surplus),
         )

@@ -44,7 +44,7 @@ def run(subject: Subject) -> Iterator[Finding]:
             f"{code(column.path)} at {located('step', steps)} is {found}, not {usual}",
             sentences(
                 f"It is {usual} at the other {counted(len(kinds.steps) - len(odd), 'step')}.",
-                whereabouts(batch, column, int(kinds.rows[odd[0]])),
+                whereabouts(batch, column, kinds.rows[odd]),
             ),
             f"Convert it to {usual} where it is made.",
             column=column.path,

@@ -26,10 +26,9 @@ def run(subject: Subject) -> Iterator[Finding]:
         masked_out = _masked_on_purpose(batch, sequences, empty)
     if len(where := np.flatnonzero(empty & ~masked_out)):
         yield Finding(
-            f"{_subject(noun, where)} no {'tokens' if is_text else 'steps'}",
-            f"{code(source.path)} gives {'it' if len(where) == 1 else 'each'} a length of 0. A "
-            "mean "
-            "over no steps is NaN, and packing it for an RNN raises.",
+            f"{_subject(noun, where)} no {'tokens in the loss' if is_text else 'steps'}",
+            f"{code(source.path)} gives {'it' if len(where) == 1 else 'each'} a length of 0, and "
+            "a mean over no steps is NaN.",
             f"Drop empty {noun}s before training, with their states and rewards.",
             column=source.path,
             unit="sequence",

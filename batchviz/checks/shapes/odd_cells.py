@@ -60,7 +60,7 @@ def split(batch: Batch, column: Column, data: Ragged, trait: Callable[[Form], Ha
         return Split(traits, rows, steps, trait_of, trait_of, False)
     agent_of = np.zeros(len(rows), np.int64)
     if (agents := batch.episodes.agents) is not None:
-        is_final = column.map.steps(rows) < 0 if column.map else 0
+        is_final = column.is_final(rows)
         agent_of = np.unique(
             agents[(steps - is_final).clip(0, len(agents) - 1)], return_inverse=True
         )[1]

@@ -61,6 +61,8 @@ def _breaks_space(batch: Batch, column: Column) -> bool:
         return False
     if Trait.RAW in batch.traits or not holds_numbers(column.form):
         return holds_numbers(column.form)
+    if Trait.AS_DECLARED in batch.traits:
+        return math.prod(shape) != math.prod(declared) and not column.misfit
     # One-hot codes, flattening and stacked frames are a trainer's business.
     reshaped = not math.prod(declared) or math.prod(shape) % math.prod(declared) == 0
     is_discrete = column.space is not None and column.space.discrete
@@ -95,8 +97,9 @@ def _among_steps(batch: Batch, column: Column, shapes: Split) -> Finding | None:
     if shapes.tied and not by_space:
         return _tie(column, shapes, odd)
     mixed = len(np.unique(shapes.trait_of[odd])) > 1
-    title = f"{name} at {located('step', steps)} has shape {shape}"
-    others = len(shapes.steps) - len(odd)
+    title = f"{name} at {located('step', steps)}{_in_episode(batch, steps)} has shape {shape}"
+    usual = shapes.traits.index(norm) if norm in shapes.traits else -1
+    others = int(np.count_nonzero(shapes.trait_of == usual))
     expected = f"The other {counted(others, 'step')} {'has' if others == 1 else 'have'} {norm}"
     if by_space:
         expected = f"{expected}, as declared" if others else f"Its space declares {norm}"
@@ -104,13 +107,21 @@ def _among_steps(batch: Batch, column: Column, shapes: Split) -> Finding | None:
         f"{title} or another odd one" if mixed else f"{title}, {_difference(shape, norm)}",
         sentences(
             expected + ".",
-            whereabouts(batch, column, int(shapes.rows[odd[0]])),
+            whereabouts(batch, column, shapes.rows[odd]),
             _resets(batch, column, shapes.rows[odd], steps),
         ),
-        _hint(column, shape, norm, int(steps[0])),
+        _hint(column, shape, norm),
         column=column.path,
         where=steps,
     )
+
+
+def _in_episode(batch: Batch, steps: np.ndarray) -> str:
+    """A capture of an environment holds only the end of a long episode."""
+    numbers = batch.episodes.numbers
+    if batch.context.get("part") != "steps" or numbers is None or not numbers[:1].any():
+        return ""
+    return f" of those kept (step {numbers[0] + steps[0]:,} of its episode)"
 
 
 def _tie(column: Column, shapes: Split, odd: np.ndarray) -> Finding:
@@ -139,19 +150,19 @@ def _difference(shape: tuple[int, ...], norm: tuple[int, ...]) -> str:
 
 def _resets(batch: Batch, column: Column, rows: np.ndarray, steps: np.ndarray) -> str:
     resets = batch.episodes.is_reset(steps) if batch.steps else None
-    if resets is None or column.role is not Role.OBSERVATION or column.map is None:
+    if resets is None or column.role is not Role.OBSERVATION:
         return ""
-    count = int((resets & (column.map.steps(rows) >= 0)).sum())
+    count = int((resets & ~column.is_final(rows)).sum())
     if count == len(steps):
         return f"{'It falls' if count == 1 else 'All of them fall'} on a reset: look at `reset()`."
     if count == 0:
         return "It does not fall on a reset." if len(steps) == 1 else "None falls on a reset."
-    return f"{count:,} of them fall on a reset."
+    return f"{count:,} of them {'falls' if count == 1 else 'fall'} on a reset."
 
 
-def _hint(column: Column, shape: tuple[int, ...], norm: tuple[int, ...], step: int) -> str:
+def _hint(column: Column, shape: tuple[int, ...], norm: tuple[int, ...]) -> str:
     maker = "environment" if column.role in (Role.OBSERVATION, Role.NEXT_OBSERVATION) else "code"
-    hint = f"Find the branch of the {maker} that ran at step {step:,}, and make it give {norm}."
+    hint = f"Find the branch of the {maker} that ran at that step, and make it give {norm}."
     if math.prod(shape) == 1 < math.prod(norm):
         return f"{hint} NumPy broadcasts a single value, so training may not have complained."
     return hint

@@ -43,7 +43,7 @@ def run(subject: Subject) -> Iterator[Finding]:
             sentences(
                 f"Step {steps[0]:,} {_ODDITIES[kind].format(paths)}.",
                 f"The other {counted(others, 'step')} agree." if others > 1 else "",
-                whereabouts(batch, column, int(rows[0])),
+                whereabouts(batch, column, rows),
             ),
             "Give every step the same keys and nesting; use a filler value where there is none.",
             column=top,

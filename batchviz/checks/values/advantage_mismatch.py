@@ -9,9 +9,10 @@ import numpy as np
 from batchviz.checks.base import Check, Finding, Needs, Severity
 from batchviz.checks.places import sentences
 from batchviz.checks.subject import Subject
-from batchviz.checks.values.continuity import breaks
+from batchviz.checks.values.continuity import observation_hashes
 from batchviz.checks.values.gae import TOLERANCE, Estimate
 from batchviz.model import Batch, Role, Trait
+from batchviz.model.episodes import Links
 from batchviz.model.words import code, located
 
 _TRUNCATION = (
@@ -26,18 +27,33 @@ _NO_CUT = (
 )
 _ONE_OFF = (
     "They fit GAE with the done flag read one row off.",
-    "Cut at step t with the flag that step t returned, not with its neighbour's.",
+    "Cut at step t with the flag that step t returned, not with its neighbour's. If it is the "
+    "flags that are misread here, correct them with `--role done=` or `--role episode_start=`.",
 )
-_UNKNOWN = ("", "Check gamma and lambda, and that rewards and values were not changed afterwards.")
+_UNKNOWN = (
+    "",
+    "Check gamma and lambda, that rewards and values were not changed afterwards, and that the "
+    "rows are in time order (`--time-axis`, if there are two leading axes).",
+)
 
 
 def run(subject: Subject) -> Iterator[Finding]:
-    batch, estimate = subject.batch, _estimate(subject)
+    batch = subject.batch
+    stored = batch.stepwise(Role.ADVANTAGE)
+    if stored and batch.steps > 8 and stored.form.shape == (batch.steps,):
+        yield Finding(
+            f"{code(stored.path)} has shape {stored.shape}: one value for each pair of steps",
+            "That comes of subtracting an (N,) array from an (N, 1) one, which broadcasts.",
+            "Give returns and values the same shape before subtracting them.",
+            column=stored.path,
+        )
+        return
+    estimate = _estimate(subject)
     differences = estimate.differences()
     wrong = np.flatnonzero(differences > TOLERANCE)
     if len(wrong):
         slip, hint = _slip(batch, estimate)
-        size = f"By up to {differences.max():.0%} of their spread."
+        size = f"The gap reaches {differences.max():.0%} of their spread."
     elif len(wrong := _truncated_as_terminal(batch, estimate)):
         (slip, hint), size = _TRUNCATION, ""
     else:
@@ -61,15 +77,15 @@ def _estimate(subject: Subject) -> Estimate:
         for role in (Role.REWARD, Role.ADVANTAGE, Role.VALUE, Role.VALUE_TARGET)
     )
     if rewards is None or stored is None or (values is None and targets is None):
-        raise Needs("finite rewards, values and advantages")
+        raise Needs("rewards, values and advantages, each one finite number a step")
     if gamma is None or lambda_ is None:
         raise Needs("--gamma and --lambda")
     if Trait.PARTIAL in batch.traits:
         raise Needs("a whole rollout")
     episodes = batch.episodes
     earlier, later = episodes.links
-    if not episodes.is_numbered and (broken := breaks(batch, earlier, later)) is not None:
-        earlier, later = earlier[~broken], later[~broken]
+    if not episodes.is_numbered:
+        earlier, later = _running_on(batch, earlier, later)
     successor = np.full(batch.steps, -1)
     successor[earlier] = later
     nothing = np.zeros(batch.steps, bool)
@@ -78,6 +94,18 @@ def _estimate(subject: Subject) -> Estimate:
     if estimate.known.sum() < 3:
         raise Needs("steps in time order")
     return estimate
+
+
+def _running_on(batch: Batch, earlier: np.ndarray, later: np.ndarray) -> Links:
+    """The neighbours that step numbers and `next_obs` do not show to be strangers."""
+    episodes, runs_on = batch.episodes, np.ones(len(earlier), bool)
+    if episodes.numbers is not None:
+        runs_on &= episodes.numbers[later] - episodes.numbers[earlier] == 1
+    if (hashes := observation_hashes(batch)) is not None:
+        runs_on &= hashes[1][earlier] == hashes[0][later]
+    if np.count_nonzero(runs_on | episodes.ended[earlier]) < 0.6 * len(earlier):
+        raise Needs("steps in time order")
+    return earlier[runs_on], later[runs_on]
 
 
 def _series(batch: Batch, role: Role) -> np.ndarray | None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from batchviz.model import Batch, Role
+from batchviz.model import Batch, Column, Role
 
 # With more breaks than this, rows are shuffled or `next_obs` lies several steps ahead.
 _MOST_BREAKS = 0.3
@@ -12,15 +12,18 @@ _LONGEST_N_STEP = 5
 def observation_hashes(batch: Batch) -> tuple[np.ndarray, np.ndarray] | None:
     """(steps,) hashes of `obs` and of `next_obs`, if both are there and built alike."""
     builds = [
-        sorted(
-            (column.form.shape or (), column.form.kind == "uint8") for column in batch.having(role)
-        )
+        sorted((column.form.shape or (), _hashed_as(column)) for column in batch.having(role))
         for role in (Role.OBSERVATION, Role.NEXT_OBSERVATION)
     ]
     if not builds[1] or builds[0] != builds[1]:
         return None
     now, then = batch.fingerprints(Role.OBSERVATION), batch.fingerprints(Role.NEXT_OBSERVATION)
     return None if now is None or then is None else (now, then)
+
+
+def _hashed_as(column: Column) -> tuple[bool, bool]:
+    dtype = column.stacks[0].dtype
+    return dtype.kind == "f", dtype.itemsize == 1
 
 
 def breaks(batch: Batch, earlier: np.ndarray, later: np.ndarray) -> np.ndarray | None:

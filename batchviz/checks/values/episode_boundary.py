@@ -7,13 +7,14 @@ import numpy as np
 from batchviz.checks.base import Check, Finding, Needs, Severity
 from batchviz.checks.places import sentences
 from batchviz.checks.subject import Subject
-from batchviz.checks.values.continuity import breaks, is_n_step
+from batchviz.checks.values.continuity import breaks, is_n_step, observation_hashes
 from batchviz.model import Batch, Role, Trait
 from batchviz.model.episodes import Links
 from batchviz.model.roles import FLAGS
 from batchviz.model.words import code, counted, located
 
 _SHIFT_HINT = "Store each flag in the row of the step that returned it."
+_RESET_HINT = "Reset the environment, and start a new episode, as soon as it is done."
 _IN_ORDER = 0.75
 """The share of neighbours that must run on for stored order to be taken as time order."""
 
@@ -35,9 +36,7 @@ def run(subject: Subject) -> Iterator[Finding]:
                 "step belongs to it too.",
                 _told(shift),
             ),
-            _SHIFT_HINT
-            if shift
-            else "Reset the environment, and start a new episode, as soon as it is done.",
+            _SHIFT_HINT if shift else _RESET_HINT,
             column=flag,
             where=early,
         )
@@ -134,16 +133,32 @@ def _by_observations(batch: Batch) -> Iterator[Finding]:
     broken = breaks(batch, earlier, later) if batch.episodes.has_flags else None
     if broken is None:
         raise Needs("episode ids or step numbers, or done flags and `next_obs` in time order")
-    missed = np.sort(earlier[batch.episodes.ended[earlier] & ~broken])
-    mostly = 2 * len(missed) > np.count_nonzero(batch.episodes.ended[earlier])
-    if mostly and (shift := _fitting_shift(batch, earlier[broken])):
-        yield Finding(
-            f"The end flags miss the episodes' ends, at {located('step', missed)}",
-            f"The observations run on after the flag at step {missed[0]:,}. {_told(shift)}",
-            _SHIFT_HINT,
-            column=_flag_column(batch, int(missed[0])),
-            where=missed,
-        )
+    ended, truncated = batch.episodes.ended, batch.episodes.truncated
+    missed = np.sort(earlier[ended[earlier] & ~broken])
+    if not len(missed):
+        return
+    flag, share = _flag_column(batch, int(missed[0])), len(missed) / ended[earlier].sum()
+    detail = f"The observations run on after the flag at step {missed[0]:,}."
+    if share > 0.5 and (shift := _fitting_shift(batch, _true_ends(batch, earlier[broken]))):
+        title = f"The end flags miss the episodes' ends, at {located('step', missed)}"
+        yield Finding(title, f"{detail} {_told(shift)}", _SHIFT_HINT, column=flag, where=missed)
+    elif share <= 0.25 and _never_recur(batch) and not truncated[missed].any():
+        title = f"An episode goes on after its end flag, at {located('step', missed)}"
+        detail += " After the other flags they start afresh."
+        yield Finding(title, detail, _RESET_HINT, column=flag, where=missed)
+
+
+def _true_ends(batch: Batch, inside_lanes: np.ndarray) -> np.ndarray:
+    """The steps after which the observations start afresh, between lanes too."""
+    now, then = observation_hashes(batch) or (np.zeros(batch.steps),) * 2
+    firsts = batch.lanes[(batch.lanes > 0) & (batch.lanes < batch.steps)]
+    return np.append(inside_lanes, firsts[then[firsts - 1] != now[firsts]] - 1)
+
+
+def _never_recur(batch: Batch) -> bool:
+    """Whether observations are so varied that no reset gives the last one by chance."""
+    now = batch.fingerprints(Role.OBSERVATION)
+    return now is not None and len(np.unique(now)) > 0.99 * batch.steps
 
 
 def _fitting_shift(batch: Batch, ends: np.ndarray) -> int | None:

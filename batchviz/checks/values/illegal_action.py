@@ -23,6 +23,7 @@ def run(subject: Subject) -> Iterator[Finding]:
     ):
         raise Needs("one discrete action and its mask")
     stuck, forbidden = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+    is_matched = True
     for rows, values in mask.blocks():
         steps = (
             mask.map.steps(rows) if mask.map and values.shape[1:] == mask.form.shape else rows[:0]
@@ -30,19 +31,23 @@ def run(subject: Subject) -> Iterator[Finding]:
         if not (real := steps >= 0).any():
             continue
         steps, allowed = steps[real], _allowed(values[real].reshape(real.sum(), -1))
-        chosen = _positions(action, action.take(action.rows(steps)), mask)
-        known = (chosen >= 0) & (chosen < allowed.shape[1])
-        legal = known & np.take_along_axis(allowed, np.where(known, chosen, 0), axis=1)
         none = ~allowed.any(axis=1)
         stuck.append(steps[none])
-        forbidden.append(steps[~legal.all(axis=1) & ~none])
+        chosen = _positions(action, action.take(action.rows(steps)), mask)
+        is_matched &= chosen is not None
+        if chosen is not None:
+            known = (chosen >= 0) & (chosen < allowed.shape[1])
+            legal = known & np.take_along_axis(allowed, np.where(known, chosen, 0), axis=1)
+            forbidden.append(steps[~legal.all(axis=1) & ~none])
+    if not is_matched and not any(map(len, stuck)):
+        raise Needs("discrete actions that match the mask, or their space")
     if len(steps := np.sort(np.concatenate(forbidden))):
-        row = int(action.rows(steps[:1])[0])
+        rows = action.rows(steps)
         yield Finding(
             f"{code(action.path)} is forbidden by {code(mask.path)} at {located('step', steps)}",
             sentences(
-                f"Step {steps[0]:,} takes action {code(action.cell(row))}.",
-                whereabouts(batch, action, row),
+                f"Step {steps[0]:,} takes action {code(action.cell(int(rows[0])))}.",
+                whereabouts(batch, action, rows),
             ),
             "Apply the mask when sampling, exploration included, and store the mask that belongs "
             "to the observation acted on, not the next one's.",
@@ -77,21 +82,21 @@ def _allowed(mask: np.ndarray) -> np.ndarray:
     return mask == 0 if mask.dtype.kind == "f" and mask.min() < 0 else mask != 0
 
 
-def _positions(action: Column, taken: np.ndarray, mask: Column) -> np.ndarray:
-    """(steps, parts) where in the flattened mask each part of the action lies."""
+def _positions(action: Column, taken: np.ndarray, mask: Column) -> np.ndarray | None:
+    """(steps, parts) where in the flattened mask each part of the action lies, if that is known."""
     taken = taken.reshape(len(taken), -1)
     parts, width, space = taken.shape[1], math.prod(mask.form.shape or ()), action.space
     if parts == width > 1 and ((taken != 0).sum(axis=1) == 1).all():
         return taken.argmax(axis=1)[:, None]
     if not parts or (taken != np.floor(taken)).any():
-        raise Needs("one discrete action and its mask")
+        return None
     low, sizes = np.zeros(parts), np.full(parts, width // parts)
     if space and space.discrete and space.low is not None and space.high is not None:
         low, sizes = space.low.ravel(), (space.high - space.low + 1).ravel()
     elif parts > 1 and (mask.form.shape or ())[:-1] != (parts,):
-        raise Needs("the action space")
+        return None
     if sizes.sum() != width:
-        raise Needs("a mask with one entry for each action")
+        return None
     return (taken - low + np.cumsum(sizes) - sizes).astype(np.int64)
 
 

@@ -17,7 +17,7 @@ _ORDER = (Role.OBSERVATION, Role.STATE_IN, Role.LOGITS, Role.VALUE, Role.ACTION,
 _COMPUTED = (Role.ADVANTAGE, Role.VALUE_TARGET)
 _HINTS = {
     Role.OBSERVATION: "Look in the environment and its wrappers for an overflow or a zero divisor.",
-    Role.REWARD: "Look in the reward function for a division by zero, or the logarithm of one.",
+    Role.REWARD: "Look in the reward function for a zero divisor, or a logarithm of zero.",
     Role.ADVANTAGE: "Look for normalising by a standard deviation of zero, or of a single row.",
 }
 _NETWORK_HINT = "The network gave it, so look at the update before this batch, and at its inputs."
@@ -64,14 +64,20 @@ def _is_looked_at(column: Column) -> bool:
     return any(stack.dtype.kind in "fc" for stack in column.stacks)
 
 
-def _bad_rows(column: Column) -> np.ndarray:
+def _is_fine(column: Column, values: np.ndarray) -> np.ndarray:
+    """Minus infinity is how logits rule an action out."""
     is_vector = math.prod(column.form.shape or ()) > 1
-    rules_out = column.role in (Role.LOGITS, Role.ACTION_MASK) or "logit" in column.path
-    rules_out |= column.role is Role.LOG_PROB and is_vector
+    is_logits = column.role in (Role.LOGITS, Role.ACTION_MASK) or "logit" in column.path
+    fine = np.isfinite(values)
+    if fine.all() or not (is_logits or (column.role is Role.LOG_PROB and is_vector)):
+        return fine
+    return fine | np.isneginf(values)
+
+
+def _bad_rows(column: Column) -> np.ndarray:
     found = [np.zeros(0, np.int64)]
     for rows, values in column.blocks():
-        if values.dtype.kind in "fc" and not (fine := np.isfinite(values)).all():
-            fine |= rules_out and np.isneginf(values)
+        if values.dtype.kind in "fc" and not (fine := _is_fine(column, values)).all():
             found.append(rows[~fine.reshape(len(rows), -1).all(axis=1)])
     return np.concatenate(found)
 
@@ -105,11 +111,7 @@ def _earliness(bad: _Bad) -> tuple[bool, bool, float, int]:
 def _finding(batch: Batch, bad: _Bad, is_first: bool) -> Finding:
     column, row = bad.column, int(bad.rows[0])
     values = np.ravel(column.cell(row))
-    wrong = (
-        np.flatnonzero(np.isnan(values))
-        if np.isnan(values).any()
-        else np.flatnonzero(np.isinf(values))
-    )
+    wrong = np.flatnonzero(~_is_fine(column, values))
     kind = "NaN" if np.isnan(values[wrong[0]]) else "infinite"
     noun = "step" if column.map else "sequence"
     entries = f"That is {located('position', wrong)} of {len(values):,}."
@@ -120,7 +122,7 @@ def _finding(batch: Batch, bad: _Bad, is_first: bool) -> Finding:
         f"{code(column.path)} is {kind} at {located(noun, bad.places)}",
         sentences(
             entries if len(values) > 1 else "",
-            whereabouts(batch, column, row) if column.map else "",
+            whereabouts(batch, column, bad.rows) if column.map else "",
             "One such value turns the loss, and then every weight, into NaN." if is_first else "",
         ),
         _HINTS.get(role, fallback) if role else fallback,

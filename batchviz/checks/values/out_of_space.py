@@ -62,9 +62,9 @@ def _rows_outside(batch: Batch, column: Column, low: np.ndarray, high: np.ndarra
     rows = np.concatenate(found)
     steps = column.steps(rows)
     rows, steps = rows[steps >= 0], steps[steps >= 0]
-    if column.role is not Role.ACTION and column.map and batch.steps:
+    if column.role is not Role.ACTION and batch.steps:
         # An episode often terminates just because its last observation left the space.
-        is_final = column.map.steps(rows) < 0
+        is_final = column.is_final(rows)
         led_to = is_final | (column.role is Role.NEXT_OBSERVATION)
         terminated = batch.episodes.ended & ~batch.episodes.truncated
         kept = ~(led_to & terminated[(steps - is_final).clip(0, batch.steps - 1)])
@@ -87,7 +87,7 @@ def _finding(
             f"At step {steps[0]:,}, {f'dimension {index}' if index else 'it'} is "
             f"{values[worst]:.6g}: "
             f"{excess[worst]:.4g} {side} the bound of {bound:.6g}.",
-            whereabouts(batch, column, int(rows[0])),
+            whereabouts(batch, column, rows),
         ),
         "Clip the value where it is made, or widen the space.",
         column=column.path,
@@ -102,7 +102,7 @@ def _excuse(
         return ""
     if column.role is Role.ACTION:
         is_sample = batch.having(Role.LOG_PROB, Role.LOGITS)
-        return "They are the policy's samples, rightly stored before clipping." if is_sample else ""
+        return "A policy's samples are rightly stored before clipping." if is_sample else ""
     if Trait.RAW not in batch.traits and _is_normalised(batch, column, rows, low, high):
         return "The observations look normalised, so the environment's bounds do not apply."
     return ""

@@ -25,7 +25,7 @@ def run(subject: Subject) -> Iterator[Finding]:
         f"{counted(len(leaked) - batch.steps, 'row')} that the loss leaves out",
         f"Over the {batch.steps:,} trained steps its mean is {trained.mean():.3f} and its spread "
         f"{trained.std():.3f}, not 0 and 1.",
-        "Take the mean and the standard deviation over the masked steps only."
+        "Take the mean and the standard deviation over the trained steps only."
         if distance > _HARMFUL
         else "",
         column=column.path,

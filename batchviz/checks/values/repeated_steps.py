@@ -11,13 +11,14 @@ from batchviz.model.words import code, located
 
 
 def run(subject: Subject) -> Iterator[Finding]:
-    batch, trace = subject.batch, subject.trace
+    batch = subject.batch
     if not subject.history.traces:
         raise Needs("an earlier batch")
     if not batch.stepwise(Role.EPISODE_ID) or not batch.stepwise(Role.OBSERVATION):
         raise Needs("episode ids and observations")
-    earlier = [t.keys for t in subject.history.sharing_episodes(trace) if t.keys is not None]
-    if not earlier or trace.keys is None:
+    trace = subject.trace
+    earlier = [other.keys for other in subject.history.sharing_episodes(trace)]
+    if not earlier:
         return
     seen = np.isin(trace.keys, np.concatenate(earlier))
     if seen.any() and not _observations_are_unique(batch):

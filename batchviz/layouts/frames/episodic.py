@@ -10,7 +10,7 @@ import numpy as np
 
 from batchviz.layouts.frames import evidence
 from batchviz.layouts.leaves import Keys, children, is_array, leaves
-from batchviz.layouts.names import usual_role, with_roles
+from batchviz.layouts.names import role_of, with_roles
 from batchviz.layouts.reading import Reading
 from batchviz.model import (
     Array,
@@ -55,7 +55,7 @@ class Episode:
     def of_table(cls, table: Mapping[Any, Tree]) -> "Episode":
         """An episode from a plain dict, whose single values may be its ids and flags."""
         single = {str(key): value for key, value in table.items() if isinstance(value, _SINGLE)}
-        roles = {key: (usual_role(key) or (None,))[0] for key in single}
+        roles = {key: role_of(key) for key in single}
         start = single.get("t_started")
         return cls(
             table,

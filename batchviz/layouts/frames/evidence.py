@@ -56,11 +56,18 @@ def step_mask(columns: Sequence[Column], lead: tuple[int, ...]) -> np.ndarray | 
     if mask.shape not in (lead, (*lead, 1)):
         return None
     on = whole(mask.data).reshape(lead) != 0
-    if done and done.shape == mask.shape and not isinstance(done.data, Ragged):
-        ended = whole(done.data).reshape(lead) != 0
-        if ended.any() and (on != ended).all() and "_" not in mask.path:
-            return None  # `masks = 1 - dones` is a discount switch, not padding.
-    return on
+    if mask.path.lower() not in ("mask", "masks") or given_sequences(columns):
+        return on
+    return None if _is_discount_switch(on, done) else on
+
+
+def _is_discount_switch(on: np.ndarray, done: Column | None) -> bool:
+    """A plain `masks` often holds `1 - dones`: it is off for single steps, not for padding."""
+    if done and done.is_numeric and np.prod(done.shape) == on.size and not on.all():
+        return bool((on.ravel() == (done.take(np.arange(done.row_count)).ravel() == 0)).all())
+    resumptions = [(np.diff(on.view(np.int8), axis=axis) > 0).sum() for axis in range(on.ndim)]
+    lanes = min(on.shape) if on.ndim > 1 else 1
+    return bool(min(resumptions) > 0 and max(resumptions) + lanes >= 0.9 * (~on).sum())
 
 
 def without_role(columns: Sequence[Column], role: Role) -> list[Column]:

@@ -55,7 +55,7 @@ def _padding(
         return count * width, width
     if total in found or not found:
         return total, None
-    if stored % count == 0 and stored // count >= longest:
+    if stored % count == 0 and stored > total:
         padded = replace(sequences, width=stored // count)
         if claims.zero_padded or evidence.first(columns, Role.MASK) or _is_filled(columns, padded):
             return stored, padded.width

@@ -64,16 +64,17 @@ def grid(
     claims: Claims,
     time_axis: int,
     used: Sequence[tuple[int, int]] | None = None,
+    lead: tuple[int, ...] = (),
 ) -> Batch:
     """Lines up columns on their first two axes.
 
     Args:
         used: For a buffer, the times in use in every lane as `(start, length)`, oldest first.
             Its columns may have been flattened lane by lane.
+        lead: The leading axes, if the source states them and a column bears it out.
     """
-    lead = evidence.vote(
-        [c for c in columns if _decides(c, used is not None)] or columns, 2, time_axis
-    )
+    if not lead or not any(lead == c.shape[:2] or math.prod(lead) == len(c.data) for c in columns):
+        lead = evidence.vote(columns, 2, time_axis)
     lanes, width = lead if time_axis else lead[::-1]
     mask = evidence.step_mask(columns, lead)
     if mask is None:
@@ -103,10 +104,6 @@ def grid(
         claims=claims,
         traits=Trait.NONE if sequences else Trait.PARALLEL,
     )
-
-
-def _decides(column: Column, is_buffer: bool) -> bool:
-    return column.role is Role.REWARD or not is_buffer
 
 
 def _slots(
@@ -186,7 +183,7 @@ def _cells(column: Column, lead: tuple[int, int]) -> list[object] | None:
 def _is_meant_per_step(column: Column, frame: Grid) -> bool:
     lead = column.shape[:2]
     if column.role in (*IDS, Role.INFO, Role.PROMPT, Role.STATE_OUT) and lead[0] in frame.lead:
-        return False
+        return column.role in IDS and len(lead) == 2 and lead[1] > 1
     if column.role not in (None, Role.INFO):
         return not (len(lead) == 1 and lead[0] == frame.lanes and frame.time_axis)
     if len(lead) < 2 or lead[1] != frame.lead[1]:

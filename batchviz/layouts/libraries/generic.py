@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from batchviz.layouts.frames import Episode, arrange, episodic
 from batchviz.layouts.frames.evidence import end_to_end, first, given_sequences
 from batchviz.layouts.leaves import children, is_array
-from batchviz.layouts.names import usual_role
+from batchviz.layouts.names import role_of
 from batchviz.layouts.reading import Reading
 from batchviz.layouts.spaces import with_spaces
 from batchviz.model import Batch, Claims, Column, Ragged, Role, Trait, Tree
@@ -37,7 +38,7 @@ def has_names(table: Mapping[Any, Tree], reading: Reading) -> bool:
     """Whether a key that holds data has a telling name, or one that the user has given a role."""
     chosen = {path.split("/")[0] for path in reading.roles.values()}
     return any(
-        (str(key) in chosen or (usual_role(str(key)) or (None,))[0] in _TELLING)
+        (str(key) in chosen or role_of(key) in _TELLING)
         and (isinstance(tree, list | tuple) or is_array(tree) or children(tree))
         for key, tree in table.items()
     )
@@ -47,11 +48,8 @@ def read_table(table: Mapping[Any, Tree], reading: Reading) -> list[Batch]:
     """The batch that a table of columns makes."""
     columns = _end_to_end(reading.columns(table))
     if _is_by_episode(columns):
-        lists = {k: v for k, v in table.items() if isinstance(v, list | Ragged) or _is_loaded(v)}
         count = next(column.shape[0] for column in columns if column.role is Role.REWARD)
-        cells = {key: tree for key, tree in lists.items() if len(tree) == count}
-        tables = [{key: _item(tree, i) for key, tree in cells.items()} for i in range(count)]
-        batch = episodic([Episode.of_table(episode) for episode in tables], reading)
+        batch = episodic([_episode(columns, count, index) for index in range(count)], reading)
     else:
         batch = arrange(columns, claims_of(table), reading.time_axis)
     if "batch_indexes" in table:
@@ -81,12 +79,14 @@ def _is_by_episode(columns: Sequence[Column]) -> bool:
     return all(form.shape for form in reward.data.forms) and action.shape == reward.shape
 
 
-def _is_loaded(tree: Tree) -> bool:
-    return isinstance(tree, np.ndarray) and tree.ndim > 0
-
-
-def _item(tree: Tree, index: int) -> Tree:
-    return tree.cell(index) if isinstance(tree, Ragged) else tree[index]
+def _episode(columns: Sequence[Column], count: int, index: int) -> Episode:
+    """One row of the columns that have a row for each episode, nested as they were."""
+    table: dict[str, Tree] = {}
+    for column in columns:
+        if column.shape[0] == count:
+            nest = reduce(lambda outer, key: outer.setdefault(key, {}), column.keys[:-1], table)
+            nest[column.keys[-1]] = column.cell(index)
+    return Episode.of_table(table)
 
 
 def _end_to_end(columns: Sequence[Column]) -> Sequence[Column]:

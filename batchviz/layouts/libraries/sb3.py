@@ -48,14 +48,19 @@ def _buffer(fields: Mapping[Any, Tree], name: str, reading: Reading) -> Batch:
         if (is_array(tree) or key.endswith("observations"))
         and not (key.startswith("_") or key in _SCRATCH)
     }
+    lead = (size, int(fields["n_envs"]))
     is_rollout = "episode_starts" in table
     used = [(position, size - position), (0, position)] if fields["full"] else [(0, position)]
     finished = is_rollout and fields["full"]
     settings = (
         {"gamma": fields.get("gamma"), "lambda_": fields.get("gae_lambda")} if finished else {}
     )
-    batch = grid(reading.columns(table, _OWN), Claims(settings=settings), 0, used)
-    traits = batch.traits | (Trait.PARTIAL if is_rollout and not finished else Trait.NONE)
+    batch = grid(reading.columns(table, _OWN), Claims(settings=settings), 0, used, lead)
+    traits = (
+        batch.traits
+        | Trait.AS_DECLARED
+        | (Trait.PARTIAL if is_rollout and not finished else Trait.NONE)
+    )
     batch = replace(batch, layout=f"SB3 {name}", traits=traits)
     batch = with_spaces(batch, fields.get("observation_space"), fields.get("action_space"))
     return batch if is_rollout else _with_scaled_actions(batch)

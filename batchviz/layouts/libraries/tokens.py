@@ -64,7 +64,8 @@ def _padded(columns: list[Column]) -> Batch:
         columns = [*columns, Column(("(attended)",), attended, Role.MASK)]
     anchor = next(c for c in (first(columns, Role.MASK), response, text) if c and len(c.shape) == 2)
     lanes, width = anchor.shape
-    alike = [c for c in columns if c.shape[:2] == anchor.shape or c.role is Role.SEQ_LENS]
+    alike = [c for c in columns if c.shape[:2] == anchor.shape and not _is_prompt(c)]
+    alike += [c for c in columns if c.role is Role.SEQ_LENS]
     if anchor.role is not Role.MASK:
         alike.append(Column(("(attended)",), np.ones(anchor.shape, bool), Role.MASK))
     batch = grid(alike, Claims(), 1)
@@ -79,11 +80,19 @@ def _padded(columns: list[Column]) -> Batch:
     return replace(batch, columns=placed, lanes=frame.first_steps())
 
 
+def _is_prompt(column: Column) -> bool:
+    return column.role is Role.PROMPT or "prompt" in column.path
+
+
 def _place(column: Column, frame: Grid, widths: set[int], full: int) -> Column:
     """Lines up a column with the responses by its right-hand end."""
     lead, role = column.shape[:2], column.role
-    is_prompt = role is Role.PROMPT or "prompt" in column.path
-    if len(lead) < 2 or lead[1] == 1 or is_prompt or (role is None and lead[1] not in widths):
+    if (
+        len(lead) < 2
+        or lead[1] == 1
+        or _is_prompt(column)
+        or (role is None and lead[1] not in widths)
+    ):
         if role in (None, Role.METADATA) and lead[0] != frame.lanes:
             return column
         surplus = (lead[0] - frame.lanes) * frame.width

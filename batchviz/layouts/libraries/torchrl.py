@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from batchviz.layouts.frames import flat, grid
 from batchviz.layouts.libraries import tokens
-from batchviz.layouts.names import usual_role
+from batchviz.layouts.names import role_of
 from batchviz.layouts.reading import Reading
 from batchviz.model import Batch, Claims, Role, Trait, Tree
 from batchviz.model.tree import attributes, class_name, members
@@ -30,7 +30,7 @@ def read(tree: Tree, reading: Reading) -> list[Batch] | None:
         "collector/mask": Role.MASK,
     }
     for name in map(str, after):
-        role = (usual_role(name) or (None,))[0]
+        role = role_of(name)
         if name in table and (role is Role.OBSERVATION or name == "pixels"):
             own |= {name: Role.OBSERVATION, f"next/{name}": Role.NEXT_OBSERVATION}
     columns = reading.columns(table, own)
