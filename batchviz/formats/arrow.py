@@ -1,6 +1,7 @@
 """Arrow's columns as ours, for Parquet, CSV, Minari and the text in pickled frames."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,27 +15,33 @@ from batchviz.model import Ragged, Tree, stack, stack_nested
 from batchviz.model.cells import objects
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+_EXTENSION = b"Arrow:extension:name"
 
 
-def columns(table: pa.Table, budget: Budget) -> dict[str, Tree]:
-    """Every column of `table`, by name."""
-    return {
-        field.name: _field(field, chunks.combine_chunks(), budget)
-        for field, chunks in zip(table.schema, table.columns, strict=True)
-    }
+def disarmed(data: bytes) -> bytes:
+    """A serialized schema in which Arrow finds no extension type.
+
+    Arrow would hand its metadata to whichever library registered the name, and Ray's may unpickle.
+    """
+    return data.replace(b"ARROW:extension:name", _EXTENSION)
 
 
-def column(array: pa.Array, budget: Budget) -> Tree:
+def columns(table: pa.Table, budget: Budget, schema: pa.Schema | None = None) -> dict[str, Tree]:
+    """Every column of `table`, by name. `schema` is the one it was written with, if another."""
+    arrays = (chunks.combine_chunks() for chunks in table.columns)
+    return _fields(table.schema, arrays, schema or (), budget)
+
+
+def column(array: pa.Array, budget: Budget, written: pa.DataType | None = None) -> Tree:
     """One column: an array, a `Ragged`, or for a struct a dict of columns."""
     kind = array.type
-    if isinstance(kind, pa.BaseExtensionType):  # Its own methods may unpickle.
-        cells = column(array.storage, budget)
-        return _reshaped(cells, getattr(kind, "shape", None))
+    if isinstance(kind, pa.BaseExtensionType):  # Parquet's own UUID and JSON.
+        return column(array.storage, budget)
     if pa.types.is_dictionary(kind) and not array.null_count:
         return _decoded(array, budget)
     if pa.types.is_struct(kind):
-        fields = zip(kind, array.flatten(), strict=True)
-        return {field.name: _field(field, values, budget) for field, values in fields}
+        described = written if isinstance(written, pa.StructType) else ()
+        return _fields(kind, array.flatten(), described, budget)
     if isinstance(kind, _LISTS) and not array.null_count:
         values = column(array.flatten(), budget)
         if isinstance(values, np.ndarray) and values.dtype != object:
@@ -42,20 +49,31 @@ def column(array: pa.Array, budget: Budget) -> Tree:
     if (numbers := _numbers(array)) is not None:
         return numbers
     budget.objects.foresee(len(array))
-    return _cells(_plain(array).to_pylist(), budget)
+    return _cells(array.to_pylist(), budget)
+
+
+def _fields(
+    read: Iterable[pa.Field],
+    arrays: Iterable[pa.Array],
+    written: Iterable[pa.Field],
+    budget: Budget,
+) -> dict[str, Tree]:
+    described = {field.name: field for field in written}
+    return {
+        field.name: _field(described.get(field.name, field), array, budget)
+        for field, array in zip(read, arrays, strict=True)
+    }
 
 
 def _field(field: pa.Field, array: pa.Array, budget: Budget) -> Tree:
-    """Ray's tensor columns are flat lists, with the shape in the field's metadata or beside it."""
+    """Tensor columns are flat lists, with the shape in the field's metadata or beside it."""
     metadata = field.metadata or {}
-    extension, cells = metadata.get(b"ARROW:extension:name", b""), column(array, budget)
-    if extension.startswith(b"ray.data.arrow_tensor"):
+    extension, cells = metadata.get(_EXTENSION, b""), column(array, budget, field.type)
+    if extension.startswith((b"ray.data.arrow_tensor", b"arrow.fixed_shape_tensor")):
         shape = registry.decode(Blob.of(metadata[b"ARROW:extension:metadata"]), budget)
-        return _reshaped(cells, shape)
+        return _reshaped(cells, shape["shape"] if isinstance(shape, dict) else shape)
     if extension == b"ray.data.arrow_variable_shaped_tensor":
-        return stack(
-            [np.reshape(cell["data"], cell["shape"]) for cell in _plain(array).to_pylist()]
-        )
+        return stack([np.reshape(cell["data"], cell["shape"]) for cell in array.to_pylist()])
     if extension == b"ray.data.arrow_pickled_object":
         return _cells([registry.decode(Blob.of(cell), budget) for cell in cells], budget)
     return cells
@@ -93,7 +111,7 @@ def _lists(array: pa.Array, values: np.ndarray) -> Tree:
 
 def _decoded(array: pa.DictionaryArray, budget: Budget) -> Tree:
     """Repeated text is decoded once, and its cells share the one string."""
-    cells = objects(_plain(array.dictionary).to_pylist())[_numbers(array.indices)]
+    cells = objects(array.dictionary.to_pylist())[_numbers(array.indices)]
     return _cells(cells.ravel().tolist(), budget)
 
 
@@ -102,25 +120,6 @@ def _cells(cells: list[Any], budget: Budget) -> Tree:
         return objects(cells)
     resolved = Resolver(budget).resolve(cells)
     return stack_nested(resolved) if isinstance(resolved, list) else resolved
-
-
-def _plain(array: pa.Array) -> pa.Array:
-    """The same values with no extension type at any depth, so that Python can be given them."""
-    return array.view(_storage_type(array.type))
-
-
-def _storage_type(kind: pa.DataType) -> pa.DataType:
-    if isinstance(kind, pa.BaseExtensionType):
-        return _storage_type(kind.storage_type)
-    if isinstance(kind, pa.StructType):
-        return pa.struct([(field.name, _storage_type(field.type)) for field in kind])
-    if isinstance(kind, pa.MapType):
-        return pa.map_(_storage_type(kind.key_type), _storage_type(kind.item_type))
-    if isinstance(kind, pa.LargeListType):
-        return pa.large_list(_storage_type(kind.value_type))
-    if isinstance(kind, _LISTS):
-        return pa.list_(_storage_type(kind.value_type), getattr(kind, "list_size", -1))
-    return kind
 
 
 def _reshaped(cells: Tree, shape: Any) -> Tree:

@@ -47,7 +47,7 @@ def _episode(blob: Blob, spaces: dict[str, Any], budget: Budget) -> Instance:
     if blob.head(4) == b"PAR1":
         columns = parquet.read_columns(blob, budget)
     else:
-        table = pa.ipc.open_file(pa.py_buffer(blob.read())).read_all()
+        table = pa.ipc.open_file(pa.py_buffer(arrow.disarmed(blob.read()))).read_all()
         table.validate(full=True)
         budget.decoded.charge(table.nbytes)
         columns = arrow.columns(table, budget)

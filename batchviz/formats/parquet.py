@@ -1,17 +1,20 @@
 """Parquet: a table of steps, or RLlib's one column of episodes in msgpack."""
 
+import base64
 import re
 from functools import partial
 from typing import Any
 
 import msgpack
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from batchviz.formats import arrow, pickles
-from batchviz.formats.blob import Blob
+from batchviz.formats.blob import CUT_SHORT, Blob
 from batchviz.formats.limits import Budget
 from batchviz.formats.stored import array_at
+from batchviz.model import UnreadableError
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 _MSGPACK_MAP = re.compile(rb"[\x81-\x8f\xde\xdf]")
@@ -29,7 +32,7 @@ def decode(blob: Blob, budget: Budget) -> Any:
 
 def read_columns(blob: Blob, budget: Budget) -> dict[str, Any]:
     """The table's columns, once its footer shows that they are within the limits."""
-    metadata = pq.read_metadata(blob.open())
+    metadata, schema = _footer(blob)
     for index, leaf in enumerate(metadata.schema):
         chunks = [metadata.row_group(g).column(index) for g in range(metadata.num_row_groups)]
         count = sum(chunk.num_values for chunk in chunks)
@@ -38,9 +41,22 @@ def read_columns(blob: Blob, budget: Budget) -> dict[str, Any]:
     # Read plainly, one long string would be copied for each row that has it.
     text = [leaf.path for leaf in metadata.schema if leaf.physical_type == "BYTE_ARRAY"]
     budget.objects.foresee(metadata.num_rows)
-    table = pq.ParquetFile(blob.open(), read_dictionary=text).read(use_threads=False)
+    file = pq.ParquetFile(blob.open(), metadata=metadata, read_dictionary=text)
+    table = file.read(use_threads=False)
     table = table.drop_columns(list(filter(_UNNAMED_INDEX.fullmatch, table.column_names)))
-    return arrow.columns(table, budget)
+    return arrow.columns(table, budget, schema)
+
+
+def _footer(blob: Blob) -> tuple[pq.FileMetaData, pa.Schema | None]:
+    """The file's metadata with its Arrow schema hidden from Arrow, and that schema, disarmed."""
+    if blob.read(blob.size - 4) != b"PAR1":
+        raise UnreadableError(CUT_SHORT)
+    size = int.from_bytes(blob.read(blob.size - 8, 4), "little")
+    footer = blob.read(blob.size - 8 - size).replace(b"ARROW:schema", b"Arrow:schema")
+    metadata = pq.read_metadata(pa.BufferReader(b"PAR1" + footer))
+    if not (text := (metadata.metadata or {}).get(b"Arrow:schema")):
+        return metadata, None
+    return metadata, pa.ipc.read_schema(pa.py_buffer(arrow.disarmed(base64.b64decode(text))))
 
 
 def _is_msgpack(cell: Any) -> bool:

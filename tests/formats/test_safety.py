@@ -90,6 +90,39 @@ def test_nothing_that_a_file_names_is_imported(read_bytes, tmp_path, monkeypatch
     assert "planted" not in sys.modules
 
 
+class Registered(pa.ExtensionType):
+    """A column type such as Ray registers, which is handed the file's metadata."""
+
+    handed = ()
+
+    def __init__(self):
+        super().__init__(pa.int64(), "test.registered")
+
+    def __arrow_ext_serialize__(self):
+        return b"from the file"
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, storage_type, serialized):
+        cls.handed += (serialized,)
+        return cls()
+
+
+def test_a_registered_arrow_type_is_not_called(read_bytes):
+    cells = pa.ExtensionArray.from_storage(Registered(), pa.array([1, 2]))
+    nested = pa.StructArray.from_arrays([cells], ["inner"])
+    pq.write_table(pa.table({"obs": cells, "info": nested}), stream := io.BytesIO())
+    pa.register_extension_type(Registered())
+    try:
+        Registered.handed = ()
+        found = read_bytes(stream.getvalue())
+        assert not Registered.handed
+        pq.ParquetFile(stream).read()
+        assert b"from the file" in Registered.handed
+    finally:
+        pa.unregister_extension_type("test.registered")
+    assert found["obs"].tolist() == found["info"]["inner"].tolist() == [1, 2]
+
+
 def doubled(levels):
     value = [0]
     for _ in range(levels):
