@@ -14,7 +14,7 @@ if scene:
     with middle:
         heading.stories(scene, brief=True)
         with panel("timeline"):
-            cutting.controls(scene)
+            cutting.controls(scene, optional=False)
             notes.noted_timeline(scene)
         sizes = panel("sizes")
         with st.container(horizontal=True):

@@ -3,17 +3,13 @@
 import re
 import runpy
 import shutil
+import subprocess
 import sys
 from pathlib import Path
-from types import ModuleType
 
 import msgpack
 import numpy as np
 import pytest
-
-import batchviz
-from batchviz import checks, layouts
-from batchviz.formats import registry
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -47,20 +43,26 @@ def test_generated_pages_are_current():
     assert [path.name for path, text in pages.items() if path.read_text("utf-8") != text] == []
 
 
-def test_a_check_a_layout_and_a_format_take_one_registration_each(tmp_path, monkeypatch):
-    check, layout, file_format = (ModuleType(name) for name in ("check", "layout", "format"))
-    for module, code in zip(
-        (check, layout, file_format), snippets(ROOT / "docs/architecture.md"), strict=True
-    ):
-        exec(code, vars(module))
-    monkeypatch.setitem(checks.CHECKS, check.CHECK.code, check.CHECK)
-    monkeypatch.setattr(layouts, "LAYOUTS", (layout.read, *layouts.LAYOUTS))
-    monkeypatch.setitem(sys.modules, "batchviz.formats.mine", file_format)
-    monkeypatch.setattr(registry, "FORMATS", (registry.Format("mine", "mine", b"MYRL"),))
-
+def test_a_check_a_layout_and_a_format_take_one_module_and_one_registration(tmp_path):
+    package = shutil.copytree(ROOT / "batchviz", tmp_path / "batchviz")
+    check = "from batchviz.checks.values import mine\nCHECKS = (mine.CHECK,"
+    layout = "from batchviz.layouts.libraries import mine\nLAYOUTS = (mine.read,"
+    file_format = 'FORMATS = (Format("mine", "mine", b"MYRL"),'
+    places = (
+        ("checks/values", "checks/values/__init__.py", check),
+        ("layouts/libraries", "layouts/__init__.py", layout),
+        ("formats", "formats/registry.py", file_format),
+    )
+    recipes = snippets(ROOT / "docs/architecture.md")
+    for (folder, registry, line), code in zip(places, recipes, strict=True):
+        (package / folder / "mine.py").write_text(code)
+        text = (package / registry).read_text("utf-8")
+        text = re.sub(r"(?m)^(CHECKS|LAYOUTS|FORMATS)\b.* = \($", lambda _, new=line: new, text)
+        (package / registry).write_text(text, "utf-8")
     table = {"mb_obs": np.zeros((3, 2, 4)).tolist(), "mb_rewards": [[0, 0], [0, 1e7], [0, 0]]}
     (tmp_path / "batch").write_bytes(b"MYRL" + msgpack.packb(table))
 
-    assert [f.title for f in batchviz.check(tmp_path / "batch").findings] == [
-        "The reward is huge at step 4"
-    ]
+    command = [sys.executable, "-m", "batchviz", "check", "batch"]
+    printed = subprocess.check_output(command, cwd=tmp_path, encoding="utf-8")
+    assert "my runner" in printed
+    assert "The reward is huge at step 4" in printed

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from batchviz.api.result import Result
 from batchviz.checks import Severity
 from batchviz.model import Column, Role
+from batchviz.model.remembering import kept
 from batchviz.model.roles import IDS
 from batchviz.model.words import counted
 
@@ -55,23 +55,15 @@ class Spread:
         return min(moved / unit, _MOST_VALUE_CHANGE) if unit else _MOST_VALUE_CHANGE * bool(moved)
 
 
-_SPREADS: WeakKeyDictionary[Column, Spread | None] = WeakKeyDictionary()
-
-
 def compare(before: Result, after: Result) -> list[Change]:
     """The differences between two batches, largest first."""
     changes = [*_findings(before, after), *_lengths(before, after), *_columns(before, after)]
     return sorted(changes, key=lambda change: -change.size)
 
 
+@kept
 def spread_of(column: Column) -> Spread | None:
     """A numeric column's distribution, over every real step."""
-    if column not in _SPREADS:
-        _SPREADS[column] = _measured(column)
-    return _SPREADS[column]
-
-
-def _measured(column: Column) -> Spread | None:
     parts = []
     has_unused = column.map is not None and column.map.count < column.row_count
     for rows, values in column.blocks() if column.is_numeric else ():

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from batchviz import checks
@@ -53,14 +54,14 @@ class Diagnosis:
         """Those of all batches."""
         return [finding for result in self.results for finding in result.findings]
 
-    @property
+    @cached_property
     def worst(self) -> Result:
         """The first batch with the worst finding: the one to look at."""
         doubtful = (result for result in self.results if result.doubt and result.batch.steps)
         faulty = min(self.faulty, key=lambda result: worst_rank(result.findings), default=None)
         return faulty or next(doubtful, self.results[0])
 
-    @property
+    @cached_property
     def faulty(self) -> list[Result]:
         """The batches with an error or a warning."""
         return [result for result in self.results if result.is_faulty]

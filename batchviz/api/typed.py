@@ -4,11 +4,19 @@ import re
 
 import numpy as np
 
+from batchviz.api.diagnosis import Diagnosis, diagnose
+from batchviz.checks import Settings
+from batchviz.checks.subject import rule_name
 from batchviz.model import SettingsError, Tree, Withheld
 from batchviz.model.words import code
 
 MOST_STEPS = 20_000_000
 _ON_LEARNERS = ("rllib.cyclic", "rllib.shard")
+
+
+def diagnose_lengths(text: str, settings: Settings) -> Diagnosis:
+    """The diagnosis of typed lengths."""
+    return diagnose(typed_batch(text, rule_name(settings, "fixed")), settings, "Typed seq_lens")
 
 
 def typed_batch(text: str, rule: str | None = None) -> Tree:

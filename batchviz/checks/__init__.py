@@ -16,6 +16,7 @@ __all__ = [
     "Settings",
     "Severity",
     "Subject",
+    "blames_steps",
     "named",
 ]
 
@@ -25,6 +26,11 @@ GROUPS: dict[str, tuple[Check, ...]] = {
     "Episodes and values": values.CHECKS,
 }
 CHECKS: dict[str, Check] = {check.code: check for group in GROUPS.values() for check in group}
+
+
+def blames_steps(finding: Finding) -> bool:
+    """Whether there is something to see at the steps that a finding names."""
+    return finding.unit == "step" and CHECKS[finding.code].blames_steps
 
 
 def named(code: str) -> Check:

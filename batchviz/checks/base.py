@@ -43,6 +43,7 @@ class Finding:
         hint: What to do next.
         column: The leaf to blame; `columns` has all of them if there are several.
         where: Every place, in `unit`, the one to look at first leading.
+        rows: Those of `column`, where a step's number may also mean a final observation.
         count: How many places or rows are wrong; by default, how many `where` has.
         severity: Given only where it is milder than the check's.
         follows: Codes of findings that would explain this one; by default the check's.
@@ -57,6 +58,7 @@ class Finding:
     columns: tuple[str, ...] = ()
     unit: Unit = "step"
     where: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64), repr=False)
+    rows: np.ndarray | None = field(default=None, repr=False)
     count: int = 0
     severity: Severity = Severity.ERROR
     follows: tuple[str, ...] | None = field(default=None, repr=False)
@@ -73,6 +75,10 @@ class Finding:
     def caused_by(self) -> str | None:
         """The code of the finding that explains this one."""
         return self.cause.code if self.cause else None
+
+    def spares(self, path: str, row: int) -> bool:
+        """Whether this row of a column is known not to be one of those at fault."""
+        return path == self.column and self.rows is not None and row not in self.rows
 
     def to_dict(self) -> dict[str, Any]:
         """As `batchviz check --json` prints it."""
@@ -103,6 +109,7 @@ class Check:
         uses: The settings that it reads; it is run again only when one of them changes.
         reads_values: Whether it looks at more than lengths, shapes, ids and flags. If so, its
             findings' details may quote the data.
+        blames_steps: False if the steps that it names are only where a column ends.
     """
 
     code: str
@@ -115,6 +122,7 @@ class Check:
     follows: tuple[str, ...] = ()
     uses: tuple[str, ...] = ()
     reads_values: bool = False
+    blames_steps: bool = True
 
     @property
     def explanation(self) -> dict[str, str]:

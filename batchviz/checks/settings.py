@@ -1,6 +1,7 @@
 """What the user, or a capture, says about the trainer."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from numbers import Real
 from typing import Any
@@ -120,15 +121,24 @@ class Settings:
             "lambda_": _number("lambda", self.lambda_, float, 1),
             "rllib_version": self.rllib_version and str(self.rllib_version),
             "params": {str(name): np.asarray(v).tolist() for name, v in self.params.items()},
-            "bounds": None
-            if self.bounds is None
-            else tuple((int(a), int(b)) for a, b in self.bounds),
+            "bounds": None if self.bounds is None else pairs_of(self.bounds),
             "roles": {named_role(role): str(path) for role, path in self.roles.items()},
             "ignore": tuple(sorted(set(map(str, ignore)))),
         }
 
 
 _NAMES = tuple(setting.name for setting in fields(Settings))
+
+
+def pairs_of(bounds: str | Iterable[Iterable[Any]]) -> tuple[tuple[int, int], ...]:
+    """`(start, stop)` pairs, from pairs or from text such as `0:128, 128:256`."""
+    if isinstance(bounds, str):
+        words = re.split(r"[,;\s]+", re.sub(r"\s*:\s*", ":", bounds).strip(" ,;"))
+        bounds = (word.split(":") for word in words)
+    try:
+        return tuple((int(start), int(stop)) for start, stop in bounds)
+    except (TypeError, ValueError, OverflowError):
+        raise SettingsError("Write bounds as pairs of whole numbers: 0:128,128:256.") from None
 
 
 def _number(name: str, value: Any, kind: type, most: float) -> Any:

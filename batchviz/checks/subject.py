@@ -99,9 +99,13 @@ def plan_for(batch: Batch, settings: Settings) -> slicing.Plan | None:
 
 def usual_slicing(batch: Batch, settings: Settings) -> Settings:
     """The settings with a rule and a size to start from, for a batch that has been given none."""
+    return replace(settings, rule=batch.claims.usual_rule, size=usual_size(batch))
+
+
+def usual_size(batch: Batch) -> int:
+    """A slice size to start from."""
     longest = int(batch.sequences.lengths.max(initial=1)) if batch.sequences else 1
-    size = max(min(USUAL_SIZE, batch.steps // 4), longest, 1)
-    return replace(settings, rule=batch.claims.usual_rule, size=size)
+    return max(min(USUAL_SIZE, batch.steps // 4), longest, 1)
 
 
 def rule_name(settings: Settings, usual: str) -> str | None:

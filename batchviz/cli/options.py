@@ -43,7 +43,6 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
         texts = {setting.name: given.pop(setting.name) for setting in fields(Settings)}
         parsed = {
             "params": {name: _value(v) for name, v in _pairs(texts["params"], "--param").items()},
-            "bounds": None if texts["bounds"] is None else _bounds(texts["bounds"]),
             "roles": _pairs(texts["roles"], "--role"),
             "ignore": [named(code).code for codes in texts["ignore"] for code in codes.split(",")],
         }
@@ -61,16 +60,11 @@ def _pairs(texts: tuple[str, ...], name: str) -> dict[str, str]:
 
 
 def _value(text: str) -> Any:
+    from batchviz.checks.settings import pairs_of
+
     if ":" in text:
-        return _bounds(text)
+        return pairs_of(text)
     try:
         return json.loads(f"[{text}]" if "," in text and "[" not in text else text.lower())
     except ValueError:
         return text
-
-
-def _bounds(text: str) -> tuple[tuple[int, int], ...]:
-    try:
-        return tuple((int(a), int(b)) for a, b in (pair.split(":") for pair in text.split(",")))
-    except ValueError:
-        raise BadParameter("write it as 0:128,128:256.", param_hint="--bounds") from None

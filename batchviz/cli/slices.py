@@ -26,16 +26,15 @@ def slices(
 ) -> None:
     """Print the slice table."""
     from batchviz import api
-    from batchviz.api.typed import typed_batch
-    from batchviz.checks.subject import rule_name, usual_slicing
+    from batchviz.api.typed import diagnose_lengths
+    from batchviz.checks.subject import usual_slicing
 
     if (path is None) == (seq_lens is None):
         raise click.UsageError("Give either a PATH or --seq-lens.")
     if path is not None:
         diagnosis = api.check(path, **settings.to_dict())
     else:
-        tree = typed_batch(seq_lens or "", rule_name(settings, "fixed"))
-        diagnosis = api.diagnose(tree, settings, "seq_lens")
+        diagnosis = diagnose_lengths(seq_lens or "", settings)
     is_ok, is_assumed = diagnosis.ok, not any(result.plan for result in diagnosis.results)
     if is_assumed:
         diagnosis = diagnosis.with_settings(usual_slicing(diagnosis.worst.batch, settings))

@@ -8,8 +8,8 @@ import numpy as np
 from batchviz.checks import Severity
 from batchviz.figures import style
 from batchviz.figures.style import MARKS, Figure, Trace, axis
-from batchviz.figures.tracks import kept
 from batchviz.model import Sequences
+from batchviz.model.remembering import kept
 
 _MOST_BARS = 60
 _TRENDS = {

@@ -91,13 +91,37 @@ def picked(result: Result, focus: Focus, lane: str, row: float) -> Focus:
     return replace(focus_on(result, result.findings[number], index), window=focus.window)
 
 
+def with_a_step(result: Result, focus: Focus) -> Focus:
+    """The focus with a step selected: if none was, the first at fault in view, or the first."""
+    if focus.step is not None:
+        return focus
+    first = int(tracks_of(result).rows.map.steps_before(np.array(focus.window))[0])
+    plain = Focus(focus.window, min(first, max(result.batch.steps - 1, 0))).revealing(result)
+    return next_finding(result, Focus(focus.window, first - 1), later=True) or plain
+
+
+def next_finding(result: Result, focus: Focus, later: bool) -> Focus | None:
+    """The nearest place after, or before, the selected step that a finding names."""
+    tracks, step = tracks_of(result), focus.step or 0
+    row = tracks.rows.owned_by(step)[later] if step >= 0 else 0
+    found = []
+    for finding, spans in tracks.places.items():
+        place = np.searchsorted(spans.all.start, row) - (not later)
+        if finding.unit != "slice" and 0 <= place < len(spans):
+            found.append((abs(spans.all.start[place] - row), finding, int(spans.all.index[place])))
+    if not found:
+        return None
+    _, finding, index = min(found, key=lambda candidate: candidate[0])
+    return Focus(focus.window, focus_on(result, finding, index).step).revealing(result)
+
+
 def _around(row: int, width: int) -> Window:
     return row - width // 2, row - width // 2 + width
 
 
 def _step_at(tracks: Tracks, row: int) -> int:
     """The step in a row; in padding, the last step before it."""
-    return max(int(tracks.rows.steps_before(np.array([row + 1]))[0]) - 1, 0)
+    return max(int(tracks.rows.map.steps_before(np.array([row + 1]))[0]) - 1, 0)
 
 
 def _selected_row(tracks: Tracks, focus: Focus) -> int | None:

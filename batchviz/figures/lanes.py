@@ -87,7 +87,7 @@ def episodes(canvas: Canvas, tracks: Tracks) -> None:
         crowd(canvas, lane, spans, "episode")
         return
     _alternating(canvas, lane, few, _EPISODES)
-    steps = tracks.rows.steps_before(few.stop) - tracks.rows.steps_before(few.start)
+    steps = tracks.rows.map.steps_before(few.stop) - tracks.rows.map.steps_before(few.start)
     _count_tips(canvas, lane, few, "episode", steps)
 
 
@@ -102,7 +102,7 @@ def sequences(canvas: Canvas, tracks: Tracks) -> None:
     if (few := rows.sequences.within(canvas.drawn, MOST_BLOCKS * canvas.detail)) is None:
         edges = canvas.edges[::4]
         edges = np.append(edges[edges < canvas.drawn[1]], canvas.drawn[1])
-        share = np.diff(rows.steps_before(edges)) / np.diff(edges)
+        share = np.diff(rows.map.steps_before(edges)) / np.diff(edges)
         tops = (lane.bottom - share * (lane.bottom - lane.top)).round()
         bins = Ranges(edges[:-1], edges[1:], tops)
         canvas.blocks(lane, bins, Paint(style.MID_BLUE, name="steps"), tops)

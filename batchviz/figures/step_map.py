@@ -9,8 +9,9 @@ from batchviz.figures.canvas import Canvas
 from batchviz.figures.focus import Focus
 from batchviz.figures.spans import bin_edges, runs
 from batchviz.figures.style import Figure, Paint, literal
-from batchviz.figures.tracks import Tracks, kept, tracks_of
+from batchviz.figures.tracks import Tracks, tracks_of
 from batchviz.model import Batch, Column, Role
+from batchviz.model.remembering import kept
 from batchviz.model.roles import STRUCTURE
 
 _MOST_COLUMNS = 16
@@ -100,7 +101,7 @@ def _column(canvas: Canvas, tracks: Tracks, column: Column, reach: int) -> None:
 def _curve(canvas: Canvas, tracks: Tracks, role: Role, envelope: Envelope) -> None:
     lane = canvas.lane("curves", str(role), 28, gap=7)
     edges = bin_edges(canvas.drawn, _CURVE_BINS)
-    low, high = envelope.extremes(tracks.rows.steps_before(edges))
+    low, high = envelope.extremes(tracks.rows.map.steps_before(edges))
     if np.isnan(low + high).all():
         return
     least, most = np.nanmin(low), np.nanmax(high)

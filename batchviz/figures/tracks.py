@@ -1,9 +1,6 @@
 """Where a batch's steps, sequences, episodes, slices and findings lie on the axis of rows."""
 
-from collections.abc import Callable
-from functools import cached_property, wraps
-from typing import TypeVar
-from weakref import WeakKeyDictionary
+from functools import cached_property
 
 import numpy as np
 
@@ -12,25 +9,11 @@ from batchviz.checks import Finding
 from batchviz.checks.places import names
 from batchviz.figures.spans import Ranges, Spans
 from batchviz.model import Batch, Role, RowMap
+from batchviz.model.remembering import kept
 from batchviz.slicing import Plan
 
-Owner = TypeVar("Owner")
-Value = TypeVar("Value")
 # A rule may ask for rows far past the end; the axis follows it to this many times the batch.
 _MOST_OVERRUN = 64
-
-
-def kept(make: Callable[[Owner], Value]) -> Callable[[Owner], Value]:
-    """Remembers a function's answer for as long as its argument lives."""
-    answers: WeakKeyDictionary[Owner, Value] = WeakKeyDictionary()
-
-    @wraps(make)
-    def remembered(owner: Owner) -> Value:
-        if owner not in answers:
-            answers[owner] = make(owner)
-        return answers[owner]
-
-    return remembered
 
 
 class Rows:
@@ -78,13 +61,6 @@ class Rows:
         """`[start, stop)` of a step's row and of any padding after it."""
         row, after = self.of_steps(np.array([step, step + 1])).tolist()
         return row, max(self.count if step == self.steps - 1 else after, row + 1)
-
-    def steps_before(self, rows: np.ndarray) -> np.ndarray:
-        """How many real steps lie before each row."""
-        if not len(self.map.row):
-            return np.zeros_like(rows)
-        run = np.maximum(np.searchsorted(self.map.row, rows, "right") - 1, 0)
-        return self.map.step[run] + np.clip(rows - self.map.row[run], 0, self.map.length[run])
 
 
 _stored_rows = kept(Rows)
@@ -134,9 +110,9 @@ class Tracks:
         if unit == "step":
             rows = self.rows.of_steps(indices)
             return Spans(rows, rows + 1, indices)
-        if unit == "slice" and len(indices) == 1:
-            first, stop = np.searchsorted(self._asked.index, [indices[0], indices[0] + 1])
-            return Spans(*self._asked.where(np.arange(first, stop)))
+        if unit == "slice" and 0 < len(indices) <= 2:
+            edges = np.searchsorted(self._asked.index, np.unique(indices)[:, None] + [0, 1])
+            return Spans(*self._asked.where(np.concatenate([np.arange(*pair) for pair in edges])))
         if unit == "slice":
             return Spans(*self.slices.all.where(np.isin(self.slices.all.index, indices)))
         whole = self.rows.sequences if unit == "sequence" else self.rows.episodes

@@ -1,7 +1,7 @@
 """What a batch is, whichever file or library it came from."""
 
 from batchviz.model.arrays import Dense, LazyArray, Withheld
-from batchviz.model.batch import DEFAULT_POLICY, Batch, Claims, Sequences
+from batchviz.model.batch import DEFAULT_POLICY, Batch, Claims, Cover, Sequences
 from batchviz.model.cells import stack, stack_nested
 from batchviz.model.column import Column, Counts, Misfit, Space
 from batchviz.model.errors import BatchvizError, SettingsError, UnreadableError
@@ -19,6 +19,7 @@ __all__ = [
     "Claims",
     "Column",
     "Counts",
+    "Cover",
     "Dense",
     "Form",
     "Instance",

@@ -74,6 +74,20 @@ class Claims:
     outcomes: Mapping[str, Any] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Cover:
+    """What the sender of a report put with its batches.
+
+    Attributes:
+        view: The parameters of the sender's link.
+        made: The source's `name` and `source_hash`, and the version of `batchviz`.
+    """
+
+    view: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[Mapping[str, Any], ...] = ()
+    made: Mapping[str, str] = field(default_factory=dict)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Batch:
     """One policy's columns, and how they line up in time.
@@ -103,6 +117,7 @@ class Batch:
     traits: Trait = Trait.NONE
     assumptions: tuple[str, ...] = ()
     context: Mapping[str, Any] = field(default_factory=dict)
+    cover: Cover = field(default_factory=Cover)
 
     def __repr__(self) -> str:
         return f"Batch({self.layout}, {self.policy}, {self.steps} steps, {list(self.columns)})"

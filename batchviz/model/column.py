@@ -15,6 +15,8 @@ from batchviz.model.ragged import Array, Form, Ragged, form_of_cells
 from batchviz.model.roles import Role
 from batchviz.model.rowmap import RowMap
 
+_ROUNDING = 1e-5
+
 
 class Counts(StrEnum):
     """What a column's leading axes count."""
@@ -117,6 +119,28 @@ class Column:
     def is_numeric(self) -> bool:
         """Whether the usual row holds numbers that can be read."""
         return self.has_values and self.form.shape is not None and self._usual.dtype.kind in "biuf"
+
+    @cached_property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The declared bounds of a flattened row, if it is stored as declared, or flat."""
+        space, shape = self.space, self.form.shape
+        if space is None or space.shape is None or space.low is None or space.high is None:
+            return None
+        if not self.is_numeric or shape is None or math.prod(shape) != math.prod(space.shape):
+            return None
+        if sum(length > 1 for length in shape) > 1 and shape != space.shape:
+            return None
+        low, high = (np.broadcast_to(end, space.shape).ravel() for end in (space.low, space.high))
+        return low, high
+
+    def outside(self, values: np.ndarray) -> np.ndarray:
+        """(rows, entries) whether each finite number of some rows is beyond `bounds`."""
+        flat = values.reshape(len(values), math.prod(values.shape[1:]))
+        if not self.bounds or values.shape[1:] != self.form.shape or flat.dtype.kind not in "biuf":
+            return np.zeros(flat.shape, bool)
+        low, high = self.bounds
+        below, above = (_ROUNDING * np.maximum(1, abs(end)) for end in self.bounds)
+        return ((flat < low - below) | (flat > high + above)) & np.isfinite(flat)
 
     def steps(self, rows: np.ndarray) -> np.ndarray:
         """The step in each row, or -1. A final observation is the step after its episode's last."""

@@ -4,7 +4,7 @@ The page draws the narrowest frame that holds what is in view.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -78,8 +78,7 @@ def _window(focus: Focus) -> tuple[int, int]:
 
 def _flags(result: Result) -> Iterator[Flag]:
     batch = result.batch
-    notes: Sequence[Mapping[str, Any]] = batch.context["notes"]
-    for note in notes:
+    for note in batch.cover.notes:
         pin, text = note["pin"], f"{note['author']}: {note['text']}"
         is_here = (pin["batch"], pin.get("policy", batch.policy)) == (batch.index, batch.policy)
         if is_here and not note["resolved"]:

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from functools import cache
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -12,7 +13,10 @@ from batchviz.model.words import counted, printable, spans
 from batchviz.report import outline
 from batchviz.report.terminal import MARKS, mark
 
-_COLOURS = ("PAPER", "INK", "MUTED", "FAINT", "BLUE", "RED", "PALE_RED", "AMBER", "PALE_AMBER")
+_COLOURS = (
+    *("PAPER", "INK", "MUTED", "FAINT"),
+    *("BLUE", "PALE_BLUE", "RED", "PALE_RED", "AMBER", "PALE_AMBER"),
+)
 
 
 def render(template: str, **values: object) -> str:
@@ -25,30 +29,31 @@ def source(name: str) -> str:
     return PackageLoader(__package__).get_source(_environment(), name)[0]
 
 
-@cache
-def _environment() -> Environment:
+def environment_of(package: str, **options: Any) -> Environment:
+    """The `templates/` of a package, with the filters that the report and the app share."""
     environment = Environment(
-        loader=PackageLoader(__package__),
+        loader=PackageLoader(package),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
         finalize=_encodable,
+        auto_reload=False,
+        **options,
     )
-    environment.filters |= {"told": _told, "plain": printable, "counted": counted, "day": _day}
+    environment.filters |= {"message": _message, "printable": printable, "counted": counted}
     lights = {name.lower().replace("_", "-"): getattr(style, name) for name in _COLOURS}
-    colours = {name: (light, style.DARK[light]) for name, light in lights.items()}
-    environment.globals |= {
-        "outline": outline,
-        "mark": mark,
-        "MARKS": MARKS,
-        "CHECKS": CHECKS,
-        "COLOURS": colours,
-    }
+    environment.globals["COLOURS"] = {name: (c, style.DARK[c]) for name, c in lights.items()}
     return environment
 
 
-def _told(message: str) -> Markup:
+@cache
+def _environment() -> Environment:
+    environment = environment_of(__package__, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["day"] = _day
+    environment.globals |= {"outline": outline, "mark": mark, "MARKS": MARKS, "CHECKS": CHECKS}
+    return environment
+
+
+def _message(message: str) -> Markup:
     """A message with its names as code."""
     parts = spans(printable(message))
     return Markup().join(Markup("<code>{}</code>").format(t) if named else t for t, named in parts)

@@ -10,7 +10,7 @@ from batchviz.model.words import code, printable
 from batchviz.report.script import reproduction_script
 
 _MOST_ROWS = 500
-_NOT_CAPTURED = ("view", "notes", "report", "versions")
+_ENVELOPE = ("id", "writer", "time")
 
 
 def shown(diagnosis: Diagnosis, most: int) -> list[Result]:
@@ -36,14 +36,19 @@ def settings_of(result: Result) -> dict[str, str]:
 
 def versions_of(copy: Diagnosis) -> dict[str, str]:
     """The batchviz that made a report, and the libraries that a capture found in the trainer."""
-    context = copy.worst.batch.context
-    return {"batchviz": context["report"]["batchviz"], **members(context.get("versions"))}
+    batch = copy.worst.batch
+    return {"batchviz": batch.cover.made["batchviz"], **members(batch.context.get("versions"))}
+
+
+def fails_on_rllib(result: Result) -> bool:
+    """Whether one of RLlib's rules cuts the batch badly."""
+    is_at_fault = any("rule" in CHECKS[finding.code].uses for finding in result.findings)
+    return bool(is_at_fault and result.plan and result.plan.rule.versions)
 
 
 def script_for(result: Result) -> str | None:
     """The script that shows a slicing fault on real RLlib, if there is such a fault."""
-    is_at_fault = any("rule" in CHECKS[finding.code].uses for finding in result.findings)
-    return reproduction_script(result.plan) if result.plan and is_at_fault else None
+    return reproduction_script(result.plan) if result.plan and fails_on_rllib(result) else None
 
 
 def column_rows(result: Result) -> list[dict[str, str]]:
@@ -77,8 +82,12 @@ def batch_rows(results: Sequence[Result]) -> list[dict[str, str]]:
 
 def captured(result: Result) -> dict[str, str]:
     """What a capture says of the moment when it was made, as text."""
-    context = result.batch.context
-    return {str(key): str(context[key]) for key in context if key not in _NOT_CAPTURED}
+    texts = {
+        str(name): ", ".join(f"{k} {v}" for k, v in members(value).items()) or str(value)
+        for name, value in result.batch.context.items()
+        if name not in _ENVELOPE and value is not None
+    }
+    return {name: text for name, text in texts.items() if text not in ("", "{}")}
 
 
 def pinned(pin: Mapping[str, Any], diagnosis: Diagnosis) -> str:
@@ -87,10 +96,10 @@ def pinned(pin: Mapping[str, Any], diagnosis: Diagnosis) -> str:
     last = max(pin.get("stop", 0) - 1, start)
     span = f"{start:,}" if last == start else f"{start:,}–{last:,}"
     what = {
-        "finding": code(pin.get("code", "")),
+        "finding": " in ".join(code(pin[key]) for key in ("code", "column") if pin.get(key)),
         "slice": f"slice{'s' * (last > start)} {span}",
         "steps": f"step{'s' * (last > start)} {span}",
     }.get(pin["kind"])
     if len(diagnosis.results) == 1:
-        return what or "the batch"
+        return what or "the whole batch"
     return f"{what} of batch {pin['batch']}" if what else f"batch {pin['batch']}"

@@ -13,7 +13,7 @@ from pybase64 import b64encode_as_string
 
 from batchviz import figures
 from batchviz.api import Diagnosis, Result
-from batchviz.checks import Severity
+from batchviz.checks import Severity, blames_steps
 from batchviz.figures import Focus
 from batchviz.formats.report import element
 from batchviz.report import holdings, markup, outline
@@ -52,10 +52,8 @@ def html_report(
         holds = Holds.LENGTHS
         copy = shared_copy(diagnosis, holds, notes, view, source_hash)
         payload = element(copy.tree)
-    context = copy.worst.batch.context
-    sections = [
-        _section(result, focus) for result, focus in _focuses(copy, context["view"]).items()
-    ]
+    cover = copy.worst.batch.cover
+    sections = [_section(result, focus) for result, focus in _focuses(copy, cover.view).items()]
     timelines = json.dumps([section["timeline"] for section in sections], separators=(",", ":"))
     script = figures.script() + markup.source("page.js")
     plotly_hash, plotly = _plotly()
@@ -63,8 +61,8 @@ def html_report(
         "page.html",
         diagnosis=copy,
         sections=sections,
-        notes=context["notes"],
-        source_hash=context["report"]["source_hash"],
+        notes=cover.notes,
+        source_hash=cover.made["source_hash"],
         holds=holds,
         contents=holdings.sentences(holds),
         payload=Markup(payload),
@@ -89,13 +87,7 @@ def _section(result: Result, focus: Focus) -> dict[str, Any]:
     if result.plan:
         selected = {index for index in timeline["slices"] if index is not None}
         slices = slice_rows(result, sorted({*telling_slices(result, _MOST_SLICES), *selected}))
-    # A column that ends early has no step to blame.
-    on_steps = (
-        finding
-        for finding, _ in result.stories
-        if finding.unit == "step" and finding.code != "column-length"
-        if finding.severity is not Severity.NOTE
-    )
+    on_steps = (f for f, _ in result.stories if blames_steps(f) and f.severity is not Severity.NOTE)
     finding = next(on_steps, None)
     return {
         "result": result,

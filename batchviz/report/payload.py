@@ -73,7 +73,7 @@ def _settings(result: Result) -> dict[str, Any]:
 def _context(batch: Batch, holds: Holds) -> dict[str, Tree]:
     context = batch.context
     if holds.is_private:
-        return {k: v for k, v in context.items() if k not in ("view", "notes", "report")}
+        return dict(context)
     words = _words({key: context.get(key) for key in ("part", "event")})
     return {**words, "versions": _words(members(context.get("versions")))}
 

@@ -39,9 +39,9 @@ def shared_copy(
     Every check is run again on that. Where it cannot come to the same end, the original's outcome
     is recorded, so a report always gives the findings that its sender saw.
     """
-    inherited = diagnosis.worst.batch.context
+    inherited = diagnosis.worst.batch.cover
     name = PureWindowsPath(diagnosis.name).name or "batch"  # It splits at either kind of slash.
-    view = inherited.get("view", {}) if view is None else view
+    view = inherited.view if view is None else view
     aliases = {} if holds.is_private else _aliases(diagnosis.batches)
     written = [note if isinstance(note, Mapping) else asdict(note) for note in notes]
     cover = {
@@ -52,7 +52,7 @@ def shared_copy(
             "batchviz": __version__,
         },
         "view": {key: text for key, text in view.items() if key in _SHARED_PARAMETERS},
-        "notes": [_repinned(note, aliases) for note in written or inherited.get("notes", ())],
+        "notes": [_repinned(note, aliases) for note in written or inherited.notes],
     }
     windows = _windows(diagnosis.results, holds)
     batches = [batch_tree(r, holds, w) for r, w in zip(diagnosis.results, windows, strict=True)]

@@ -43,7 +43,7 @@ def step_rows(result: Result, finding: Finding, reach: int = 3) -> list[dict[str
     steps = np.array(steps_near(result, finding, reach), np.int64)
     cells: dict[str, list[str]] = {}
     for column in [*blamed[:_MOST_BLAMED], *batch.having(*_CONTEXT)]:
-        rows = _telling_rows(column, steps).tolist()
+        rows = _telling_rows(column, steps, finding).tolist()
         is_telling = isinstance(column.data, Ragged) or any(
             column.cell(r) is not None for r in rows
         )
@@ -61,11 +61,11 @@ def step_rows(result: Result, finding: Finding, reach: int = 3) -> list[dict[str
     ]
 
 
-def _telling_rows(column: Column, steps: np.ndarray) -> np.ndarray:
-    """Each step's own row, unless it has none, or the final observation of its number is odd."""
-    rows, finals, data = column.rows(steps), column.final_rows(steps), column.data
-    is_odd = isinstance(data, Ragged) and data.form_of[finals] != data.commonest
-    return np.where((finals >= 0) & ((rows < 0) | is_odd), finals, rows)
+def _telling_rows(column: Column, steps: np.ndarray, finding: Finding) -> np.ndarray:
+    """Each step's own row, unless it has none, or the final observation of its number is blamed."""
+    rows, finals = column.rows(steps), column.final_rows(steps)
+    is_blamed = column.path == finding.column and np.isin(finals, finding.rows)
+    return np.where((finals >= 0) & ((rows < 0) | is_blamed), finals, rows)
 
 
 def _cell(column: Column, row: int) -> str:

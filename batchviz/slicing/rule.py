@@ -74,7 +74,8 @@ class Rule:
                 known = ", ".join(f"`{known}`" for known in params)
                 raise SlicingError(f"`{self.name}` has no parameter {name!r}; it takes {known}.")
             if value is not None:
-                params[name] = _READERS.get(name, _whole_number)(value, name)
+                usual = _switch if isinstance(params[name], bool) else _whole_number
+                params[name] = _READERS.get(name, usual)(value, name)
         if self.size_param and params[self.size_param] is None and not self.size_optional:
             raise SlicingError(f"`{self.name}` needs `{self.size_param}`.")
         return params
@@ -125,10 +126,9 @@ def _pairs(value: Any, name: str) -> Ints:
     return pairs.astype(np.int64)
 
 
-# Any other parameter is a whole number.
+# Any other parameter is a switch if its default is one, and else a whole number.
 _READERS: dict[str, Callable[[Any, str], Any]] = {
     "by_sequence": _switch,
-    "zero_init_states": _switch,
     "windows": _pairs,
     "bounds": _pairs,
     "episode_lens": as_lengths,

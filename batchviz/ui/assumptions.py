@@ -7,6 +7,7 @@ import streamlit as st
 from batchviz.checks import CHECKS
 from batchviz.checks.places import names
 from batchviz.model import Role
+from batchviz.model.words import printable
 from batchviz.ui.markup import show
 from batchviz.ui.scene import Scene
 from batchviz.ui.session import bound
@@ -93,6 +94,6 @@ def _role(scene: Scene, role: Role, place: str) -> None:
         lambda path: scene.change(roles={**given, role: path}),
         key=f"{place} {role}",
         options=list(labels),
-        format_func=labels.get,
+        format_func=lambda path: printable(labels[path]),
         width=175,
     )

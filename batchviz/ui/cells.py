@@ -73,13 +73,8 @@ class Cell:
     @cached_property
     def outside(self) -> np.ndarray:
         """(entries,) whether each number is outside the declared space."""
-        values, space = (
-            np.ravel(self.numbers if self.numbers is not None else []),
-            self.column.space,
-        )
-        if not space or space.low is None or space.high is None or space.shape != self.shape:
-            return np.zeros(len(values), bool)
-        return np.ravel((self.numbers < space.low) | (self.numbers > space.high))
+        values = np.zeros(0) if self.numbers is None else self.numbers
+        return self.column.outside(values[None])[0]
 
     @property
     def entries(self) -> list[tuple[str, bool]]:
@@ -125,7 +120,11 @@ def cells(result: Result, columns: list[Column], shown: list[Moment]) -> dict[Co
         if row < 0:
             is_lost = not moment.final and column.misfit is not None
             return Cell(column, moment, row, Severity.ERROR if is_lost else None)
-        blames = (f.severity for f in faults[moment] if column.path in f.columns)
+        blames = (
+            f.severity
+            for f in faults[moment]
+            if column.path in f.columns and not f.spares(column.path, row)
+        )
         return Cell(column, moment, row, min(blames, key=lambda each: each.rank, default=None))
 
     return {column: [cell(column, moment) for moment in shown] for column in columns}
@@ -151,14 +150,8 @@ def alignment(row: list[Cell], odd: Cell) -> tuple[Alignment, Cell] | None:
 
 
 def _row(column: Column, moment: Moment) -> int:
-    if not moment.final:
-        return int(column.rows(np.array([moment.step]))[0])
-    if column.counts is not Counts.STEPS_PLUS_ONE or not column.map or not moment.step:
-        return -1
-    before = column.rows(np.array([moment.step - 1]))
-    row = before + column.map.stride
-    is_final = before[0] >= 0 and row[0] < column.row_count and column.map.steps(row)[0] < 0
-    return int(row[0]) if is_final else -1
+    rows = column.final_rows if moment.final else column.rows
+    return int(rows(np.array([moment.step]))[0])
 
 
 def _spelled(value: np.generic) -> str:

@@ -1,36 +1,31 @@
 """What changed between another batch and the open one."""
 
 from dataclasses import replace
-from functools import lru_cache
+from itertools import chain
 
 import streamlit as st
 
+from batchviz.api import Diagnosis
 from batchviz.api.compare import compare
 from batchviz.figures import Focus, timeline
 from batchviz.figures.charts import length_histogram
-from batchviz.model import BatchvizError
+from batchviz.model import BatchvizError, SettingsError
 from batchviz.ui import components, pickers, session
 from batchviz.ui.markup import short_name, show
 from batchviz.ui.scene import Scene
 from batchviz.ui.view import View
-from batchviz.workspace import State, current
+from batchviz.workspace import current
 
 _MOST_CHANGES = 150
-_changes = lru_cache(maxsize=2)(compare)
 
 
 def choose_earlier(scene: Scene) -> Scene | None:
     """The menus for the batch to compare with, and that batch if there is one."""
-    view, workspace = scene.view, current()
+    view = scene.view
     other = view.other or _likely_earlier(scene)
     earlier, problem = None, "Open or drop a second batch, and choose it here."
     try:
-        if other:
-            diagnosis = scene.diagnosis if other == view.entry else workspace.diagnosis(other)
-            position = view.other_batch
-            if position is None and other == view.entry:
-                position = abs(scene.position - 1) % len(diagnosis.results)
-            earlier = Scene(View(other, batch=position), workspace.entries.get(other), diagnosis)
+        earlier = _scene_of(other, scene) if other else None
     except BatchvizError as error:
         problem = str(error)
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="comparing"):
@@ -58,7 +53,7 @@ def choose_earlier(scene: Scene) -> Scene | None:
 def changes(earlier: Scene, scene: Scene) -> None:
     """The differences, largest first."""
     with st.spinner("Comparing every value"):
-        found = _changes(earlier.result, scene.result)
+        found = compare(earlier.result, scene.result)
     show("share", "changes", found[:_MOST_CHANGES], len(found), _name(earlier), _name(scene))
 
 
@@ -76,19 +71,45 @@ def timelines(earlier: Scene, scene: Scene) -> None:
 
 
 def _name(scene: Scene) -> str:
-    name = short_name(scene.diagnosis.name)
-    return f"{name}, batch {scene.result.batch.index}" if len(scene.diagnosis.results) > 1 else name
+    name, label = short_name(scene.diagnosis.name), scene.result.label.replace("`", "")
+    label = label[0].lower() + label[1:]
+    return f"{name}, {label}" if len(scene.diagnosis.results) > 1 else name
+
+
+def _scene_of(entry_id: str, scene: Scene) -> Scene:
+    view, is_same = scene.view, entry_id == scene.view.entry
+    diagnosis = scene.diagnosis if is_same else _under_same_settings(entry_id, view)
+    position = view.other_batch
+    if position is None:
+        position = _sibling(scene) if is_same else _same_policy(diagnosis, scene)
+    return Scene(View(entry_id, batch=position), current().entries.get(entry_id), diagnosis)
+
+
+def _under_same_settings(entry_id: str, view: View) -> Diagnosis:
+    """A finding must not be gained or lost just because one side alone was given a rule."""
+    try:
+        return current().diagnosis(entry_id, view.given_settings())
+    except SettingsError as error:
+        show("states", "problems", [f"The other batch is shown without your settings. {error}"])
+        return current().diagnosis(entry_id)
 
 
 def _likely_earlier(scene: Scene) -> str:
-    """Another batch of the same file; else the last healthy one before it, in its run if any."""
-    entry = scene.entry
-    if entry and len(scene.diagnosis.results) > 1:
-        return entry.id
-    others = [
-        other
-        for other in current().entries.page(entry.run or None if entry else None, limit=200)
-        if other.state is State.READY and other.id != scene.view.entry
-    ]
-    others.sort(key=lambda other: (bool(other.severity), bool(entry and other.time > entry.time)))
-    return others[0].id if others else ""
+    """The same file if it has another batch of this policy; else the likeliest other entry."""
+    if scene.entry and _sibling(scene) is not None:
+        return scene.entry.id
+    other = current().entries.baseline(scene.entry)
+    return other.id if other else ""
+
+
+def _sibling(scene: Scene) -> int | None:
+    """The file's previous batch of the same policy, or else its next."""
+    results, here, policy = scene.diagnosis.results, scene.position, scene.result.batch.policy
+    positions = chain(range(here - 1, -1, -1), range(here + 1, len(results)))
+    return next((i for i in positions if results[i].batch.policy == policy), None)
+
+
+def _same_policy(diagnosis: Diagnosis, scene: Scene) -> int | None:
+    policies = [batch.policy for batch in diagnosis.batches]
+    policy = scene.result.batch.policy
+    return policies.index(policy) if len(set(policies)) > 1 and policy in policies else None

@@ -1,6 +1,5 @@
 """The rule and the size that cut a batch, and which other sizes would do."""
 
-import re
 from functools import partial
 from typing import Any
 
@@ -8,23 +7,25 @@ import streamlit as st
 
 from batchviz import slicing
 from batchviz.api import Result, Settings
-from batchviz.checks.subject import plan_for
-from batchviz.figures.tracks import kept
+from batchviz.checks.subject import plan_for, usual_size
+from batchviz.model.remembering import kept
 from batchviz.slicing import RULES, Plan, Rule
 from batchviz.ui.markup import show
-from batchviz.ui.scene import Scene, usual_size
+from batchviz.ui.scene import Scene
 from batchviz.ui.session import bound
 
 _NO_RULE = "Not checked: choose a rule"
 _USUAL_SHARDS = 2
+_MOST_TYPED_BOUNDS = 200
 _CLEARED = {"rule": None, "size": None, "num_shards": None, "bounds": None, "params": None}
 
 
-def controls(scene: Scene) -> None:
-    """One row: the rule, its size or bounds, and its other parameters."""
+def controls(scene: Scene, *, optional: bool = True) -> None:
+    """One row: the rule, which may be `optional`, its size or bounds, and its other parameters."""
     plan = scene.result.plan
     titles = {name: f"{rule.title}  ·  {name}" for name, rule in RULES.items()}
-    if not Settings.recorded(scene.result.batch.claims.settings).rule or not plan:
+    is_recorded = Settings.recorded(scene.result.batch.claims.settings).rule
+    if not plan or (optional and not is_recorded):
         titles = {"": _NO_RULE} | titles
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="cutting"):
         bound(
@@ -39,7 +40,7 @@ def controls(scene: Scene) -> None:
         if plan:
             _size(scene, plan)
             _parameters(scene, plan)
-        if scene.assumed:
+        if scene.as_given:
             show("slices", "assumed")
 
 
@@ -95,9 +96,15 @@ def _choose_rule(scene: Scene, name: str) -> None:
 
 def _size(scene: Scene, plan: Plan) -> None:
     if (bounds := scene.result.settings.bounds) is not None:
-        text = ", ".join(f"{start}:{stop}" for start, stop in bounds[:200])
+        is_long = len(bounds) > _MOST_TYPED_BOUNDS
+        text = f"{len(bounds):,} pairs" if is_long else ", ".join(f"{a}:{b}" for a, b in bounds)
         bound(
-            st.text_input, "bounds", text, lambda new: scene.change(bounds=_pairs(new)), width=340
+            st.text_input,
+            "bounds",
+            text,
+            lambda new: scene.change(bounds=new),
+            disabled=is_long,
+            width=340,
         )
     elif plan.rule.size_param:
         bound(
@@ -110,12 +117,6 @@ def _size(scene: Scene, plan: Plan) -> None:
             step=1,
             width=175,
         )
-
-
-def _pairs(text: str) -> list[list[str]]:
-    """`0:128, 128:256`. What is no pair of numbers is left for `Settings` to object to."""
-    words = re.split(r"[,;\s]+", re.sub(r"\s*:\s*", ":", text).strip(" ,;"))
-    return [word.split(":") for word in words]
 
 
 def _parameters(scene: Scene, plan: Plan) -> None:

@@ -5,15 +5,14 @@ from dataclasses import replace
 
 import streamlit as st
 
-from batchviz.checks import Finding
+from batchviz.checks import Finding, blames_steps
 from batchviz.figures import focus_on
 from batchviz.figures.tracks import tracks_of
+from batchviz.report.outline import captured
 from batchviz.ui import pickers, session, sharing
 from batchviz.ui.markup import show
 from batchviz.ui.scene import Scene
 from batchviz.ui.view import Params
-
-_ENVELOPE = ("id", "writer", "time", "traceback", "error", "view", "notes", "report")
 
 
 def header(scene: Scene) -> None:
@@ -46,22 +45,15 @@ def stories(scene: Scene, *, brief: bool = False) -> None:
 
 def capture(scene: Scene) -> None:
     """What was going on in the trainer, if the batch was captured there."""
-    context = scene.result.batch.context
-    if "writer" not in context and "traceback" not in context:
-        return
-    facts = {
-        name: ", ".join(f"{k} {v}" for k, v in value.items()) if isinstance(value, dict) else value
-        for name, value in context.items()
-        if name not in _ENVELOPE and value not in (None, "", {})
-    }
-    show("stories", "capture", facts)
+    facts = captured(scene.result)
+    if facts.keys() & {"run", "process", "traceback"}:
+        show("stories", "capture", facts)
 
 
 def incident(scene: Scene) -> None:
     """The crash or the hang that made the trainer save this batch."""
-    context = scene.result.batch.context
-    if context.get("traceback"):
-        show("stories", "incident", context)
+    if "traceback" in (facts := captured(scene.result)):
+        show("stories", "incident", facts)
 
 
 def _shower(scene: Scene) -> Callable[[Finding], Params | None]:
@@ -70,8 +62,9 @@ def _shower(scene: Scene) -> Callable[[Finding], Params | None]:
     def link(finding: Finding) -> Params | None:
         if not tracks_of(scene.result).places[finding]:
             return None
-        is_value = finding.unit == "step" and finding.code != "column-length"
-        more = {"page": "timesteps", "column": finding.column or ""} if is_value else {}
+        more = (
+            {"page": "timesteps", "column": finding.column or ""} if blames_steps(finding) else {}
+        )
         return scene.link(focus_on(scene.result, finding), **more)
 
     return link

@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 import streamlit as st
 
-from batchviz.figures import Focus, focus_on
+from batchviz.figures.focus import Focus, next_finding, with_a_step
 from batchviz.figures.step_map import step_map
-from batchviz.figures.tracks import tracks_of
 from batchviz.figures.vectors import Strip, vector_strips
 from batchviz.model import Batch, Column, Role, Trait
 from batchviz.ui import cells, components, pictures
@@ -23,18 +22,8 @@ _TOKENS_AROUND = 100
 
 def on_a_step(scene: Scene) -> Scene:
     """The scene with a step selected: if none was, the first at fault in view, or the first."""
-    focus = scene.focus
-    if focus.step is not None:
-        return scene
-    first = int(tracks_of(scene.result).rows.steps_before(np.array(focus.window))[0])
-    fitted = Focus(focus.window, min(first, max(scene.result.batch.steps - 1, 0)))
-    found = _neighbouring_finding(scene, first - 1, later=True) or fitted
-    return replace(
-        scene,
-        view=replace(
-            scene.view, focus=replace(focus, step=found.step, slice=None).revealing(scene.result)
-        ),
-    )
+    focus = with_a_step(scene.result, scene.focus)
+    return replace(scene, view=replace(scene.view, focus=focus))
 
 
 def controls(scene: Scene) -> None:
@@ -50,7 +39,7 @@ def controls(scene: Scene) -> None:
             width=200,
         )
         for label, later in (("Previous finding", False), ("Next finding", True)):
-            found = _neighbouring_finding(scene, step, later)
+            found = next_finding(result, scene.focus, later)
             st.button(label, disabled=not found, on_click=scene.look, args=(found,))
         show("steps", "findings_here", cells.findings_at(result, step, with_padding=True))
 
@@ -93,25 +82,11 @@ def values(scene: Scene) -> None:
     show("steps", "table", links, step, rows, urls, enlargeable, len(columns) - len(rows))
 
 
-def _neighbouring_finding(scene: Scene, step: int, later: bool) -> Focus | None:
-    """The nearest place after, or before, a step that a finding names."""
-    result, tracks = scene.result, tracks_of(scene.result)
-    row = tracks.rows.owned_by(step)[later] if step >= 0 else 0
-    found = []
-    for finding, spans in tracks.places.items():
-        place = np.searchsorted(spans.all.start, row) - (not later)
-        if finding.unit != "slice" and 0 <= place < len(spans):
-            found.append((abs(spans.all.start[place] - row), finding, int(spans.all.index[place])))
-    if not found:
-        return None
-    _, finding, index = min(found, key=lambda candidate: candidate[0])
-    return Focus(scene.focus.window, focus_on(result, finding, index).step).revealing(result)
-
-
 def _is_vector(row: list[Cell], is_blamed: bool) -> bool:
     sizes = [cell.numbers.size for cell in row if cell.numbers is not None]
     is_long = max(sizes, default=0) > (1 if is_blamed else cells.MOST_SPELLED)
-    return is_long and not pictures.is_image(row[0].column.form.shape)
+    has_bad_entry = any(cell.blame and not cell.has_odd_shape for cell in row)
+    return is_long and (has_bad_entry or not pictures.is_image(row[0].column.form.shape))
 
 
 def _enlarged(row: list[Cell], step: int) -> None:

@@ -14,6 +14,7 @@ from batchviz.workspace import Entry, Run, current
 _MOST_RUNS = 200
 _MOST_BATCHES = 500
 _MOST_CHIPS = 48
+_QUIET_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,13 @@ def feed() -> Feed | None:
     held = st.session_state.get("feed")
     if st.session_state.get("paused") and held and view.run == held.run.name:
         return held
-    if not (runs := workspace.entries.runs()[:_MOST_RUNS]):
+    if not (runs := workspace.entries.runs()):
         return None
     entry = workspace.entries.get(view.entry)
     name = view.run or (entry.run if entry and not view.follow else "")
-    run = next((run for run in runs if run.name == name), runs[0])
+    run = next((run for run in runs if run.name == name), None) if name else _liveliest(runs, held)
+    if not run:
+        return None
     entries = workspace.entries.trend(run.name, _MOST_BATCHES)
     if view.follow or not entry or entry.run != run.name:
         newest = next((each.id for each in reversed(entries) if not each.removed), "")
@@ -55,7 +58,7 @@ def controls(shown: Feed) -> None:
             "Run",
             run.name,
             lambda name: session.go(View(run=name, follow=True)),
-            options=[each.name for each in shown.runs],
+            options=list(dict.fromkeys(each.name for each in [*shown.runs[:_MOST_RUNS], run])),
             label_visibility="collapsed",
             width=240,
         )
@@ -95,7 +98,14 @@ def batch(scene: Scene) -> None:
 
 def waiting() -> None:
     """How to send the first batch."""
-    show("live", "waiting", current().problems)
+    show("live", "waiting", session.view().run, current().problems)
+
+
+def _liveliest(runs: list[Run], held: Feed | None) -> Run:
+    """The run to show unasked: a new one, else the one on screen for as long as it sends."""
+    known = {run.name for run in held.runs} if held else set()
+    lively = [run for run in runs if run.time > runs[0].time - _QUIET_SECONDS]
+    return min(lively, key=lambda run: (run.name in known, not held or run.name != held.run.name))
 
 
 def _pause(run: Run, is_paused: bool) -> None:

@@ -10,12 +10,17 @@ from collections.abc import Mapping
 from typing import Any
 
 import streamlit as st
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from batchviz.checks import Severity
-from batchviz.model.words import counted, printable, spans
+from batchviz.model.words import printable
+from batchviz.report.markup import environment_of
 from batchviz.report.terminal import MARKS
+
+
+def style() -> None:
+    """Puts the style sheet on the page."""
+    st.html(f"<style>{_TEMPLATES.get_template('app.css').render()}</style>")
 
 
 def show(template: str, macro: str, *arguments: Any, **keywords: Any) -> None:
@@ -29,13 +34,6 @@ def short_name(name: str) -> str:
     return printable(re.sub(r"^\d{16}-[\w-]+-(\d+)\.bvz$", r"batch \1", name))
 
 
-def _message(text: str) -> Markup:
-    """A message with its names set as code."""
-    return Markup().join(
-        Markup("<code>{}</code>").format(part) if is_name else part for part, is_name in spans(text)
-    )
-
-
 def _link(patch: Mapping[str, str]) -> Markup:
     """The attributes of a button that changes the view."""
     return Markup('type="button" data-go="{}"').format(json.dumps(patch))
@@ -47,19 +45,11 @@ def _ago(moment: float) -> str:
     return next((f"{seconds // s:.0f} {unit} ago" for unit, s in units if seconds >= s), "just now")
 
 
-_TEMPLATES = Environment(
-    loader=PackageLoader(__package__),
-    autoescape=True,
-    undefined=StrictUndefined,
-    auto_reload=False,
-)
+_TEMPLATES = environment_of(__package__)
 _TEMPLATES.filters.update(
-    message=_message,
     link=_link,
     ago=_ago,
     short=short_name,
-    counted=counted,
-    printable=printable,
     number="{:,}".format,
     sentence=lambda text: re.sub("^.", lambda first: first[0].upper(), text),
 )

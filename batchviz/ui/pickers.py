@@ -11,7 +11,6 @@ from batchviz.model.words import printable
 from batchviz.report.terminal import mark
 from batchviz.ui import session
 from batchviz.ui.markup import short_name
-from batchviz.ui.view import View
 from batchviz.workspace import Entry, current
 
 _RECENT = 25
@@ -25,7 +24,7 @@ def title(entry: Entry) -> str:
 
 def current_entry() -> None:
     """The menu in the sidebar."""
-    entry_menu("Batch", session.view().entry, lambda chosen: session.go(View(entry=chosen)))
+    entry_menu("Batch", session.view().entry, session.return_to)
 
 
 def entry_menu(label: str, chosen: str, on_change: Callable[[str], None], **options: Any) -> None:

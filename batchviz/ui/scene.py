@@ -6,18 +6,17 @@ from typing import Any
 
 import streamlit as st
 
-from batchviz.api import Diagnosis, Result, Settings, diagnose
-from batchviz.api.typed import typed_batch
+from batchviz.api import Diagnosis, Result, Settings
+from batchviz.api.typed import diagnose_lengths
+from batchviz.checks.subject import usual_slicing
 from batchviz.figures import Focus, opening
-from batchviz.model import Batch, BatchvizError, SettingsError
-from batchviz.model.tree import members
+from batchviz.model import BatchvizError, SettingsError
 from batchviz.ui import session
 from batchviz.ui.markup import show
 from batchviz.ui.view import Params, View, focus_params, settings_text
 from batchviz.workspace import Entry, State, current
 
-USUAL_SIZE = 128
-_TYPED_RULE = "rllib.loaded_batch"
+_typed = lru_cache(maxsize=4)(diagnose_lengths)
 # A small file is read in this time, and is spared the flash of a progress bar.
 _PATIENCE_SECONDS = 0.6
 
@@ -28,13 +27,13 @@ class Scene:
 
     Attributes:
         entry: `None` for typed lengths.
-        assumed: Whether the slicing rule is only the usual one for such a batch.
+        as_given: Where the slicing rule is only assumed, the diagnosis without it.
     """
 
     view: View
     entry: Entry | None
     diagnosis: Diagnosis
-    assumed: bool = False
+    as_given: Diagnosis | None = None
 
     @cached_property
     def position(self) -> int:
@@ -100,12 +99,6 @@ def current_scene(*, sliced: bool = False) -> Scene | None:
     return None
 
 
-def usual_size(batch: Batch) -> int:
-    """A slice size to start from."""
-    longest = int(batch.sequences.lengths.max(initial=1)) if batch.sequences else 1
-    return max(min(USUAL_SIZE, batch.steps // 4), longest, 1)
-
-
 def _scene(view: View, entry: Entry | None, sliced: bool) -> Scene:
     def diagnosis(settings: Settings | None) -> Diagnosis:
         if view.entry:
@@ -115,23 +108,16 @@ def _scene(view: View, entry: Entry | None, sliced: bool) -> Scene:
     scene = Scene(view, entry, diagnosis(view.given_settings()))
     if scene.result.plan or not sliced:
         return scene
-    batch = scene.result.batch
-    rule = batch.claims.usual_rule if entry else _TYPED_RULE
-    usual = replace(scene.diagnosis.settings, rule=rule, size=usual_size(batch))
-    return Scene(replace(view, batch=scene.position), entry, diagnosis(usual), assumed=True)
-
-
-@lru_cache(maxsize=4)
-def _typed(text: str, settings: Settings) -> Diagnosis:
-    return diagnose(typed_batch(text, settings.rule), settings, "Typed seq_lens")
+    usual = diagnosis(usual_slicing(scene.result.batch, scene.diagnosis.settings))
+    return Scene(replace(view, batch=scene.position), entry, usual, scene.diagnosis)
 
 
 def _as_sent(view: View, entry: Entry | None) -> View:
     """A report opens on the view of its sender."""
     if not entry or view != View(entry=view.entry, run=view.run):
         return view
-    sent = members(current().diagnosis(entry.id).worst.batch.context.get("view"))
-    patch = {key: str(sent[key]) for key in ("batch", "rows", "step", "slice") if key in sent}
+    sent = current().diagnosis(entry.id).worst.batch.cover.view
+    patch = {key: sent[key] for key in ("batch", "rows", "step", "slice") if key in sent}
     if patch:
         session.follow_link(patch)
     return session.view()

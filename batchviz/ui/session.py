@@ -17,9 +17,17 @@ def view() -> View:
 
 def go(to: View, page: str | None = None) -> None:
     """Makes a view the current one, on another page if one is named."""
+    left = view()
+    if left.entry != to.entry and not left.follow:
+        st.session_state.setdefault("left", {})[left.entry] = left
     st.session_state.view = to
     if page:
         st.session_state.next_page = page
+
+
+def return_to(entry_id: str) -> None:
+    """Opens an entry as the visitor last saw it."""
+    go(st.session_state.get("left", {}).get(entry_id, View(entry=entry_id)))
 
 
 def follow_link(patch: Mapping[str, str]) -> None:

@@ -6,7 +6,6 @@ from pathlib import PurePosixPath
 import streamlit as st
 
 from batchviz import report
-from batchviz.checks import CHECKS
 from batchviz.report import outline
 from batchviz.ui import notes
 from batchviz.ui.markup import show
@@ -16,7 +15,7 @@ from batchviz.ui.view import focus_params
 
 def report_button(scene: Scene, *, with_data: bool, key: str, kind: str = "secondary") -> None:
     """Downloads the HTML report of this view."""
-    diagnosis, written = scene.diagnosis, notes.on(scene)
+    diagnosis, written = scene.as_given or scene.diagnosis, notes.on(scene)
     view = {"batch": str(scene.position), **focus_params(scene.focus)}
 
     def make() -> str:
@@ -40,16 +39,12 @@ def downloads(scene: Scene) -> None:
     with st.container(horizontal=True, gap="xsmall"):
         report_button(scene, with_data=with_data, key="report", kind="primary")
         _download(scene, "Markdown summary", lambda: report.markdown_summary(diagnosis), ".md")
-        if result.plan and result.plan.rule.versions and _slicing_is_at_fault(scene):
+        if outline.fails_on_rllib(result):
             _download(
                 scene, "Script for RLlib", lambda: outline.script_for(result) or "", "_repro.py"
             )
     if scene.entry:
         show("share", "originals", scene.entry)
-
-
-def _slicing_is_at_fault(scene: Scene) -> bool:
-    return any("rule" in CHECKS[finding.code].uses for finding in scene.result.findings)
 
 
 def _download(

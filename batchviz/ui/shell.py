@@ -6,7 +6,7 @@ import streamlit as st
 
 from batchviz.bundled import APP_ROOT
 from batchviz.ui import components, pickers, session
-from batchviz.ui.markup import show
+from batchviz.ui.markup import show, style
 from batchviz.ui.view import View
 from batchviz.workspace import State, current
 
@@ -26,7 +26,7 @@ _QUICK_POLL, _POLL = 0.3, 1.0
 def main() -> None:
     """Runs the page that the visitor is on."""
     st.set_page_config("batchviz", components.static("icon.svg"), "wide", initial_sidebar_state=215)
-    st.html(f"<style>{components.static('app.css')}</style>")
+    style()
     pages = {
         name: st.Page(
             APP_ROOT / "pages" / f"{name}.py",

@@ -8,8 +8,9 @@ import numpy as np
 from batchviz.api import Result
 from batchviz.checks.slices.wording import asked
 from batchviz.figures import Focus
-from batchviz.figures.tracks import kept, tracks_of
+from batchviz.figures.tracks import tracks_of
 from batchviz.model import Batch, Column, Counts, Ragged
+from batchviz.model.remembering import kept
 from batchviz.report.slice_table import fault_of, slice_rows, telling_slices
 from batchviz.slicing import Plan
 from batchviz.ui.markup import show

@@ -1,5 +1,6 @@
 """The diagnoses in memory, shared by every viewer."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,15 +39,16 @@ class Diagnoses:
     def get(self, entry: Entry, settings: "Settings | None") -> "Diagnosis":
         """A ready entry's diagnosis."""
         first, variants = self._opened.get(
-            (entry.id, entry.name, entry.settings_json),
+            (entry.id, entry.settings_json),
             lambda: (self._diagnose(entry), Memo(MAX_SETTINGS)),
             entry.size,
         )
         if entry.path:
             reading.unchanged_source(self._store.folder, entry)
-        if settings is None or settings == entry.settings:
-            return first
-        return variants.get(settings, lambda: first.with_settings(settings))
+        found = first
+        if settings is not None and settings != entry.settings:
+            found = variants.get(settings, lambda: first.with_settings(settings))
+        return found if found.name == entry.name else replace(found, name=entry.name)
 
     def cache_file(self, entry: Entry) -> Path:
         """An entry's HDF5 copy, which a worker writes if it is not there."""

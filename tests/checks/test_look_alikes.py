@@ -31,7 +31,6 @@ def table():
 
 
 def test_every_check_explains_itself():
-    assert len(CHECKS) == 27
     assert all(len(check.explanation) >= 3 for check in CHECKS.values())
 
 

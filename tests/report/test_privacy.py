@@ -109,7 +109,7 @@ def test_an_agents_id_does_not_leak_as_the_name_of_its_policy(tmp_path):
     path = written(tmp_path, batchviz.check(capture), notes=[note])
     assert b"marked" not in laid_bare(path)
     (batch,) = batchviz.load(path)
-    assert batch.policy == batch.context["notes"][0]["pin"]["policy"] == "agent 0"
+    assert batch.policy == batch.cover.notes[0]["pin"]["policy"] == "agent 0"
 
 
 def hostile_diagnosis(text):

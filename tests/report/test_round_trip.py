@@ -139,8 +139,8 @@ def test_it_reopens_on_the_senders_roles_view_and_notes(tmp_path):
         "rewards": None,
     }
     assert result.settings == original.worst.settings
-    assert result.batch.context["view"] == {"page": "slices", "rows": "2-7"}
-    assert result.batch.context["notes"][0]["text"] == note["text"]
+    assert result.batch.cover.view == {"page": "slices", "rows": "2-7"}
+    assert result.batch.cover.notes[0]["text"] == note["text"]
     assert timelines(path.read_text())[0]["frames"][0]["rows"] == [2, 7]
     with pytest.raises(SettingsError, match="keeps the sender's time axis"):
         batchviz.check(path, time_axis=0)

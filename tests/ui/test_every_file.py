@@ -49,5 +49,6 @@ def test_every_page_shows_it(workspace, entries, path):
     app = AppTest.from_function(every_page_of, args=([entries[path]], pages), default_timeout=60)
     app.run()
     assert not app.exception, app.exception[0].stack_trace
+    assert not [html for html in app.get("html") if 'role="alert"' in html.proto.body]
     titles = [html.proto.body for html in app.get("html") if "<h1" in html.proto.body]
     assert [path.name in title for title in titles] == [True] * len(PAGES)

@@ -80,3 +80,63 @@ def test_a_wide_batch_of_images_sends_little(run_app, stored, page):
     } | batch
     app = run_app(page, entry=stored(batch), step="7")
     assert sum(element.proto.ByteSize() for element in app.main if element.proto) < 150_000
+
+
+@pytest.mark.parametrize("page", ["overview", "share"])
+def test_a_capture_may_say_anything_of_itself(run_app, stored, page):
+    context = {"traceback": "caf\udce9.py", "notes": "lr sweep", "view": 3, "lr": np.ones(3)}
+    batch = {"obs": np.arange(5.0), "rewards": np.ones(5)}
+    capture = {"batchviz_capture": 1, "event": "crash", "batch": batch, "context": context}
+    assert "came with the report" not in text(run_app(page, entry=stored(capture)))
+
+
+def test_a_nan_in_a_picture_is_pointed_at(run_app, stored):
+    obs = np.random.default_rng(0).random((9, 8, 8))
+    obs[4, 2, 3] = np.nan
+    shown = text(run_app("timesteps", entry=stored({"obs": obs, "rewards": np.ones(9)})))
+    assert "(8, 8) at step 4" in shown
+
+
+def test_long_bounds_cannot_be_cut_short_by_an_edit(run_app, stored):
+    settings = json.dumps({"bounds": [(row, row + 2) for row in range(0, 1000, 2)]})
+    app = run_app(entry=stored({"obs": np.arange(1000.0)}), settings=settings)
+    (field,) = app.main.text_input
+    assert (field.value, field.disabled) == ("500 pairs", True)
+
+
+class TestCompare:
+    def test_both_sides_are_cut_alike(self, run_app, stored):
+        short = {"obs": np.arange(8.0), "actions": np.arange(12), "rewards": np.arange(12.0)}
+        entry, other = stored(short), stored(dict(reversed(short.items())))
+        settings = json.dumps({"rule": "fixed", "size": 4})
+        assert "No change" in text(run_app("compare", entry=entry, other=other, settings=settings))
+
+    def test_a_policy_is_compared_with_itself(self, run_app, stored):
+        def both(first):
+            table = {"obs": np.arange(first, first + 4.0), "rewards": np.ones(4)}
+            return {"type": "MultiAgentBatch", "policy_batches": {"a": table, "b": table}}
+
+        shown = text(run_app("compare", entry=stored([both(0), both(4)]), batch="3"))
+        assert "Before: batch.pkl, batch 0, policy b" in shown
+
+
+class TestLive:
+    @pytest.fixture
+    def send(self, workspace, tmp_path):
+        def send_to(run):
+            (path := tmp_path / "b.pkl").write_bytes(pickle.dumps({"obs": np.random.rand(4)}))
+            workspace.wait(workspace.add(path, run=run)[0])
+
+        return send_to
+
+    def test_an_unknown_run_shows_no_other(self, run_app, send):
+        send("known")
+        assert "The run <b>unknown</b> has none" in text(run_app("live", run="unknown"))
+
+    def test_it_moves_to_a_new_run_but_not_to_and_fro(self, run_app, send):
+        send("first")
+        app = run_app("live")
+        for sender in ("second", "first", "second"):
+            send(sender)
+            app.session_state.next_page = "live"
+            assert "<h1>second</h1>" in text(app.run())

@@ -5,6 +5,7 @@ import zipfile
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from batchviz.model import UnreadableError
@@ -130,3 +131,13 @@ def test_a_workspace_of_format_1_opens(tmp_path):
         assert workspace.diagnosis(cut.id).timesteps == 20
         (note,) = workspace.notes.on(drifted.id)
         assert (note.text, note.pin.stop, note.replies[0].text) == ("Wider here", 5, "Yes")
+
+
+def test_a_baseline_is_the_nearest_healthy_batch_before_in_the_same_run(workspace, tmp_path):
+    def add(number, run, reward=1.0):
+        np.savez(path := tmp_path / "b.npz", obs=np.arange(3.0) + number, rewards=[reward] * 3)
+        return workspace.wait(workspace.add(path, run=run)[0])
+
+    _, wanted, _, _ = add(0, "a"), add(1, "a"), add(2, "a", np.nan), add(3, "b")
+    entry, _ = add(4, "a", np.nan), add(5, "a")
+    assert workspace.entries.baseline(entry) == wanted

@@ -124,5 +124,6 @@ CHECK = Check(
     fix="Append to, pad, cut and filter all per-step columns together.",
     silent="N + 1 observations, look-back rows, per-sequence state, unpadded `state_out` and "
     "`infos` in a padded batch, response-only columns, and metadata.",
+    blames_steps=False,
     run=run,
 )

@@ -49,6 +49,7 @@ def run(subject: Subject) -> Iterator[Finding]:
             f"Convert it to {usual} where it is made.",
             column=column.path,
             where=steps,
+            rows=kinds.rows[odd],
         )
 
 

@@ -113,6 +113,7 @@ def _among_steps(batch: Batch, column: Column, shapes: Split) -> Finding | None:
         _hint(column, shape, norm),
         column=column.path,
         where=steps,
+        rows=shapes.rows[odd],
     )
 
 

@@ -129,6 +129,7 @@ def _finding(batch: Batch, bad: _Bad, is_first: bool) -> Finding:
         column=column.path,
         unit="step" if column.map else "sequence",
         where=bad.places,
+        rows=bad.rows,
         follows=() if is_first else ("non-finite",),
     )
 

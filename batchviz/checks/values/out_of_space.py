@@ -1,6 +1,5 @@
 """Values beyond the bounds that their space declares."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,12 +11,10 @@ from batchviz.checks.subject import Subject
 from batchviz.model import Batch, Column, Role, Trait
 from batchviz.model.words import code, located
 
-_ROUNDING = 1e-5
-
 
 def run(subject: Subject) -> Iterator[Finding]:
     batch = subject.batch
-    bounded = [(c, b) for c in batch.columns.values() if c.map and (b := _bounds(batch, c))]
+    bounded = [(c, c.bounds) for c in batch.columns.values() if c.map and c.bounds]
     if not bounded:
         raise Needs("declared spaces")
     for column, (low, high) in bounded:
@@ -31,34 +28,14 @@ def run(subject: Subject) -> Iterator[Finding]:
         yield replace(finding, follows=("out-of-space",) if is_echo else None)
 
 
-def _bounds(batch: Batch, column: Column) -> tuple[np.ndarray, np.ndarray] | None:
-    """The bounds of a flattened row, if the column is stored as it was declared."""
-    space, shape = column.space, column.form.shape
-    if space is None or space.shape is None or space.low is None or space.high is None:
-        return None
-    if not column.is_numeric or shape is None or math.prod(shape) != math.prod(space.shape):
-        return None
-    if sum(length > 1 for length in shape) > 1 and shape != space.shape:
-        return None
-    return np.broadcast_to(space.low, space.shape).ravel(), np.broadcast_to(
-        space.high, space.shape
-    ).ravel()
-
-
 def _rows_outside(batch: Batch, column: Column, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """The rows of real steps that break the bounds, in step order."""
-    low, high = (
-        low - _ROUNDING * np.maximum(1, abs(low)),
-        high + _ROUNDING * np.maximum(1, abs(high)),
-    )
     kind = np.dtype(np.uint8 if column.form.kind == "uint8" else float)
     least, most = (0, 255) if kind == np.uint8 else (-np.inf, np.inf)
     found = [np.zeros(0, np.int64)]
     for rows, values in column.blocks() if (low > least).any() or (high < most).any() else ():
-        if values.shape[1:] == column.form.shape and values.dtype.kind in "biuf":
-            flat = values.reshape(len(rows), -1)
-            if (outside := ((flat < low) | (flat > high)) & np.isfinite(flat)).any():
-                found.append(rows[outside.any(axis=1)])
+        if (outside := column.outside(values)).any():
+            found.append(rows[outside.any(axis=1)])
     rows = np.concatenate(found)
     steps = column.steps(rows)
     rows, steps = rows[steps >= 0], steps[steps >= 0]
@@ -92,6 +69,7 @@ def _finding(
         "Clip the value where it is made, or widen the space.",
         column=column.path,
         where=steps,
+        rows=rows,
     )
 
 

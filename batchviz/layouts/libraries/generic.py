@@ -58,11 +58,12 @@ def read_table(table: Mapping[Any, Tree], reading: Reading) -> list[Batch]:
 
 
 def claims_of(fields: Mapping[Any, Tree]) -> Claims:
-    """What single values among `fields` say about padding."""
+    """What single values among `fields` say about padding, and their names about slicing."""
     padded, longest = (_single(fields.get(name)) for name in ("zero_padded", "max_seq_len"))
     return Claims(
         zero_padded=None if padded is None else bool(padded),
         max_seq_len=int(longest) if longest is not None and 0 < longest < 2**31 else None,
+        usual_rule="rllib.loaded_batch" if {"seq_lens", "state_in_0"} <= fields.keys() else "fixed",
     )
 
 

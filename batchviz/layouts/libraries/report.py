@@ -23,6 +23,7 @@ from batchviz.model import (
     Claims,
     Column,
     Counts,
+    Cover,
     Misfit,
     Role,
     RowMap,
@@ -53,17 +54,17 @@ class Excerpted(Column):
 
 
 def read(tree: Tree, reading: Reading) -> list[Batch] | None:
-    """The sender's batches. Their `context` has the report's `view`, `notes` and `report`."""
+    """The sender's batches, each with the report's cover."""
     report = members(tree)
     if MARK not in report:
         return None
     check_version(report[MARK], VERSION, "report")
     cover = json.loads(report["cover"])
-    shared = {
-        "view": {key: str(value) for key, value in cover["view"].items()},
-        "notes": [_note(note) for note in cover["notes"]],
-        "report": {key: str(value) for key, value in cover["report"].items()},
-    }
+    shared = Cover(
+        view={key: str(value) for key, value in cover["view"].items()},
+        notes=tuple(map(_note, cover["notes"])),
+        made={key: str(value) for key, value in cover["report"].items()},
+    )
     batches = [_batch(fields, shared) for fields in report["batches"]]
     if sum(batch.row_count for batch in batches) > MOST_ROWS:
         raise UnreadableError(f"It is past a report's limit of {MOST_ROWS:,} rows.")
@@ -123,7 +124,7 @@ def _note(note: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _batch(fields: Mapping[str, Tree], shared: Mapping[str, Any]) -> Batch:
+def _batch(fields: Mapping[str, Tree], cover: Cover) -> Batch:
     maps = [_row_map(*parts) for parts in fields["maps"]]
     columns = {c.path: c for c in (_column(column, maps) for column in fields["columns"])}
     claims, sequences = fields["claims"], fields["sequences"]
@@ -145,7 +146,8 @@ def _batch(fields: Mapping[str, Tree], shared: Mapping[str, Any]) -> Batch:
         ),
         traits=Trait(sum(Trait[name].value for name in set(fields["traits"]))),
         assumptions=tuple(map(str, fields["assumptions"])),
-        context={**fields["context"], **shared},
+        context=dict(fields["context"]),
+        cover=cover,
     )
     _require(batch.steps <= batch.row_count, "it has more steps than rows")
     lanes = np.diff(batch.lanes, append=batch.steps)

@@ -1,0 +1,44 @@
+"""Which cells of the inspector are marked."""
+
+import numpy as np
+
+import batchviz
+from batchviz.model import Instance
+from batchviz.ui import cells
+
+
+def blamed(result, path, step):
+    column = result.batch.columns[path]
+    row = cells.cells(result, [column], cells.moments(result.batch, step))[column]
+    return [cell.moment.label for cell in row if cell.blame]
+
+
+def episodes(spoil):
+    tables = [
+        {"obs": np.arange(12.0).reshape(6, 2) + n, "actions": np.ones(5), "rewards": np.ones(5)}
+        for n in (0, 20)
+    ]
+    spoil(*(table["obs"] for table in tables))
+    group = {f"episode_{n}": table for n, table in enumerate(tables)}
+    return batchviz.check(group).worst
+
+
+def test_a_bad_final_observation_spares_the_next_episodes_first():
+    result = episodes(lambda first, _: first[5].fill(np.nan))
+    assert blamed(result, "obs", 5) == ["step 5 (final)"]
+
+
+def test_a_bad_first_observation_spares_the_final_one_before_it():
+    result = episodes(lambda _, second: second[0].fill(np.nan))
+    assert blamed(result, "obs", 5) == ["step 5"]
+
+
+def test_the_marks_outside_a_space_are_the_checks():
+    box = Instance("Box", attrs={"low": -np.ones((2, 2)), "high": np.ones((2, 2))})
+    obs = np.array([[0, 0, 0, 0], [1.0000001, 0, 7, 0], [0, 0.5, 0, 0]])
+    table = {"obs": obs, "rewards": np.ones(3), "observation_space": box}
+    result = batchviz.api.diagnose(table, batchviz.api.Settings()).worst
+    column = result.batch.columns["obs"]
+    (cell,) = cells.cells(result, [column], [cells.Moment(1)])[column]
+    assert cell.outside.tolist() == [False, False, True, False]
+    assert cell.blame == "warning"
