@@ -1,7 +1,7 @@
 """What the user, or a capture, says about the trainer."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from numbers import Real
 from typing import Any
@@ -130,7 +130,7 @@ class Settings:
 _NAMES = tuple(setting.name for setting in fields(Settings))
 
 
-def pairs_of(bounds: str | Iterable[Iterable[Any]]) -> tuple[tuple[int, int], ...]:
+def pairs_of(bounds: Any) -> tuple[tuple[int, int], ...]:
     """`(start, stop)` pairs, from pairs or from text such as `0:128, 128:256`."""
     if isinstance(bounds, str):
         words = re.split(r"[,;\s]+", re.sub(r"\s*:\s*", ":", bounds).strip(" ,;"))

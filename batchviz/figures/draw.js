@@ -4,6 +4,7 @@
 // double click shows everything. `onZoom([start, stop])` and `onPick({lane, row})` tell of it.
 
 function drawFigure(element, figure, handlers = {}) {
+  if (!element.isConnected) return Promise.resolve();
   const state = (element.batchviz ??= {});
   const page = getComputedStyle(element);
   const isDark = page.color.match(/[\d.]+/g)[1] > 128;

@@ -62,9 +62,8 @@ def _shower(scene: Scene) -> Callable[[Finding], Params | None]:
     def link(finding: Finding) -> Params | None:
         if not tracks_of(scene.result).places[finding]:
             return None
-        more = (
-            {"page": "timesteps", "column": finding.column or ""} if blames_steps(finding) else {}
-        )
-        return scene.link(focus_on(scene.result, finding), **more)
+        patch = scene.link(focus_on(scene.result, finding))
+        inspected = {"page": "timesteps", "column": finding.column or ""}
+        return patch | inspected if blames_steps(finding) else patch
 
     return link

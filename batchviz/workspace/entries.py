@@ -69,12 +69,10 @@ class Entries:
 
     def baseline(self, entry: Entry | None) -> Entry | None:
         """What to compare an entry with: by preference of its run, healthy, earlier and near."""
-        entry_id, run, position = (
-            (entry.id, entry.run, entry.position) if entry else ("", "", 2**62)
-        )
+        own, run, position = (entry.id, entry.run, entry.position) if entry else ("", "", 2**62)
         order = "run != ?, severity != '', position > ?, abs(position - ?)"
         condition = f"+state = 'ready' AND id != ? ORDER BY {order} LIMIT 1"
-        return next(iter(self.where(condition, entry_id, run, position, position)), None)
+        return next(iter(self.where(condition, own, run, position, position)), None)
 
     def rename(self, entry_id: str, name: str) -> None:
         """Changes what an entry is listed as; links to it keep working."""
