@@ -64,8 +64,9 @@ def step_rows(result: Result, finding: Finding, reach: int = 3) -> list[dict[str
 def _telling_rows(column: Column, steps: np.ndarray, finding: Finding) -> np.ndarray:
     """Each step's own row, unless it has none, or the final observation of its number is blamed."""
     rows, finals = column.rows(steps), column.final_rows(steps)
-    blamed = finding.rows if column.path == finding.column and finding.rows is not None else []
-    return np.where((finals >= 0) & ((rows < 0) | np.isin(finals, blamed)), finals, rows)
+    is_own = column.path == finding.column
+    is_blamed = is_own and finding.rows is not None and np.isin(finals, finding.rows)
+    return np.where((finals >= 0) & ((rows < 0) | is_blamed), finals, rows)
 
 
 def _cell(column: Column, row: int) -> str:

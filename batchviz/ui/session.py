@@ -54,4 +54,10 @@ def bound(
     state[f"serial {name}"] = serial, value, text
     key = f"{name} {serial}"
     state.setdefault(key, value)
-    widget(label, key=key, on_change=lambda: on_change(state[key]), **options)
+
+    def heard() -> None:
+        # A browser goes on sending a replaced widget's value, which Streamlit takes for a change.
+        if state[key] != value:
+            on_change(state[key])
+
+    widget(label, key=key, on_change=heard, **options)
