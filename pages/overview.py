@@ -8,6 +8,7 @@ if scene := start.scene_or_start():
     heading.stories(scene)
     heading.incident(scene)
     assumptions.ask_for_roles(scene)
+    assumptions.ask_for_discounts(scene)
     with panel("timeline"):
         cutting.controls(scene)
         notes.noted_timeline(scene)

@@ -3,5 +3,4 @@
 from batchviz.ui import browsing
 
 browsing.title()
-browsing.selected_entry()
 browsing.listing()

@@ -15,7 +15,7 @@ from batchviz.model.words import counted
 
 # A change of values is measured in spreads, up to this; a change of structure ranks above it.
 _MOST_VALUE_CHANGE = 10.0
-_LEAST_VALUE_CHANGE = 0.05
+_NOISE = (0.05, 0.3)  # Three standard errors, but no less and no more than this.
 _FINDING_SIZES = {Severity.ERROR: 100.0, Severity.WARNING: 40.0, Severity.NOTE: 0.5}
 
 
@@ -108,26 +108,35 @@ def _lengths(before: Result, after: Result) -> Iterator[Change]:
 
 def _columns(before: Result, after: Result) -> Iterator[Change]:
     old, new = before.batch.columns, after.batch.columns
+    steps = max(min(before.batch.steps, after.batch.steps), 1)
+    noise = float(np.clip(3 / math.sqrt(steps), *_NOISE))
     for path in {**old, **new}:
         if path not in old:
             yield Change("column added", path, "", _described(new[path]), 20)
         elif path not in new:
             yield Change("column gone", path, _described(old[path]), "", 25)
         else:
-            yield from _column(old[path], new[path])
+            yield from _column(old[path], new[path], noise)
 
 
-def _column(old: Column, new: Column) -> Iterator[Change]:
+def _column(old: Column, new: Column, noise: float) -> Iterator[Change]:
     if old.form.shape != new.form.shape:
         yield Change("shape", new.path, str(old.form.shape), str(new.form.shape), 30)
     if old.form.kind != new.form.kind:
         yield Change("dtype", new.path, old.form.kind, new.form.kind, 15)
+    if bool(old.misfit) != bool(new.misfit):
+        yield Change("rows", new.path, _rows(old), _rows(new), 35)
     if new.role in (*IDS, Role.SEQ_LENS, Role.OFFSETS, Role.INFO):
         return
     with np.errstate(all="ignore"):
         was, now = spread_of(old), spread_of(new)
-    if was and now and (size := was.distance(now)) >= _LEAST_VALUE_CHANGE:
+    if was and now and (size := was.distance(now)) >= noise:
         yield Change("values", new.path, str(was), str(now), size)
+
+
+def _rows(column: Column) -> str:
+    needed = f" of {column.row_count - column.misfit.surplus:,}" if column.misfit else ""
+    return f"{column.row_count:,}{needed}"
 
 
 def _described(column: Column) -> str:

@@ -113,7 +113,7 @@ class Diagnosis:
         batches, worst = self.batches, self.worst
         lengths = [batch.sequences.lengths for batch in batches if batch.sequences]
         sequences, rows = sum(map(len, lengths)), sum(batch.row_count for batch in batches)
-        severities = [finding.severity for finding in self.findings]
+        severities = [each for result in self.results for each in result.story_severities]
         return {
             "layout": worst.batch.layout,
             "verdict": worst.verdict,

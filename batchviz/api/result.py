@@ -8,8 +8,9 @@ from typing import Any
 from batchviz import checks
 from batchviz.checks import Finding, Settings, Severity, Subject
 from batchviz.checks.running import BROKE, Outcome, ranked, run
+from batchviz.checks.values.advantage_mismatch import DISCOUNTS
 from batchviz.model import DEFAULT_POLICY, Batch
-from batchviz.model.words import code, counted
+from batchviz.model.words import code, counted, listed
 from batchviz.slicing import Plan
 
 
@@ -74,6 +75,12 @@ class Result:
         return min((f.severity for f in self.findings), key=lambda s: s.rank, default=None)
 
     @property
+    def story_severities(self) -> list[Severity]:
+        """The worst severity in each story."""
+        told = ((cause, *rest) for cause, rest in self.stories)
+        return [min((f.severity for f in story), key=lambda s: s.rank) for story in told]
+
+    @property
     def passed(self) -> list[str]:
         """The checks that ran and found nothing."""
         return [code for code, outcome in self._heeded.items() if outcome == Outcome()]
@@ -116,17 +123,20 @@ class Result:
     @property
     def verdict(self) -> str:
         """A few words. "Healthy" is said only of a batch whose roles are known."""
-        worst = [
-            min((f.severity for f in (cause, *rest)), key=lambda s: s.rank)
-            for cause, rest in self.stories
-        ]
+        worst = self.story_severities
         faults = [
             counted(worst.count(severity), severity)
             for severity in (Severity.ERROR, Severity.WARNING)
             if severity in worst
         ]
         verdict = ", ".join(faults) or self.doubt or "healthy"
-        return verdict if self.plan else f"{verdict}; slicing not checked"
+        unchecked = ["advantages"] * self.lacks_discounts + ["slicing"] * (self.plan is None)
+        return f"{verdict}; {listed(unchecked)} not checked" if unchecked else verdict
+
+    @property
+    def lacks_discounts(self) -> bool:
+        """Whether it has advantages that gamma and lambda would let us check."""
+        return DISCOUNTS in self.skipped.values()
 
     @property
     def facts(self) -> list[str]:

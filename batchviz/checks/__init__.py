@@ -30,7 +30,7 @@ CHECKS: dict[str, Check] = {check.code: check for group in GROUPS.values() for c
 
 def blames_steps(finding: Finding) -> bool:
     """Whether there is something to see at the steps that a finding names."""
-    return finding.unit == "step" and CHECKS[finding.code].blames_steps
+    return finding.spot[0] == "step" and CHECKS[finding.code].blames_steps
 
 
 def named(code: str) -> Check:

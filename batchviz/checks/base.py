@@ -43,6 +43,7 @@ class Finding:
         hint: What to do next.
         column: The leaf to blame; `columns` has all of them if there are several.
         where: Every place, in `unit`, the one to look at first leading.
+        steps: Where in those sequences or episodes the fault lies, if that is known.
         rows: Those of `column`, where a step's number may also mean a final observation.
         count: How many places or rows are wrong; by default, how many `where` has.
         severity: Given only where it is milder than the check's.
@@ -58,6 +59,7 @@ class Finding:
     columns: tuple[str, ...] = ()
     unit: Unit = "step"
     where: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64), repr=False)
+    steps: np.ndarray | None = field(default=None, repr=False)
     rows: np.ndarray | None = field(default=None, repr=False)
     count: int = 0
     severity: Severity = Severity.ERROR
@@ -75,6 +77,11 @@ class Finding:
     def caused_by(self) -> str | None:
         """The code of the finding that explains this one."""
         return self.cause.code if self.cause else None
+
+    @property
+    def spot(self) -> tuple[Unit, np.ndarray]:
+        """The places to show, as exactly as they are known."""
+        return (self.unit, self.where) if self.steps is None else ("step", self.steps)
 
     def spares(self, path: str, row: int) -> bool:
         """Whether this row of a column is known not to be one of those at fault."""

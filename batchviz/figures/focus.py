@@ -53,7 +53,7 @@ def opening(result: Result) -> Focus:
     for finding in (first, *(f for f in faults if f.cause is first)):
         if finding.unit == "slice":
             return Focus(focus.window, slice=focus_on(result, finding).slice).revealing(result)
-    return focus if first.unit == "step" else Focus(focus.window)
+    return focus if first.spot[0] == "step" else Focus(focus.window)
 
 
 def focus_on(result: Result, finding: Finding, index: int | None = None) -> Focus:
@@ -61,16 +61,23 @@ def focus_on(result: Result, finding: Finding, index: int | None = None) -> Focu
     tracks = tracks_of(result)
     if not tracks.places[finding]:
         return Focus().fitted(result)
-    own = tracks.spans(finding.unit, finding.where[:1] if index is None else np.array([index]))
+    unit, where = finding.spot
+    own = tracks.spans(unit, where[:1] if index is None else np.array([index]))
     spans = (own or tracks.places[finding]).all
     row, found = int(spans.start[0]), int(spans.index[0])
     asked = tracks.slices.all
     usual = int(np.median(asked.stop[:99] - asked.start[:99])) if tracks.slices else 0
     width = max(_SLICES_IN_VIEW * usual, 8 * (tracks.rows.width or 0), _LEAST_ROWS_IN_VIEW)
     window = _around(row, width)
-    if finding.unit == "slice" and own:
+    if unit == "slice" and own:
         return Focus(window, slice=found).fitted(result)
-    return Focus(window, found if finding.unit == "step" else _step_at(tracks, row)).fitted(result)
+    if unit == "step":
+        return Focus(window, found).fitted(result)
+    step = int(tracks.rows.map.steps_before(np.array([row]))[0])
+    reach = max(int(spans.stop[0]) - row, tracks.rows.width or 0)
+    if step < result.batch.steps and tracks.rows.owned_by(step)[0] < row + reach:
+        return Focus(window, step).fitted(result)
+    return Focus(_around(row, 3 * max(reach, 4))).fitted(result)  # It has no step to select.
 
 
 def picked(result: Result, focus: Focus, lane: str, row: float) -> Focus:
@@ -82,7 +89,7 @@ def picked(result: Result, focus: Focus, lane: str, row: float) -> Focus:
     hits = [
         (hit[1], number, hit[0])
         for number, (finding, spans) in enumerate(tracks.places.items())
-        if lane == "findings" or (lane == "columns" and finding.unit == "step")
+        if lane == "findings" or (lane == "columns" and finding.spot[0] == "step")
         if (hit := spans.nearest(row)) and hit[1] <= _CLICK_SLACK * (stop - start)
     ]
     if not hits:
@@ -112,7 +119,10 @@ def next_finding(result: Result, focus: Focus, later: bool) -> Focus | None:
     if not found:
         return None
     _, finding, index = min(found, key=lambda candidate: candidate[0])
-    return Focus(focus.window, focus_on(result, finding, index).step).revealing(result)
+    there = focus_on(result, finding, index).step
+    if there is None:  # An empty sequence lies in the padding after some step.
+        there = _step_at(tracks, int(tracks.spans(finding.unit, np.array([index])).all.start[0]))
+    return Focus(focus.window, there).revealing(result)
 
 
 def _around(row: int, width: int) -> Window:

@@ -116,6 +116,13 @@ def sequences(canvas: Canvas, tracks: Tracks) -> None:
     _count_tips(canvas, lane, few, "sequence", few.stop - few.start)
 
 
+def gaps(canvas: Canvas, lane: Lane, spans: Spans) -> None:
+    """Cuts the rows that a column lacks out of its lane."""
+    missing = Paint(style.PAPER, style.RED, "missing", dash="dot")
+    few = spans.within(canvas.drawn, MOST_BLOCKS)
+    canvas.blocks(lane, few or runs(spans.touching(canvas.edges), canvas.edges), missing)
+
+
 def selection(canvas: Canvas, tracks: Tracks, focus: Focus) -> None:
     """A band behind the selected slice, or a line through the selected step."""
     top = canvas.lanes[0][0].bottom + 6

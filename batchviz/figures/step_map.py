@@ -3,11 +3,11 @@
 import numpy as np
 
 from batchviz.api import Result
-from batchviz.checks import Severity
+from batchviz.checks import CHECKS, Severity
 from batchviz.figures import lanes, style
 from batchviz.figures.canvas import Canvas
 from batchviz.figures.focus import Focus
-from batchviz.figures.spans import bin_edges, runs
+from batchviz.figures.spans import Spans, bin_edges, runs
 from batchviz.figures.style import Figure, Paint, literal
 from batchviz.figures.tracks import Tracks, tracks_of
 from batchviz.model import Batch, Column, Role
@@ -78,17 +78,19 @@ def _columns(result: Result) -> list[Column]:
 
 def _column(canvas: Canvas, tracks: Tracks, column: Column, reach: int) -> None:
     lane = canvas.lane("columns", literal(column.path, 20), 12, gap=5)
-    reach = reach if column.misfit else tracks.rows.count
-    canvas.blocks(lane, lanes.whole(0, reach), Paint(style.PALE_BLUE, name="as usual"))
-    if reach < tracks.rows.count:
-        missing = Paint(style.CLEAR, style.RED, "missing", dash="dot")
-        canvas.blocks(lane, lanes.whole(reach, tracks.rows.count), missing)
+    count = tracks.rows.count
+    canvas.blocks(lane, lanes.whole(0, count), Paint(style.PALE_BLUE, name="as usual"))
+    if column.path in tracks.rows.gaps:
+        lanes.gaps(canvas, lane, tracks.rows.gaps[column.path])
+    elif column.misfit and reach < count:
+        lanes.gaps(canvas, lane, Spans([reach], [count]))
     edges = bin_edges(canvas.drawn, 200)
     for severity, fill in _FILLS.items():
         hit = np.zeros(len(edges) - 1, bool)
         for finding, spans in tracks.places.items():
             if finding.severity is severity and column.path in finding.columns:
-                hit |= spans.touching(edges) & (finding.unit != "slice")
+                is_shown = finding.unit != "slice" and CHECKS[finding.code].blames_steps
+                hit |= spans.touching(edges) & is_shown
         found = runs(hit, edges)
         if len(found.start) > 20:  # Keeps the figure small where every other bin is hit.
             found = runs(

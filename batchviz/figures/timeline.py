@@ -61,6 +61,10 @@ def timeline(
     if result.plan:
         _slices(canvas, tracks, result.plan)
     _reach(canvas, tracks, marks)
+    for path in list(tracks.rows.gaps)[:_MOST_GROUPS]:
+        lane = canvas.lane("columns", _group_label([path]), 16)
+        canvas.blocks(lane, whole(0, tracks.rows.count), Paint(style.SLATE))
+        lanes.gaps(canvas, lane, tracks.rows.gaps[path])
     if notes:
         _notes(canvas, tracks, notes[-_MOST_FLAGS:])
     lanes.selection(canvas, tracks, focus)

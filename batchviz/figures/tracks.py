@@ -22,7 +22,8 @@ class Rows:
     Attributes:
         count: The rows of the batch, padding included.
         reach: The names of the per-step columns, by how many rows they really have.
-        sequences, padding: Each sequence's real rows, and the unused rows after them.
+        gaps: For each column that is the wrong length in some episodes, the rows that it lacks.
+        sequences: Each sequence's real rows.
     """
 
     def __init__(self, batch: Batch, padding_plan: Plan | None = None) -> None:
@@ -31,7 +32,8 @@ class Rows:
         self.map, self.count, self.steps = batch.rows, batch.row_count, batch.steps
         aside = (Role.STATE_IN, Role.STATE_OUT, Role.INFO)
         columns = [c for c in batch.columns.values() if c.map and (c.misfit or c.role not in aside)]
-        reach = {column: batch.reach(column) for column in columns}
+        gapped = [c for c in columns if c.misfit and c.misfit.episodes is not None]
+        reach = {column: batch.reach(column) for column in columns if column not in gapped}
         lengths = first = np.zeros(0, np.int64)
         self.width = sequences.width if sequences else None
         if sequences:
@@ -43,14 +45,18 @@ class Rows:
             self.map = RowMap.of_runs(first, lengths)
             reach = {column: cut.rows.get(column.path, rows) for column, rows in reach.items()}
         self.reach = {
-            rows: names([column for column in columns if reach[column] == rows], batch)
+            rows: names([column for column in reach if reach[column] == rows], batch)
             for rows in sorted(set(reach.values()), reverse=True)
         }
+        self.gaps = {column.path: self._gaps(column.map or self.map) for column in gapped}
         self.sequences = Spans(first, first + np.minimum(lengths, self.width or lengths))
         known = batch.episodes.count is not None
         starts = batch.episodes.starts if known else np.zeros(0, np.int64)
         first_rows = self.of_steps(starts)
         self.episodes = Spans(first_rows, np.append(first_rows, self.count)[1:])
+
+    def _gaps(self, held: RowMap) -> Spans:
+        return Spans(*map(self.of_steps, held.gaps(self.steps)))
 
     def of_steps(self, steps: np.ndarray) -> np.ndarray:
         """The row of each step. A final observation lies just after the last step."""
@@ -121,7 +127,7 @@ class Tracks:
     @cached_property
     def places(self) -> dict[Finding, Spans]:
         """Where each finding lies. A rule that fails lies on the sequence to blame."""
-        places = {finding: self.spans(finding.unit, finding.where) for finding in self.findings}
+        places = {finding: self.spans(*finding.spot) for finding in self.findings}
         for finding, spans in places.items():
             if finding.unit == "slice" and not spans and self.culprit is not None:
                 places[finding] = self.spans("sequence", np.array([self.culprit]))

@@ -71,6 +71,11 @@ class RowMap:
         run = (np.searchsorted(self.row, rows, "right") - 1).clip(0)
         return self.step[run] + (rows - self.row[run]).clip(0, self.length[run])
 
+    def gaps(self, steps: int) -> tuple[np.ndarray, np.ndarray]:
+        """`[start, stop)` of the stretches, among so many steps, that no run holds."""
+        start, stop = np.append(0, self.step + self.length), np.append(self.step, steps)
+        return start[start < stop], stop[start < stop]
+
     def gather(self, per_row: np.ndarray, steps: int) -> np.ndarray:
         """From one value per row to one per step, zero where a step has no row."""
         if len(self.step) == 1 and self.count == steps:

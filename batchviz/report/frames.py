@@ -39,7 +39,7 @@ def frames_of(result: Result, first: Focus) -> dict[str, Any]:
         focus_on(result, finding, int(place))
         for finding in findings
         if finding.cause is None
-        for place in finding.where[1:_MOST_PLACES]
+        for place in finding.spot[1][1:_MOST_PLACES]
     ]
     focuses = list(dict.fromkeys([first, *shows]))
     for focus in [first, *shows, *others]:

@@ -17,15 +17,16 @@ _MOST_BLAMED, _MOST_COLUMNS, _MOST_VALUES, _LONGEST_CELL = 2, 9, 4, 60
 def steps_near(result: Result, finding: Finding, reach: int, place: int = 0) -> range:
     """The steps within `reach` of one of a finding's places."""
     batch, plan = result.batch, result.plan
-    if place >= len(finding.where) or not batch.steps:
+    unit, where = finding.spot
+    if place >= len(where) or not batch.steps:
         return range(0)
-    step = index = int(finding.where[place])
+    step = index = int(where[place])
     row = None
-    if finding.unit == "episode":
+    if unit == "episode":
         step = int(batch.lanes[min(index, len(batch.lanes) - 1)])
-    elif finding.unit == "sequence" and batch.sequences:
+    elif unit == "sequence" and batch.sequences:
         row = batch.sequences.first_rows[min(index, len(batch.sequences) - 1)]
-    elif finding.unit == "slice":
+    elif unit == "slice":
         starts = plan.pieces.start[plan.pieces.slice == index].tolist() if plan else []
         by_sequence = batch.sequences and batch.sequences.time_axis and batch.sequences.width
         row = starts[0] * (by_sequence or 1) if starts else batch.row_count
@@ -52,7 +53,7 @@ def step_rows(result: Result, finding: Finding, reach: int = 3) -> list[dict[str
             cells[printable(column.path) + " "] = [_cell(column, row) for row in rows]
     if not cells:
         return []
-    faulty = np.isin(steps, finding.where)
+    faulty = np.isin(steps, finding.spot[1])
     return [
         {"step": str(step)}
         | {heading: texts[position] for heading, texts in cells.items()}

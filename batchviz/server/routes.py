@@ -77,7 +77,8 @@ async def _original(workspace: Workspace, request: Request) -> Response:
     path = await run_in_threadpool(workspace.original, entry.id)
     if path.is_dir():
         return StreamingResponse(zipped(path), headers=_attachment(f"{entry.name}.zip"))
-    name = entry.filename.removesuffix(".zip") + ".zip" if entry.member else entry.name
+    suffix = ".zip" if entry.member else PurePosixPath(entry.filename).suffix
+    name = (entry.filename if entry.member else entry.name).removesuffix(suffix) + suffix
     return FileResponse(path, headers=_attachment(name))
 
 

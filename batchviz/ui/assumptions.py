@@ -27,6 +27,16 @@ def ask_for_roles(scene: Scene) -> None:
                     _role(scene, role, "asked")
 
 
+def ask_for_discounts(scene: Scene) -> None:
+    """Where only gamma and lambda are lacking to check the advantages, asks for them."""
+    given = scene.diagnosis.settings
+    if scene.result.lacks_discounts or (given.gamma, given.lambda_) != (None, None):
+        with st.container(horizontal=True, vertical_alignment="center", key="discounts"):
+            with st.container(width="content"):
+                show("checks", "discounts_wanted", scene.result.lacks_discounts)
+            _discounts(scene, "asked")
+
+
 def checks(scene: Scene) -> None:
     """The checks that passed, that could not run and that are ignored, and what was assumed."""
     show("checks", "checks", scene.result, CHECKS)
@@ -48,17 +58,7 @@ def corrections(scene: Scene) -> None:
                 options=list(_AXES.values()),
                 width=220,
             )
-            for label, name in (("gamma", "gamma"), ("lambda", "lambda_")):
-                bound(
-                    partial(st.number_input, value=None),
-                    label,
-                    getattr(settings, name),
-                    lambda value, name=name: scene.change(**{name: value}),  # type: ignore[misc]
-                    step=0.01,
-                    format="%g",
-                    placeholder="not known",
-                    width=150,
-                )
+            _discounts(scene, "corrected")
             bound(
                 st.multiselect,
                 "Ignore these checks",
@@ -73,6 +73,21 @@ def corrections(scene: Scene) -> None:
             for role in [*usual, *(role for role in others if role == added)]:
                 _role(scene, role, "corrected")
             st.selectbox("Another role", others, None, key="added role", width=175)
+
+
+def _discounts(scene: Scene, place: str) -> None:
+    for label, name in (("gamma", "gamma"), ("lambda", "lambda_")):
+        bound(
+            partial(st.number_input, value=None),
+            label,
+            getattr(scene.result.settings, name),
+            lambda value, name=name: scene.change(**{name: value}),  # type: ignore[misc]
+            key=f"{place} {label}",
+            step=0.01,
+            format="%g",
+            placeholder="not known",
+            width=230,
+        )
 
 
 def _all_given(scene: Scene) -> bool:
@@ -91,7 +106,10 @@ def _role(scene: Scene, role: Role, place: str) -> None:
         st.selectbox,
         role.replace("_", " "),
         "".join(having),
-        lambda path: scene.change(roles={**given, role: path}),
+        lambda path: scene.change(
+            roles={other: own for other, own in given.items() if own != path or not own}
+            | {role: path}
+        ),
         key=f"{place} {role}",
         options=list(labels),
         format_func=lambda path: printable(labels[path]),

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from batchviz.ui import session
-from batchviz.ui.markup import show
+from batchviz.ui.markup import short_name, show
 from batchviz.workspace import Entry, WorkspaceError, current
 
 PAGE_SIZE = 25
@@ -30,25 +30,27 @@ def listing() -> None:
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="browsing"):
         search = st.text_input(
             "Search",
-            placeholder="Words in a name or a run",
+            placeholder="Words in a name, a run or a verdict",
             icon=":material/search:",
             label_visibility="collapsed",
         )
         run = runs.get(st.selectbox("Run", list(runs), label_visibility="collapsed", width=300))
         count = entries.count(run, search)
         pages = max(-(-count // PAGE_SIZE), 1)
-        page = st.number_input(f"Page, of {pages:,}", 1, pages, width=230) if pages > 1 else 1
+        page = st.number_input(f"Page (of {pages:,})", 1, pages, width=230) if pages > 1 else 1
     found = entries.page(run, search, offset=(page - 1) * PAGE_SIZE, limit=PAGE_SIZE)
-    show("workspace", "entries", found, session.view().entry)
+    for entry in found:
+        if entry.id == session.view().entry:
+            _manage(entry)
+    show("workspace", "entries", found, session.view().entry, search)
 
 
-def selected_entry() -> None:
+def _manage(entry: Entry) -> None:
     """What can be done with the selected entry."""
-    entry = current().entries.get(session.view().entry)
-    if not entry or entry.removed:
-        return
     with st.container(border=True, horizontal=True, vertical_alignment="center", key="managing"):
-        session.bound(st.text_input, "Name", entry.name, lambda name: _rename(entry, name))
+        session.bound(
+            st.text_input, "Name", short_name(entry.name), lambda name: _rename(entry, name)
+        )
         with st.container(width="content"):
             show("share", "originals", entry)
         with st.popover("Delete", key=f"delete {entry.id}"):

@@ -8,7 +8,7 @@ import numpy as np
 
 from batchviz.api import Result
 from batchviz.api.alignment import Alignment, align
-from batchviz.checks import Finding, Severity
+from batchviz.checks import Finding, Severity, blames_steps
 from batchviz.figures.tracks import tracks_of
 from batchviz.model import Batch, Column, Counts, Ragged
 from batchviz.model.words import printable
@@ -123,7 +123,7 @@ def cells(result: Result, columns: list[Column], shown: list[Moment]) -> dict[Co
         blames = (
             f.severity
             for f in faults[moment]
-            if column.path in f.columns and not f.spares(column.path, row)
+            if blames_steps(f) and column.path in f.columns and not f.spares(column.path, row)
         )
         return Cell(column, moment, row, min(blames, key=lambda each: each.rank, default=None))
 

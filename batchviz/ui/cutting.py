@@ -131,7 +131,10 @@ def _parameters(scene: Scene, plan: Plan) -> None:
     def change(name: str, value: object) -> None:
         scene.change(params={**given, name: value})
 
-    with st.popover("More", type="tertiary"):
+    # Made only while open: a browser never learns the values of widgets that it has not drawn.
+    if not (more := st.popover("More", type="tertiary", key="more", on_change="rerun")).open:
+        return
+    with more:
         if plan.rule.versions:
             bound(
                 st.text_input,

@@ -52,7 +52,7 @@ def controls(shown: Feed) -> None:
     run, view = shown.run, session.view()
     is_paused = st.session_state.get("paused", False)
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="header"):
-        show("live", "title", run, is_paused, current().problems)
+        show("live", "title", run, shown.runs[0], is_paused, current().problems)
         session.bound(
             st.selectbox,
             "Run",

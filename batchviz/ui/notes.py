@@ -1,6 +1,7 @@
 """Notes: writing them, their threads, and the timeline that shows them."""
 
 from collections.abc import Callable
+from urllib.parse import unquote
 
 import streamlit as st
 
@@ -38,6 +39,7 @@ def composer(scene: Scene) -> None:
     with st.container(horizontal=True):
         st.text_input(
             "Your name",
+            unquote(st.context.cookies.get("batchviz_name", ""))[:MAX_AUTHOR],
             key="author",
             max_chars=MAX_AUTHOR,
             placeholder="Anonymous",

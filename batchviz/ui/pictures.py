@@ -8,8 +8,8 @@ import numpy as np
 _LEAST_SIDE = 7
 _MOST_CHANNELS = 16
 _MOST_FRAMES = 4
-_THUMBNAIL = (192, 96)
-_MOST_PNG_BYTES = 4000
+_ATTEMPTS = ((192, "png"), (192, "jpeg"), (128, "jpeg"), (88, "jpeg"))
+_MOST_BYTES = 4500
 
 
 def is_image(shape: tuple[int, ...] | None) -> bool:
@@ -18,7 +18,7 @@ def is_image(shape: tuple[int, ...] | None) -> bool:
 
 
 def data_url(array: np.ndarray) -> str:
-    """A small picture of an image, with stacked frames side by side."""
+    """A small picture of an image, with stacked frames two to a row."""
     from PIL import Image
 
     first = _axes(array.shape) or 0
@@ -26,14 +26,25 @@ def data_url(array: np.ndarray) -> str:
     pixels = pixels.reshape(*pixels.shape[:2], -1)
     depth = 3 if pixels.shape[2] % 3 == 0 else 1
     frames = np.split(pixels, pixels.shape[2] // depth, axis=2)[-_MOST_FRAMES:]
-    joined = np.concatenate(frames, axis=1)
+    joined = _tiled(frames)
     image = Image.fromarray(joined if depth == 3 else joined[..., 0])
-    image.thumbnail(_THUMBNAIL)
-    for kind in ("png", "jpeg"):  # Exact pixels, unless they are too heavy to send.
+    for side, kind in _ATTEMPTS:  # Exact pixels, unless they are too heavy to send.
+        image.thumbnail((side, side))
         image.save(encoded := io.BytesIO(), kind, quality=60)
-        if encoded.tell() <= _MOST_PNG_BYTES:
+        if encoded.tell() <= _MOST_BYTES:
             break
     return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"
+
+
+def _tiled(frames: list[np.ndarray]) -> np.ndarray:
+    """Frames in reading order, with a grey line between them."""
+    (height, width, depth), across = frames[0].shape, min(len(frames), 2)
+    down = -(-len(frames) // across)
+    sheet = np.full((down * (height + 1), across * (width + 1), depth), 128, np.uint8)
+    for number, frame in enumerate(frames):
+        top, left = number // across * (height + 1), number % across * (width + 1)
+        sheet[top : top + height, left : left + width] = frame
+    return sheet[:-1, :-1]
 
 
 def _axes(shape: tuple[int, ...]) -> int | None:

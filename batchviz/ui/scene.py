@@ -88,9 +88,12 @@ def current_scene(*, sliced: bool = False) -> Scene | None:
         with st.spinner("Checking every step"):
             scene = _scene(_as_sent(view, entry), entry, sliced)
     except SettingsError as error:
-        undo = st.session_state.get("last_sound", {}).get((view.entry, view.seq_lens))
-        patch = {"settings": undo or ""} if undo is not None or view.entry else {"seq_lens": ""}
-        show("states", "wrong_setting", str(error), patch)
+        sound = st.session_state.pop("last_sound", {}).get((view.entry, view.seq_lens))
+        if sound is not None:
+            show("states", "problems", [f"That setting was not applied. {error}"])
+            session.go(replace(view, settings=sound))
+            return current_scene(sliced=sliced)
+        show("states", "wrong_setting", str(error), {"settings" if view.entry else "seq_lens": ""})
     except BatchvizError as error:
         show("states", "unavailable", entry, str(error))
     else:

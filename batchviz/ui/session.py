@@ -1,6 +1,7 @@
 """The visitor's own state. Nothing in it is shared, so one person never moves another's view."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import streamlit as st
@@ -27,12 +28,19 @@ def go(to: View, page: str | None = None) -> None:
 
 def return_to(entry_id: str) -> None:
     """Opens an entry as the visitor last saw it."""
-    go(st.session_state.get("left", {}).get(entry_id, View(entry=entry_id)))
+    go(_last_view_of(entry_id))
 
 
 def follow_link(patch: Mapping[str, str]) -> None:
     """Does what a link inside the app says: it changes some parameters, and maybe the page."""
-    go(view().patched(patch), patch.get("page"))
+    start = view()
+    if (entry := patch.get("entry")) and entry != start.entry:
+        start = replace(_last_view_of(entry), run=start.run)
+    go(start.patched(patch), patch.get("page"))
+
+
+def _last_view_of(entry_id: str) -> View:
+    return st.session_state.get("left", {}).get(entry_id, View(entry=entry_id))
 
 
 def bound(

@@ -10,6 +10,7 @@ from batchviz.workspace.records import SELECT_ENTRIES, Entry, Run, State, Worksp
 MAX_NAME = 300
 LISTED = "state IN ('decoding', 'ready', 'unreadable')"
 FAULTY = "(state = 'unreadable' OR (state = 'ready' AND severity != ''))"
+_SEARCHED = "printf('%s %s %s %s', name, run, problem, json_extract(summary, '$.headline'))"
 
 
 class Entries:
@@ -31,7 +32,7 @@ class Entries:
 
         Args:
             run: Only this run's; with `""`, only those in no run.
-            search: Only those with every one of these words in their name or run, in any case.
+            search: Only those with every one of these words in their name, run or verdict.
             offset: How many to skip.
             limit: How many at most.
         """
@@ -147,7 +148,7 @@ def _release(db: sqlite3.Connection, digest: str) -> int:
 def _matching(run: str | None, search: str) -> tuple[str, list[str]]:
     words = search.split()[:20]
     # The plus keeps SQLite from using the index by state, and then having to sort.
-    conditions = [f"+{LISTED}"] + ["instr(lower(name || ' ' || run), lower(?))"] * len(words)
+    conditions = [f"+{LISTED}"] + [f"instr(lower({_SEARCHED}), lower(?))"] * len(words)
     if run is None:
         return " AND ".join(conditions), words
     return " AND ".join([*conditions, "run = ?"]), [*words, run]

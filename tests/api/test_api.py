@@ -126,3 +126,12 @@ def test_a_buffer_with_a_step_method_is_data(table):
     buffer = type("Buffer", (), {"step": lambda self: None})()
     vars(buffer).update(table)
     assert batchviz.check(buffer).timesteps == 120
+
+
+def test_advantages_are_checked_with_the_discounts_in_the_file_or_said_not_to_be():
+    table = {"obs": np.arange(3.0), "rewards": np.ones(3), "values": np.zeros(3)}
+    table |= {"dones": np.arange(3) == 2, "advantages": np.array([1.75, 1.5, 1])}
+    assert batchviz.check(table).verdict == "healthy; advantages and slicing not checked"
+    assert (
+        "advantage-mismatch" in batchviz.check(table | {"gamma": 0.5, "gae_lambda": 1}).worst.passed
+    )

@@ -7,6 +7,7 @@ from batchviz.bundled import APP_ROOT
 SAMPLES = APP_ROOT / "sample_data"
 TIMELINE = ".bv-chart[data-drawn]"
 _SETTLED = """() => document.querySelector(".stApp").dataset.testScriptState == "notRunning"
+    && window.batchvizBridge
     && [...document.querySelectorAll(".bv-chart")].every((chart) => chart.dataset.drawn)"""
 _PLACE = """(chart, [lane, row]) => {
     const area = chart.querySelector(".nsewdrag").getBoundingClientRect();

@@ -14,6 +14,7 @@ from tests.browser.screen import (
     enter,
     place,
     rows_in_view,
+    settle,
     turn_to,
 )
 from tests.server.running import eventually
@@ -27,6 +28,8 @@ def story(page):
 
 def upload(page, path, button="Choose files"):
     turn_to(page, "Open or drop files")
+    expect(page).to_have_url(re.compile("/open"))
+    settle(page)
     with page.expect_file_chooser() as chooser:
         page.get_by_role("button", name=button).click()
     chooser.value.set_files(path)
@@ -107,7 +110,7 @@ def test_the_inspector_goes_from_finding_to_finding(app, visit, tmp_path):
     page = visit(app, f"/timesteps?entry={app.upload(tmp_path / 'frames.npz')[0]}")
     expect(page.locator("th.selected")).to_have_text("step 100")
     expect(page.locator(".bv-steps img")).to_have_count(5)
-    assert page.locator(".bv-steps img").first.evaluate("img => img.naturalWidth") == 4 * 10
+    assert page.locator(".bv-steps img").first.evaluate("img => img.naturalWidth") == 10 + 1 + 10
     page.get_by_role("button", name="Next finding").click()
     expect(page.locator("th.selected")).to_have_text("step 900")
     eventually(lambda: rows_in_view(page)[0] < 900 < rows_in_view(page)[1])
@@ -117,16 +120,24 @@ def test_the_inspector_goes_from_finding_to_finding(app, visit, tmp_path):
     expect(page.locator("th.selected")).to_have_text("step 100")
 
 
-def test_roles_are_asked_for_and_a_wrong_setting_is_undone(app, visit):
+def test_roles_are_asked_for_and_a_wrong_setting_is_refused(app, visit):
     page = visit(app, f"/?entry={app.upload(DATA / 'corpus' / 'jax_namedtuple.pkl')[0]}")
     expect(story(page)).to_contain_text("roles are unknown")
     choose(page, "reward", "2  (")
     expect(story(page)).to_contain_text("Healthy")
     choose(page, "Cut by", "bounds")
     enter(page, "bounds", "first half")
-    expect(story(page)).to_contain_text("That setting does not work")
-    page.get_by_role("button", name="Undo").click()
+    expect(page.get_by_role("alert")).to_contain_text("Write bounds as pairs")
     expect(page.get_by_label("bounds", exact=True)).to_have_value("0:120, 120:240")
+
+
+def test_more_shows_the_recorded_values_after_a_zoom(app, visit):
+    page = visit(app, f"/?entry={app.upload(SAMPLES / 'empty_minibatch.pkl')[0]}")
+    page.get_by_role("button", name="Zoom in").click()
+    eventually(lambda: "rows" in address(page))
+    page.get_by_role("button", name="More").click()
+    expect(page.get_by_label("Ray version")).to_have_value("1.7.0")
+    expect(page.get_by_label("model_max_seq_len")).to_have_value("20")
 
 
 def test_a_folder_and_an_unreadable_file_are_uploaded(page, tmp_path):

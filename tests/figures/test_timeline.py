@@ -8,8 +8,9 @@ import plotly.graph_objects as go
 import pytest
 
 import batchviz
-from batchviz.figures import Flag, Focus, opening, picked, timeline
+from batchviz.figures import Flag, Focus, focus_on, opening, picked, timeline
 from batchviz.figures.step_map import step_map
+from batchviz.figures.tracks import tracks_of
 
 CLASSICS = Path(__file__).parents[1] / "data" / "classics"
 MILLION = 1_000_000
@@ -130,3 +131,25 @@ def test_names_and_notes_are_not_markup():
     text = json.dumps([timeline(result, notes=[Flag(name)]), step_map(result, Focus())])
     assert "&lt;a href" in text
     assert "<a " not in text and "%{" not in text
+
+
+def test_a_short_episode_is_drawn_where_it_is_short():
+    episodes = [{"obs": np.arange(n + 1.0), "actions": np.ones(n)} for n in (20, 31, 18, 25)]
+    for episode, lost in zip(episodes, (0, 0, 3, 0), strict=True):
+        episode["rewards"] = episode["actions"][lost:]
+        episode["terminations"] = np.zeros(len(episode["actions"]), bool)
+    result = batchviz.check(episodes).worst
+    gaps = tracks_of(result).rows.gaps["rewards"].all
+    assert (gaps.start.tolist(), gaps.stop.tolist()) == ([66], [69])
+    assert opening(result).step == 68
+
+
+def test_a_mask_in_the_padding_is_shown_there_and_an_empty_response_selects_no_other():
+    attention = np.arange(8) < np.array([[6], [5], [7]])
+    loss = attention & (np.arange(8) >= 2)
+    loss[1, 5:], loss[2] = True, False
+    tokens = np.arange(24).reshape(3, 8)
+    table = {"input_ids": tokens, "attention_mask": attention, "loss_mask": loss}
+    result = batchviz.check(table | {"rewards": np.ones(3)}).worst
+    steps = {finding.code: focus_on(result, finding).step for finding in result.findings}
+    assert steps == {"mask-mismatch": 4 + 3, "empty-sequence": None}

@@ -21,8 +21,8 @@ def test_channel_first_and_last_give_the_same_picture():
 
 
 @pytest.mark.parametrize("shape", [(4, 8, 9), (8, 9, 4), (4, 8, 9, 1), (4, 8, 9, 3), (4, 3, 8, 9)])
-def test_stacked_frames_lie_side_by_side(shape):
-    assert decoded(np.zeros(shape)).shape[:2] == (8, 4 * 9)
+def test_stacked_frames_lie_two_to_a_row(shape):
+    assert decoded(np.zeros(shape)).shape[:2] == (8 + 1 + 8, 9 + 1 + 9)
 
 
 @pytest.mark.parametrize("shape", [None, (), (177,), (2, 2, 3), (4, 100), (64, 64, 64), (0, 9, 9)])

@@ -1,5 +1,6 @@
 """A column whose first axis fits nothing that it could count."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -85,7 +86,7 @@ def _never_padded(
     these = f"{'this' if one else 'these'} {'nested ' * nested}column{'s' * (not one)}"
     padded = "marked as padded" if subject.batch.claims.zero_padded else "padded"
     hint = "Pad every per-step column to `max_seq_len`, or none."
-    if nested:
+    if nested and re.match(r"v?(0\.|1\.[0-8]\b)", subject.settings.rllib_version or "1.8"):
         hint = "Pad nested columns too: RLlib skips them up to Ray 1.8, so upgrade to 1.9 or later."
     return replace(
         finding,
@@ -111,7 +112,13 @@ def _in_episodes(batch: Batch, misfit: Misfit, columns: list[Column], odd: np.nd
         "Check how that episode was closed or written, then collect it again or leave it out.",
         unit="episode",
         where=odd,
+        steps=_ends(batch, odd),
     )
+
+
+def _ends(batch: Batch, episodes: np.ndarray) -> np.ndarray:
+    """The last step of each of these episodes."""
+    return np.maximum(np.append(batch.lanes, batch.steps)[episodes + 1] - 1, 0)
 
 
 CHECK = Check(
@@ -124,6 +131,7 @@ CHECK = Check(
     fix="Append to, pad, cut and filter all per-step columns together.",
     silent="N + 1 observations, look-back rows, per-sequence state, unpadded `state_out` and "
     "`infos` in a padded batch, response-only columns, and metadata.",
+    uses=("rllib_version",),
     blames_steps=False,
     run=run,
 )

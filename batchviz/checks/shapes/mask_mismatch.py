@@ -27,6 +27,7 @@ def run(subject: Subject) -> Iterator[Finding]:
         column=mask.path,
         unit="sequence",
         where=where,
+        steps=padding,
     )
 
 

@@ -15,6 +15,7 @@ from batchviz.model import Batch, Role, Trait
 from batchviz.model.episodes import Links
 from batchviz.model.words import code, located
 
+DISCOUNTS = "--gamma and --lambda"
 _TRUNCATION = (
     "Truncation is taken as termination: nothing is bootstrapped where a time limit ends an "
     "episode.",
@@ -79,7 +80,7 @@ def _estimate(subject: Subject) -> Estimate:
     if rewards is None or stored is None or (values is None and targets is None):
         raise Needs("rewards, values and advantages, each one finite number a step")
     if gamma is None or lambda_ is None:
-        raise Needs("--gamma and --lambda")
+        raise Needs(DISCOUNTS)
     if Trait.PARTIAL in batch.traits:
         raise Needs("a whole rollout")
     episodes = batch.episodes

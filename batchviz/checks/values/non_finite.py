@@ -17,7 +17,7 @@ _ORDER = (Role.OBSERVATION, Role.STATE_IN, Role.LOGITS, Role.VALUE, Role.ACTION,
 _COMPUTED = (Role.ADVANTAGE, Role.VALUE_TARGET)
 _HINTS = {
     Role.OBSERVATION: "Look in the environment and its wrappers for an overflow or a zero divisor.",
-    Role.REWARD: "Look in the reward function for a zero divisor, or a logarithm of zero.",
+    Role.REWARD: "Look in the reward function for a zero divisor, or for a value left unset.",
     Role.ADVANTAGE: "Look for normalising by a standard deviation of zero, or of a single row.",
 }
 _NETWORK_HINT = "The network gave it, so look at the update before this batch, and at its inputs."
@@ -115,6 +115,9 @@ def _finding(batch: Batch, bad: _Bad, is_first: bool) -> Finding:
     kind = "NaN" if np.isnan(values[wrong[0]]) else "infinite"
     noun = "step" if column.map else "sequence"
     entries = f"That is {located('position', wrong)} of {len(values):,}."
+    if len(shape := np.shape(column.cell(row))) > 1:
+        index = [int(axis) for axis in np.unravel_index(wrong[0], shape)]
+        entries = f"{'That' if len(wrong) == 1 else 'The first'} is at {index} of {shape}."
     role = Role.OBSERVATION if column.role is Role.NEXT_OBSERVATION else column.role
     is_network = role in (Role.LOGITS, Role.VALUE, Role.ACTION, Role.LOG_PROB, Role.STATE_IN)
     fallback = _NETWORK_HINT if is_network else "Find where it is computed, at the first such step."

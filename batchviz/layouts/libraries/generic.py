@@ -16,6 +16,7 @@ from batchviz.layouts.spaces import with_spaces
 from batchviz.model import Batch, Claims, Column, Ragged, Role, Trait, Tree
 from batchviz.model.tree import attributes, class_name, members
 
+_DISCOUNTS = ("gamma", "gae_lambda")
 _TELLING = (Role.OBSERVATION, Role.ACTION, Role.REWARD, Role.SEQ_LENS, Role.OFFSETS)
 
 
@@ -58,11 +59,13 @@ def read_table(table: Mapping[Any, Tree], reading: Reading) -> list[Batch]:
 
 
 def claims_of(fields: Mapping[Any, Tree]) -> Claims:
-    """What single values among `fields` say about padding, and their names about slicing."""
+    """What single values among `fields` say of padding and GAE, and their names of slicing."""
+    discounts = {name: _single(fields[name]) for name in _DISCOUNTS if name in fields}
     padded, longest = (_single(fields.get(name)) for name in ("zero_padded", "max_seq_len"))
     return Claims(
         zero_padded=None if padded is None else bool(padded),
         max_seq_len=int(longest) if longest is not None and 0 < longest < 2**31 else None,
+        settings={name: value for name, value in discounts.items() if value is not None},
         usual_rule="rllib.loaded_batch" if {"seq_lens", "state_in_0"} <= fields.keys() else "fixed",
     )
 

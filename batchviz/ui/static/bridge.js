@@ -18,6 +18,10 @@ function listen(bridge) {
       toast("Link copied. It holds this view, and no token.", { seconds: 3 });
     }
   });
+  document.addEventListener("input", ({ target }) => {
+    if (!target.closest(".st-key-author")) return;
+    document.cookie = `batchviz_name=${encodeURIComponent(target.value)};path=/;max-age=31536000;samesite=lax`;
+  });
   document.addEventListener("dragover", (event) => {
     if (event.dataTransfer.types.includes("Files")) (event.preventDefault(), hovering(true));
   });
