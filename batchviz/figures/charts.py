@@ -12,6 +12,7 @@ from batchviz.model import Sequences
 from batchviz.model.remembering import kept
 
 _MOST_BARS = 60
+_LEAST_BATCHES = 6
 _TRENDS = {
     "steps": "Steps",
     "seq_len_mean": "Mean of seq_lens",
@@ -68,6 +69,8 @@ def trends(
     """A run's `Diagnosis.summary()`s, numbered from `first`. A click gives a number."""
     points = [_measures(summary) for summary in summaries]
     shown = [key for key in _TRENDS if any(point.get(key) is not None for point in points)]
+    width = max(len(points) - 1, _LEAST_BATCHES)
+    span = [first - 0.05 * width, first + 1.05 * width]
     traces: list[Trace] = []
     layout: dict[str, Any] = {"annotations": [], "shapes": []}
     for number, key in enumerate(shown):
@@ -77,7 +80,7 @@ def trends(
         left = number / len(shown)
         domain = [left + 0.18 / len(shown), (number + 0.96) / len(shown)]
         layout[f"xaxis{suffix}"] = axis(
-            domain=domain, anchor=on["yaxis"], nticks=4, tickformat=",~f"
+            domain=domain, anchor=on["yaxis"], nticks=4, tickformat=",~f", range=span
         )
         layout[f"yaxis{suffix}"] = axis(
             anchor=on["xaxis"],
@@ -85,6 +88,7 @@ def trends(
             nticks=4,
             rangemode="normal" if key == "reward_mean" else "tozero",
             tickformat=".0%" if key == "padding_share" else "",
+            **({"dtick": 1} if key == "faults" and _most(points, key) < 4 else {}),
         )
         title = {"text": _TRENDS[key], "x": domain[0], "y": 1, "xref": "paper", "yref": "paper"}
         title |= {"xanchor": "left", "yanchor": "bottom", "showarrow": False}
@@ -102,9 +106,14 @@ def _measures(summary: Mapping[str, Any]) -> dict[str, Any]:
     steps, reward = summary.get("steps"), summary.get("reward_sum")
     return {
         **summary,
+        "padding_share": summary.get("padding_share") if summary.get("sequences") else None,
         "reward_mean": reward / steps if steps and reward is not None else None,
         "faults": summary.get("errors", 0) + summary.get("warnings", 0) if summary else None,
     }
+
+
+def _most(points: Sequence[Mapping[str, Any]], key: str) -> float:
+    return max(point.get(key) or 0 for point in points)
 
 
 def _trend(points: Sequence[Mapping[str, Any]], key: str, first: int) -> list[Trace]:

@@ -85,9 +85,8 @@ def history(shown: Feed) -> None:
         session.go(View(entry=entries[int(number) - first].id, run=shown.run.name))
 
     selected = next((number for number, entry in numbered if entry.id == chosen), None)
-    components.chart(
-        trends([entry.summary for entry in entries], first, selected), "trends", pick=select
-    )
+    if any(summaries := [entry.summary for entry in entries]):
+        components.chart(trends(summaries, first, selected), "trends", pick=select)
     show("live", "chips", numbered[-_MOST_CHIPS:], chosen)
 
 
