@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
+from types import ModuleType
 
 from batchviz.cli.verdicts import Task, Verdict
 from batchviz.model import BatchvizError
@@ -66,6 +67,20 @@ def _in_processes(tasks: Sequence[Task], jobs: int) -> Iterator[Verdict]:
             done, failures = done + 1, 0
 
 
+def _connect(ray: ModuleType, address: str) -> None:
+    """Joins a cluster. If none is named or running, it starts one that stays on loopback."""
+    quiet = {"include_dashboard": False, "log_to_driver": False, "logging_level": "error"}
+    try:
+        ray.init(address or "auto", **quiet)
+    except ConnectionError:
+        if address or os.environ.get("RAY_ADDRESS"):
+            raise
+        # Ray's only switch for this, despite its name; it read its own copy on import.
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
+        ray.init("local", **quiet)
+
+
 def _on_ray(tasks: Sequence[Task], address: str) -> list[Verdict]:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
@@ -73,9 +88,7 @@ def _on_ray(tasks: Sequence[Task], address: str) -> list[Verdict]:
     except ImportError:
         raise BatchvizError('--ray needs Ray: in the checkout, run pip install ".[ray]".') from None
     try:
-        ray.init(
-            address or None, include_dashboard=False, log_to_driver=False, logging_level="error"
-        )
+        _connect(ray, address)
     except (ConnectionError, RuntimeError, ValueError) as error:
         raise BatchvizError(f"Cannot reach the Ray cluster: {error}") from None
     verdicts: list[Verdict] = []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -105,11 +105,18 @@ class Episodes:
         ids, numbers = self.ids, self.numbers
         if ids is None or Trait.EPISODIC in self.batch.traits:
             return earlier, later
-        linked = ids[earlier] == ids[later]
-        if numbers is None:
-            return earlier[linked], later[linked]
-        linked &= numbers[earlier] + 1 == numbers[later]
+
+        def follows(before: Any, after: Any) -> np.ndarray:
+            same = ids[before] == ids[after]
+            return same if numbers is None else same & (numbers[before] + 1 == numbers[after])
+
+        if self._streams:
+            linked = follows(earlier, later)
+        else:  # Neighbours lie side by side, and comparing in place is several times as fast.
+            linked = follows(np.s_[:-1], np.s_[1:])[earlier]
         links = earlier[linked], later[linked]
+        if numbers is None:
+            return links
         is_whole = len(links[0]) + (self.count or 0) == self.batch.steps
         return links if is_whole else _bridged(links, ids, numbers)
 

@@ -32,6 +32,7 @@ def launch(command, folder, timeout=240):
         "OMP_NUM_THREADS": "1",
         "PYTHONPATH": str(ROOT),
         "RAY_USAGE_STATS_ENABLED": "0",
+        **({} if loopback_only() else {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}),
     }
     # `timeout` ends the whole process group, so a failing test leaves no trainer behind.
     limit = ["timeout", "--kill-after=5", str(timeout)]
