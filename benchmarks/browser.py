@@ -3,7 +3,6 @@
 Each time runs from the visitor's act until the new figure is drawn, and is a median.
 """
 
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,11 +15,11 @@ from statistics import median
 from urllib.parse import urlencode
 
 import numpy as np
-from playwright.sync_api import Browser, Error, Page, sync_playwright
+from playwright.sync_api import Browser, Error, Page
 
 from batchviz import Recorder
 from benchmarks.timing import BATCHVIZ, heading, row, spelled
-from tests.browser.conftest import QUIET
+from benchmarks.visitor import chromium
 from tests.browser.screen import SAMPLES, TIMELINE, place, rows_in_view, settle
 from tests.server.running import App
 
@@ -213,8 +212,7 @@ def start_up(browser: Browser, folder: Path) -> None:
 def main(folder: Path) -> None:
     """Prints the table."""
     heading("In the browser", "Time", "Beside", "Its time", "Ratio", "Most sent")
-    with tempfile.TemporaryDirectory(dir=folder) as scratch, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch, chromium() as browser:
         with App(Path(scratch) / "workspace") as app:
             interactions(browser, app, Path(scratch))
             record_to_screen(browser, app)

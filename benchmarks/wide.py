@@ -4,6 +4,7 @@ import gzip
 import json
 import pickle
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,9 +17,11 @@ from batchviz.report import html_report
 from batchviz.slicing import survey
 from benchmarks.inputs import transitions
 from benchmarks.timing import BATCHVIZ, best, heading, process, row, spelled
+from benchmarks.visitor import visiting
 from tests import synthetic
 
 SMALL, LARGE = 20_000, 200_000
+SIZES = (f"{SMALL:,} steps", f"{LARGE:,} steps", "Growth")
 SETTINGS = {"rule": "fixed", "size": 128, "gamma": 0.99, "lambda_": 0.95}
 
 
@@ -111,30 +114,62 @@ def slowest_check(source):
     return f"`{seconds.most_common(1)[0][0]}`"
 
 
-def main(folder):
-    sizes = (f"{SMALL:,} steps", f"{LARGE:,} steps", "Growth")
-    heading("Live object, in Python", *sizes, "Slowest check")
+def from_a_file(visitor, path):
+    """The command line's time, and the app's from choosing the file to its timeline."""
+    (command,) = best(lambda: process(*BATCHVIZ, "check", path), rounds=2)
+    return spelled(command), spelled(visitor.upload(path))
+
+
+def shapes(folder, visitor):
+    heading("Shape", *SIZES, "Slowest check", "Command line", "Browser")
     for name, make in SHAPES.items():
         sources = make(SMALL), make(LARGE)
+        (path := folder / "shape.pkl").write_bytes(pickle.dumps(sources[1]))
         works = (lambda source=source: batchviz.check(source, **SETTINGS) for source in sources)
-        growth(name, *works, slowest_check(sources[1]))
+        growth(name, *works, slowest_check(sources[1]), *from_a_file(visitor, path))
 
-    heading("Format, in Python", *sizes, "Command line, larger file")
+
+def file_formats(folder, visitor):
+    heading("Format", *SIZES, "Command line", "Browser")
     for suffix, save in FORMATS.items():
         paths = [folder / f"wide-{steps}.{suffix}" for steps in (SMALL, LARGE)]
         for path, steps in zip(paths, (SMALL, LARGE), strict=True):
             save(path, transitions(steps, 8))
-        (command,) = best(lambda path=paths[1]: process(*BATCHVIZ, "check", path), rounds=1)
-        growth(
-            suffix, *(lambda path=path: batchviz.check(path) for path in paths), spelled(command)
-        )
+        works = (lambda path=path: batchviz.check(path) for path in paths)
+        growth(suffix, *works, *from_a_file(visitor, paths[1]))
 
-    heading("Feature", "1,000,000 steps", "10,000,000 steps", "Growth")
+
+def features(folder, visitor):
+    heading("Feature", "1,000,000 steps", "10,000,000 steps", "Growth", "Command line", "Browser")
     made = [batchviz.check(transitions(steps, 4), **SETTINGS) for steps in (10**6, 10**7)]
-    for name, feature in {
-        "check": lambda d: batchviz.check(d.tree, **SETTINGS),
-        "check and Compare": lambda d: compare(batchviz.check(d.tree).worst, d.worst),
-        "size strip": lambda d: survey(d.worst.plan),
-        "report": html_report,
-    }.items():
-        growth(name, *(lambda d=d, feature=feature: feature(d) for d in made))
+    np.savez(path := folder / "long.npz", **made[1].tree)
+    for name, feature, command, act in (
+        (
+            "check",
+            lambda d: batchviz.check(d.tree, **SETTINGS),
+            ["check"],
+            lambda: visitor.upload(path),
+        ),
+        (
+            "slices and size strip",
+            lambda d: survey(d.worst.plan),
+            ["slices"],
+            lambda: visitor.turn_to("Slices", ".bv-sizes"),
+        ),
+        (
+            "Compare",
+            lambda d: compare(batchviz.check(d.tree).worst, d.worst),
+            None,
+            lambda: visitor.turn_to("Compare", ".st-key-panel-changes .bv-caption"),
+        ),
+        ("report", html_report, ["report", "-o", folder / "long.html"], visitor.download_report),
+    ):
+        works = (partial(feature, diagnosis) for diagnosis in made)
+        typed = command and best(partial(process, *BATCHVIZ, *command, path), rounds=1)
+        growth(name, *works, spelled(*typed) if typed else "", spelled(act()))
+
+
+def main(folder):
+    with visiting() as visitor:
+        for table in (shapes, file_formats, features):
+            table(folder, visitor)

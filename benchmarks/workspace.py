@@ -10,6 +10,7 @@ import batchviz
 from batchviz.workspace import Workspace
 from benchmarks.inputs import transitions
 from benchmarks.timing import BATCHVIZ, best, heading, process, row, spelled
+from benchmarks.visitor import visiting
 
 
 def timings(root, count):
@@ -28,6 +29,9 @@ def timings(root, count):
             "a run's trend": lambda: entries.trend("run"),
         }
         seconds |= dict(zip(asks, best(*asks.values()), strict=True))
+    with visiting(workspace=root) as visitor:
+        seconds["the Workspace page"] = visitor.turn_to("Workspace", ".bv-table")
+        seconds["the Live page"] = visitor.turn_to("Live", ".st-key-panel-batch [data-drawn]")
     (seconds["`batchviz check` on it"],) = best(lambda: process(*BATCHVIZ, "check", root), rounds=1)
     return seconds
 

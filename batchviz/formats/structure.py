@@ -1,6 +1,7 @@
 """A tree as msgpack, with every distinction kept. What msgpack lacks is a list led by a tag."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import msgpack
@@ -16,12 +17,16 @@ from batchviz.model.cells import objects
 # Stored files hold these numbers: add to the end only.
 _TAGS = [msgpack.ExtType(code, b"") for code in range(10)]
 _TUPLE, _INT, _COMPLEX, _SCALAR, _ARRAY, _OBJECTS, _ASIDE, _WITHHELD, _RAGGED, _INSTANCE = _TAGS
+_NUMBERS = {dtype.type: dtype.str for dtype in map(np.dtype, "?bhilqBHILQefd")}
+_dtype = lru_cache(64)(np.dtype)
 
 
 def pack(tree: Tree, set_aside: Callable[[Dense], str | None]) -> bytes:
     """The bytes of `tree`. `set_aside` may store an array elsewhere, and return its name."""
 
     def spell(node: Any) -> list[Any]:
+        if dtype := _NUMBERS.get(type(node)):  # Step records hold millions.
+            return [_SCALAR, dtype, bytes(node.data)]
         if isinstance(node, np.ndarray | LazyArray) and not isinstance(node, Withheld):
             if node.dtype.hasobject:
                 return [_OBJECTS, [*node.shape], whole(node).ravel().tolist()]
@@ -38,7 +43,7 @@ def unpack(data: bytes, fetch: Callable[[str], Dense], budget: Budget) -> Tree:
 
     def array(dtype: str, data: bytes, *shape: int) -> Dense:
         if data:
-            return np.frombuffer(data, dtype).reshape(shape)
+            return np.frombuffer(data, _dtype(dtype)).reshape(shape)
         return array_at(Blob.of(data), np.dtype(dtype), shape, budget)
 
     def withheld(dtype: str, shape: list[int]) -> Withheld:
@@ -49,7 +54,7 @@ def unpack(data: bytes, fetch: Callable[[str], Dense], budget: Budget) -> Tree:
         _TUPLE: lambda *items: items,
         _INT: lambda digits: int(digits, 16),
         _COMPLEX: complex,
-        _SCALAR: lambda dtype, data: np.frombuffer(data, dtype)[0],
+        _SCALAR: lambda dtype, data: np.frombuffer(data, _dtype(dtype))[0],
         _ARRAY: array,
         _OBJECTS: lambda shape, cells: objects(cells).reshape(shape),
         _ASIDE: fetch,

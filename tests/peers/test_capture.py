@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import shutil
 
 import gymnasium
 import numpy as np
@@ -16,7 +17,7 @@ import batchviz
 from batchviz.capture.gymnasium import WatchSteps
 from batchviz.capture.sb3 import BatchCallback
 from batchviz.probe import snapshot
-from tests.peers.launching import diagnoses, faults, train, weights
+from tests.peers.launching import SCRIPTS, diagnoses, faults, train, weights
 
 
 @pytest.mark.parametrize(
@@ -47,6 +48,16 @@ def test_rllib_records_whole_batches_wherever_it_learns(tmp_path, features, rule
     found = diagnoses(tmp_path / "out")
     assert {(each.timesteps, each.worst.plan.rule.name) for each in found} == {(200, rule)}
     assert not faults(*found)
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs `chromium` on PATH")
+@pytest.mark.parametrize(
+    ("script", "scenario"), [("train_rllib.py", "lstm"), ("train_sb3.py", "ppo")]
+)
+def test_a_trainer_streams_to_the_live_page(tmp_path, script, scenario):
+    result = train(tmp_path, "stream_to_live.py", SCRIPTS / script, scenario)
+    assert "2 batches · none faulty" in result.stdout, result.stderr
+    assert "Healthy" in result.stdout
 
 
 @pytest.mark.parametrize(("scenario", "batches"), [("ppo", 2), ("normalised", 2), ("sac", 2)])
