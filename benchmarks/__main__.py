@@ -11,7 +11,7 @@ NAMES = ("headline", "memory", "wide", "workspace", "browser", "overhead")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", default=NAMES, help=", ".join(NAMES))
-parser.add_argument("--inputs", type=Path, help="Keep the inputs (11 GB) here, for the next run.")
+parser.add_argument("--inputs", type=Path, help="Keep the inputs (12 GB) here, for the next run.")
 arguments = parser.parse_args()
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Both sides start as an installed program does.
 os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")  # Loopback.
