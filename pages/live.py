@@ -8,8 +8,9 @@ from batchviz.ui.scene import current_scene
 
 if feed := live.feed():
     live.controls(feed)
-    with panel("trends"):
-        live.history(feed)
+    if feed.entries:
+        with panel("trends"):
+            live.history(feed)
     if scene := current_scene():
         with panel("batch"):
             live.batch(scene)

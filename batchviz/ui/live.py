@@ -74,8 +74,6 @@ def controls(shown: Feed) -> None:
 def history(shown: Feed) -> None:
     """The trends and the latest batches; a click on either selects one."""
     entries, chosen = shown.entries, session.view().entry
-    if not entries:
-        return
     first = max(shown.run.batches + shown.run.evicted - _MOST_BATCHES, 0) * (
         len(entries) == _MOST_BATCHES
     )

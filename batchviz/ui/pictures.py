@@ -8,6 +8,7 @@ import numpy as np
 _LEAST_SIDE = 7
 _MOST_CHANNELS = 16
 _MOST_FRAMES = 4
+_GAP = 2
 _ATTEMPTS = ((192, "png"), (192, "jpeg"), (128, "jpeg"), (88, "jpeg"))
 _MOST_BYTES = 4500
 
@@ -40,11 +41,11 @@ def _tiled(frames: list[np.ndarray]) -> np.ndarray:
     """Frames in reading order, with a grey line between them."""
     (height, width, depth), across = frames[0].shape, min(len(frames), 2)
     down = -(-len(frames) // across)
-    sheet = np.full((down * (height + 1), across * (width + 1), depth), 128, np.uint8)
+    sheet = np.full((down * (height + _GAP), across * (width + _GAP), depth), 128, np.uint8)
     for number, frame in enumerate(frames):
-        top, left = number // across * (height + 1), number % across * (width + 1)
+        top, left = number // across * (height + _GAP), number % across * (width + _GAP)
         sheet[top : top + height, left : left + width] = frame
-    return sheet[:-1, :-1]
+    return sheet[:-_GAP, :-_GAP]
 
 
 def _axes(shape: tuple[int, ...]) -> int | None:

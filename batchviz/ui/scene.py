@@ -90,7 +90,7 @@ def current_scene(*, sliced: bool = False) -> Scene | None:
     except SettingsError as error:
         sound = st.session_state.pop("last_sound", {}).get((view.entry, view.seq_lens))
         if sound is not None:
-            show("states", "problems", [f"That setting was not applied. {error}"])
+            show("states", "problems", [f"{error} Nothing was changed."])
             session.go(replace(view, settings=sound))
             return current_scene(sliced=sliced)
         show("states", "wrong_setting", str(error), {"settings" if view.entry else "seq_lens": ""})

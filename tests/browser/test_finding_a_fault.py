@@ -110,7 +110,7 @@ def test_the_inspector_goes_from_finding_to_finding(app, visit, tmp_path):
     page = visit(app, f"/timesteps?entry={app.upload(tmp_path / 'frames.npz')[0]}")
     expect(page.locator("th.selected")).to_have_text("step 100")
     expect(page.locator(".bv-steps img")).to_have_count(5)
-    assert page.locator(".bv-steps img").first.evaluate("img => img.naturalWidth") == 10 + 1 + 10
+    assert page.locator(".bv-steps img").first.evaluate("img => img.naturalWidth") == 10 + 2 + 10
     page.get_by_role("button", name="Next finding").click()
     expect(page.locator("th.selected")).to_have_text("step 900")
     eventually(lambda: rows_in_view(page)[0] < 900 < rows_in_view(page)[1])

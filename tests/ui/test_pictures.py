@@ -22,7 +22,7 @@ def test_channel_first_and_last_give_the_same_picture():
 
 @pytest.mark.parametrize("shape", [(4, 8, 9), (8, 9, 4), (4, 8, 9, 1), (4, 8, 9, 3), (4, 3, 8, 9)])
 def test_stacked_frames_lie_two_to_a_row(shape):
-    assert decoded(np.zeros(shape)).shape[:2] == (8 + 1 + 8, 9 + 1 + 9)
+    assert decoded(np.zeros(shape)).shape[:2] == (8 + 2 + 8, 9 + 2 + 9)
 
 
 @pytest.mark.parametrize("shape", [None, (), (177,), (2, 2, 3), (4, 100), (64, 64, 64), (0, 9, 9)])

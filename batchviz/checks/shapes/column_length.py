@@ -44,8 +44,7 @@ def _finding(subject: Subject, misfit: Misfit, columns: list[Column]) -> Finding
     finding = Finding(
         title,
         f"{_others(batch)} {counted(expected, 'row')}, but "
-        f"{subject_of(columns, batch, 'has', 'have')} "
-        f"{actual:,}.",
+        f"{subject_of(columns, batch, 'has', 'have')} {actual:,}.",
         "Append to every column at each step, and cut or filter all of them together.",
         where=_first_missing(batch, columns[0]),
         count=abs(actual - expected),
@@ -92,8 +91,7 @@ def _never_padded(
         finding,
         detail=f"The batch is {padded} to {count * width:,} rows ({count:,} × {width}), but "
         f"{these} still {'has' if one else 'have'} {actual:,}: {'it was' if one else 'they were'} "
-        "never "
-        "padded.",
+        "never padded.",
         hint=hint,
     )
 

@@ -76,8 +76,7 @@ def _false_claim(batch: Batch, sequences: Sequences, name: str) -> Finding | Non
         return Finding(
             f"The batch is marked as padded to {width} steps a sequence, but is not",
             f"{name} would make that {len(sequences) * width:,} rows ({len(sequences):,} × "
-            f"{width}); "
-            f"the columns have {rows:,}.",
+            f"{width}); the columns have {rows:,}.",
             "Pad the columns, or correct `zero_padded` and `max_seq_len`. RLlib marks a batch "
             "without padding it when it has `seq_lens` but no `state_in_0`.",
         )
@@ -85,8 +84,7 @@ def _false_claim(batch: Batch, sequences: Sequences, name: str) -> Finding | Non
         return Finding(
             "The batch is padded, but not marked so",
             f"The columns have {rows:,} rows ({len(sequences):,} × {sequences.width}), while "
-            f"{name} "
-            f"adds up to {sequences.lengths.sum():,} and `zero_padded` is off.",
+            f"{name} adds up to {sequences.lengths.sum():,} and `zero_padded` is off.",
             "Set `zero_padded` and `max_seq_len` when you pad.",
         )
     return None

@@ -62,8 +62,7 @@ def _finding(
         f"{code(column.path)} leaves its declared space at {located('step', steps)}",
         sentences(
             f"At step {steps[0]:,}, {f'dimension {index}' if index else 'it'} is "
-            f"{values[worst]:.6g}: "
-            f"{excess[worst]:.4g} {side} the bound of {bound:.6g}.",
+            f"{values[worst]:.6g}: {excess[worst]:.4g} {side} the bound of {bound:.6g}.",
             whereabouts(batch, column, rows),
         ),
         "Clip the value where it is made, or widen the space.",
