@@ -12,7 +12,7 @@ from batchviz.formats.blob import Blob
 from batchviz.formats.limits import Budget
 from batchviz.formats.resolver import Resolver
 from batchviz.model import Ragged, Tree, stack, stack_nested
-from batchviz.model.cells import objects
+from batchviz.model.cells import ABSENT_CELL, objects
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _EXTENSION = b"Arrow:extension:name"
@@ -41,7 +41,14 @@ def column(array: pa.Array, budget: Budget, written: pa.DataType | None = None) 
         return _decoded(array, budget)
     if pa.types.is_struct(kind):
         described = written if isinstance(written, pa.StructType) else ()
-        return _fields(kind, array.flatten(), described, budget)
+        members = array.flatten()
+        # Arrow gives every row every key, so a member that is mostly null is a key that few have.
+        rare = {
+            field.name: stack([ABSENT_CELL if v is None else v for v in member.to_pylist()])
+            for field, member in zip(kind, members, strict=True)
+            if pa.types.is_floating(field.type) and len(array) > member.null_count > len(array) / 2
+        }
+        return _fields(kind, members, described, budget) | rare
     if isinstance(kind, _LISTS) and not array.null_count:
         values = column(array.flatten(), budget)
         if isinstance(values, np.ndarray) and values.dtype != object:

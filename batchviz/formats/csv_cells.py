@@ -57,6 +57,8 @@ def column(name: str, text: pa.Array, separator: str, budget: Budget) -> Tree:
         _require(name, text, _FLAG, "is neither true nor false, unlike most of the column")
         return arrow.column(pc.match_substring_regex(text, r"(?i)^[ty1]"), budget)
     if _share(_replaced(sample, _TO_PLAIN_SIGNS), _NUMBER) > 0.6:
+        if _share(text, r"^\[.*\]$"):  # A list among numbers is the batch's fault.
+            return _nested(name, text, budget)
         return arrow.column(_numbers(name, _replaced(text, _TO_PLAIN_SIGNS), separator), budget)
     return (
         _nested(name, text, budget) if _share(sample, _NESTED) > 0.6 else arrow.column(text, budget)

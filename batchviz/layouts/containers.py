@@ -10,10 +10,10 @@ import numpy as np
 
 from batchviz.layouts.frames import Episode, episodic
 from batchviz.layouts.leaves import children, is_array
-from batchviz.layouts.libraries import generic
+from batchviz.layouts.libraries import generic, tokens
 from batchviz.layouts.names import role_of
 from batchviz.layouts.reading import Reading, in_series
-from batchviz.model import DEFAULT_POLICY, Batch, Instance, Role, Tree, stack_nested
+from batchviz.model import DEFAULT_POLICY, Batch, Instance, Role, Tree, stack, stack_nested
 from batchviz.model.cells import ABSENT_CELL
 from batchviz.model.tree import attributes, class_name, members
 from batchviz.model.words import code, listed
@@ -58,7 +58,8 @@ def read_sequence(tree: Tree, reading: Reading) -> list[Batch] | None:
         return None
     if not tree:
         return generic.read_table({}, reading)
-    if sum(_is_record(tree[index]) for index in (0, len(tree) // 2, -1)) >= 2:
+    samples = (tree[index] for index in (0, len(tree) // 2, -1))
+    if sum(tokens.is_response(members(item)) or _is_record(item) for item in samples) >= 2:
         return reading.batches(_transposed(tree))
     if _are_episodes(tree):
         return [_episodes([_fields(item) for item in tree], reading)]
@@ -171,10 +172,9 @@ def _are_vector_steps(items: Sequence[Tree]) -> bool:
     tables = [_by_role(_fields(item)) for item in items]
     if any(Role.REWARD not in table or table.keys() & _OF_BATCHES for table in tables):
         return False
-    shapes = {
-        np.shape(t[Role.REWARD]) if isinstance(t[Role.REWARD], np.ndarray) else () for t in tables
-    }
-    shape = shapes.pop()
+    rewards = (table[Role.REWARD] for table in tables)
+    shapes = {getattr(stack(r) if isinstance(r, list) and r else r, "shape", ()) for r in rewards}
+    shape: tuple[int, ...] = shapes.pop()
     return not shapes and len(shape) == 1 and shape[0] < len(items) and shape[0] <= _MOST_ENVS
 
 

@@ -52,7 +52,7 @@ class Misfit:
     Attributes:
         expected, actual: The leading axes; in a batch of episodes, those of the first odd one.
         surplus: Rows too many, or if negative too few, in the whole column.
-        episodes: The odd episodes, in a batch that stores them apart.
+        episodes: The odd episodes or responses, in a batch that stores them apart.
     """
 
     expected: tuple[int, ...]

@@ -9,7 +9,7 @@ import numpy as np
 from batchviz.checks.base import Check, Finding, Severity
 from batchviz.checks.places import names, subject_of
 from batchviz.checks.subject import Subject
-from batchviz.model import Batch, Column, Counts, Misfit, Role
+from batchviz.model import Batch, Column, Counts, Misfit, Role, Trait
 from batchviz.model.words import code, counted, listed, located
 
 
@@ -28,13 +28,15 @@ def run(subject: Subject) -> Iterator[Finding]:
 
 def _finding(subject: Subject, misfit: Misfit, columns: list[Column]) -> Finding:
     batch = subject.batch
+    if misfit.episodes is not None and Trait.TOKENS in batch.traits:
+        return _in_responses(batch, misfit, columns, misfit.episodes)
     if misfit.episodes is not None:
         return _in_episodes(batch, misfit, columns, misfit.episodes)
     if len(misfit.expected) == 2:
         title = f"{subject_of(columns, batch, 'has', 'have')} leading axes {misfit.actual}"
         return Finding(
             f"{title}, not {misfit.expected}",
-            f"{_others(batch)} {misfit.expected}.",
+            f"{_others(batch, misfit.expected)} {misfit.expected}.",
             "Stack, transpose or trim all columns alike.",
             where=_first_missing(batch, columns[0]),
             count=abs(misfit.surplus),
@@ -43,7 +45,7 @@ def _finding(subject: Subject, misfit: Misfit, columns: list[Column]) -> Finding
     title = f"{subject_of(columns, batch, 'is', 'are')} {_amount(actual - expected)}"
     finding = Finding(
         title,
-        f"{_others(batch)} {counted(expected, 'row')}, but "
+        f"{_others(batch, misfit.expected)} {counted(expected, 'row')}, but "
         f"{subject_of(columns, batch, 'has', 'have')} {actual:,}.",
         "Append to every column at each step, and cut or filter all of them together.",
         where=_first_missing(batch, columns[0]),
@@ -59,11 +61,12 @@ def _amount(surplus: int) -> str:
     return f"{counted(abs(surplus), 'row')} {'short' if surplus < 0 else 'too long'}"
 
 
-def _others(batch: Batch) -> str:
+def _others(batch: Batch, lead: tuple[int, ...]) -> str:
     fitting = [
         c
         for c in batch.columns.values()
         if not c.misfit and c.counts in (Counts.STEPS, Counts.PADDED_ROWS)
+        if c.shape[: len(lead)] == lead
     ]
     return subject_of(fitting, batch, "has", "have") if fitting else "The batch has"
 
@@ -111,6 +114,18 @@ def _in_episodes(batch: Batch, misfit: Misfit, columns: list[Column], odd: np.nd
         unit="episode",
         where=odd,
         steps=_ends(batch, odd),
+    )
+
+
+def _in_responses(batch: Batch, misfit: Misfit, columns: list[Column], odd: np.ndarray) -> Finding:
+    (actual,), (expected,) = misfit.actual, misfit.expected
+    return Finding(
+        f"{subject_of(columns, batch, 'is', 'are')} {_amount(actual - expected)} "
+        f"in {located('response', odd)}",
+        f"Response {odd[0]:,} has {counted(expected, 'token')}, but {counted(actual, 'row')}.",
+        "Cut or extend all of a response's lists together, as when an end token is added.",
+        unit="sequence",
+        where=odd,
     )
 
 

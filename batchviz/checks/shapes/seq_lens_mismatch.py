@@ -20,7 +20,7 @@ def run(subject: Subject) -> Iterator[Finding]:
     name = code(sequences.source.path)
     found = _impossible(sequences, name) or _too_long(batch, sequences, name)
     found = found or _other_total(batch, sequences, name) or _false_claim(batch, sequences, name)
-    if found:
+    if found := found or _late_start(sequences, name):
         yield replace(found, column=sequences.source.path, unit="sequence")
 
 
@@ -33,6 +33,18 @@ def _impossible(sequences: Sequences, name: str) -> Finding | None:
         f"Sequence {where[0]:,} has {sequences.claimed[where[0]]:g} steps.",
         "A length is a whole number, never negative. Look for code that trims or averages lengths.",
         where=where,
+    )
+
+
+def _late_start(sequences: Sequences, name: str) -> Finding | None:
+    source = sequences.source
+    if source.role is not Role.OFFSETS or not source.has_values or not source.scalars[0]:
+        return None
+    return Finding(
+        f"{name} does not start at 0",
+        f"It starts at {source.scalars[0]:g}, so every sequence is looked for in the wrong rows.",
+        "After cutting a packed batch, subtract the first offset from all of them.",
+        where=np.zeros(1, int),
     )
 
 

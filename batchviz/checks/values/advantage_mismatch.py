@@ -9,10 +9,9 @@ import numpy as np
 from batchviz.checks.base import Check, Finding, Needs, Severity
 from batchviz.checks.places import sentences
 from batchviz.checks.subject import Subject
-from batchviz.checks.values.continuity import observation_hashes
+from batchviz.checks.values import time_order
 from batchviz.checks.values.gae import TOLERANCE, Estimate
 from batchviz.model import Batch, Role, Trait
-from batchviz.model.episodes import Links
 from batchviz.model.words import code, located
 
 DISCOUNTS = "--gamma and --lambda"
@@ -52,8 +51,10 @@ def run(subject: Subject) -> Iterator[Finding]:
     estimate = _estimate(subject)
     differences = estimate.differences()
     wrong = np.flatnonzero(differences > TOLERANCE)
-    if len(wrong):
+    if len(wrong) and not time_order.are_seams(batch, estimate):
         slip, hint = _slip(batch, estimate)
+        if not slip and not time_order.is_evident(batch, estimate):
+            raise Needs(time_order.LACK)
         size = f"The gap reaches {differences.max():.0%} of their spread."
     elif len(wrong := _truncated_as_terminal(batch, estimate)):
         (slip, hint), size = _TRUNCATION, ""
@@ -84,29 +85,15 @@ def _estimate(subject: Subject) -> Estimate:
     if Trait.PARTIAL in batch.traits:
         raise Needs("a whole rollout")
     episodes = batch.episodes
-    earlier, later = episodes.links
-    if not episodes.is_numbered:
-        earlier, later = _running_on(batch, earlier, later)
+    earlier, later = time_order.running_on(batch)
     successor = np.full(batch.steps, -1)
     successor[earlier] = later
     nothing = np.zeros(batch.steps, bool)
     blank = Estimate(gamma, lambda_, rewards, stored, values, targets, successor, *[nothing] * 3)
     estimate = blank.cut(successor, episodes.ended & ~episodes.truncated, episodes.truncated)
     if estimate.known.sum() < 3:
-        raise Needs("steps in time order")
+        raise Needs(time_order.LACK)
     return estimate
-
-
-def _running_on(batch: Batch, earlier: np.ndarray, later: np.ndarray) -> Links:
-    """The neighbours that step numbers and `next_obs` do not show to be strangers."""
-    episodes, runs_on = batch.episodes, np.ones(len(earlier), bool)
-    if episodes.numbers is not None:
-        runs_on &= episodes.numbers[later] - episodes.numbers[earlier] == 1
-    if (hashes := observation_hashes(batch)) is not None:
-        runs_on &= hashes[1][earlier] == hashes[0][later]
-    if np.count_nonzero(runs_on | episodes.ended[earlier]) < 0.6 * len(earlier):
-        raise Needs("steps in time order")
-    return earlier[runs_on], later[runs_on]
 
 
 def _series(batch: Batch, role: Role) -> np.ndarray | None:
@@ -159,7 +146,7 @@ CHECK = Check(
     why="The policy is pushed towards the wrong actions, with no error and a plausible loss.",
     fix="Cut at terminations, bootstrap at truncations, and use the flag that the step returned.",
     silent="A shift and scale, a last fragment with no bootstrap value, and SB3's folding of the "
-    "bootstrap into the reward.",
+    "bootstrap into the reward. Rows that nothing shows to be in time order are not checked.",
     follows=("episode-boundary", "column-length", "mask-mismatch", "seq-lens-mismatch"),
     uses=("gamma", "lambda_"),
     reads_values=True,

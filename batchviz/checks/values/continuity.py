@@ -39,6 +39,12 @@ def breaks(batch: Batch, earlier: np.ndarray, later: np.ndarray) -> np.ndarray |
     return None if (broken & inside).any() and is_n_step(batch) else broken
 
 
+def never_recur(batch: Batch) -> bool:
+    """Whether observations are so varied that none equals another by chance."""
+    now = batch.fingerprints(Role.OBSERVATION)
+    return now is not None and len(np.unique(now)) > 0.99 * batch.steps
+
+
 def is_n_step(batch: Batch) -> bool:
     """Whether `next_obs` is the observation of several steps later."""
     hashes = observation_hashes(batch)

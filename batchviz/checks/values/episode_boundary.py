@@ -7,7 +7,7 @@ import numpy as np
 from batchviz.checks.base import Check, Finding, Needs, Severity
 from batchviz.checks.places import sentences
 from batchviz.checks.subject import Subject
-from batchviz.checks.values.continuity import breaks, is_n_step, observation_hashes
+from batchviz.checks.values.continuity import breaks, is_n_step, never_recur, observation_hashes
 from batchviz.model import Batch, Role, Trait
 from batchviz.model.episodes import Links
 from batchviz.model.roles import FLAGS
@@ -49,6 +49,15 @@ def run(subject: Subject) -> Iterator[Finding]:
             "Look for a reset with no flag, or a row that was dropped or overwritten.",
             column=column,
             where=jumps,
+        )
+    elif len(renamed := _renamed(batch)):
+        column = batch.having(Role.EPISODE_ID)[0].path
+        yield Finding(
+            f"{code(column)} changes inside an episode, after {located('step', renamed)}",
+            "The step numbers and the observations run on there, and no flag is set.",
+            "Give an episode a new id only when the environment is reset.",
+            column=column,
+            where=renamed,
         )
 
 
@@ -127,6 +136,19 @@ def _jumps(batch: Batch, links: Links) -> np.ndarray:
     return jumps[:0] if is_seam else jumps
 
 
+def _renamed(batch: Batch) -> np.ndarray:
+    """The unflagged steps whose neighbour has another id, though all else runs on."""
+    episodes = batch.episodes
+    later = episodes.starts[1:]
+    if episodes.ids is None or episodes.numbers is None or episodes.agents is not None:
+        return later[:0]
+    numbers = episodes.numbers
+    later = later[(numbers[later] == numbers[later - 1] + 1) & ~episodes.ended[later - 1]]
+    if not len(later) or not (hashes := observation_hashes(batch)) or not never_recur(batch):
+        return later[:0]
+    return later[(hashes[1][later - 1] == hashes[0][later]) & ~np.isin(later, batch.lanes)] - 1
+
+
 def _by_observations(batch: Batch) -> Iterator[Finding]:
     """With no ids, any break may be a cut fragment; only flags that all miss alike are wrong."""
     earlier, later = batch.episodes.neighbours
@@ -142,7 +164,7 @@ def _by_observations(batch: Batch) -> Iterator[Finding]:
     if share > 0.5 and (shift := _fitting_shift(batch, _true_ends(batch, earlier[broken]))):
         title = f"The end flags miss the episodes' ends, at {located('step', missed)}"
         yield Finding(title, f"{detail} {_told(shift)}", _SHIFT_HINT, column=flag, where=missed)
-    elif share <= 0.25 and _never_recur(batch) and not truncated[missed].any():
+    elif share <= 0.25 and never_recur(batch) and not truncated[missed].any():
         title = f"An episode goes on after its end flag, at {located('step', missed)}"
         detail += " After the other flags they start afresh."
         yield Finding(title, detail, _RESET_HINT, column=flag, where=missed)
@@ -153,12 +175,6 @@ def _true_ends(batch: Batch, inside_lanes: np.ndarray) -> np.ndarray:
     now, then = observation_hashes(batch) or (np.zeros(batch.steps),) * 2
     firsts = batch.lanes[(batch.lanes > 0) & (batch.lanes < batch.steps)]
     return np.append(inside_lanes, firsts[then[firsts - 1] != now[firsts]] - 1)
-
-
-def _never_recur(batch: Batch) -> bool:
-    """Whether observations are so varied that no reset gives the last one by chance."""
-    now = batch.fingerprints(Role.OBSERVATION)
-    return now is not None and len(np.unique(now)) > 0.99 * batch.steps
 
 
 def _fitting_shift(batch: Batch, ends: np.ndarray) -> int | None:

@@ -49,7 +49,7 @@ class Estimate:
         reference = scale * self.stored if self.values is not None else self.targets
         spread = float(np.std(reference)) if reference is not None else 0.0
         # float32 rounding must not count, however small the spread.
-        floor = 1e-3 * float(np.abs(self.rewards).max() + np.abs(self._baseline).max())
+        floor = 1e-3 * float(np.abs(self.rewards).max() + np.abs(self.baseline).max())
         spread = max(spread, floor, 1e-12)
         decay = self.gamma * self.lambda_
         return _added_up(residual / spread, np.where(self.traces, self.successor, -1), decay)
@@ -59,11 +59,12 @@ class Estimate:
         return _best_fit(*self._equation(), self.known)[1]
 
     @property
-    def _baseline(self) -> np.ndarray:
+    def baseline(self) -> np.ndarray:
+        """The values, or where there are none the targets."""
         return next(array for array in (self.values, self.targets) if array is not None)
 
     def _equation(self) -> tuple[np.ndarray, np.ndarray]:
-        baseline, after = self._baseline, self.stored[self.successor] * self.traces
+        baseline, after = self.baseline, self.stored[self.successor] * self.traces
         target = self.rewards + self.gamma * baseline[self.successor] * self.bootstraps - baseline
         if self.values is None:  # V = targets - A leaves only the successor's advantage.
             return target, self.gamma * (1 - self.lambda_) * np.stack([after, self.traces])

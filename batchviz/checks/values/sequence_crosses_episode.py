@@ -20,9 +20,17 @@ def run(subject: Subject) -> Iterator[Finding]:
         return  # The trainer resets the state wherever that flag is on.
     if episodes.ids is None and not episodes.has_flags:
         raise Needs("episode ids or done flags")
+    lengths = sequences.lengths
+    fits = lengths.max() <= sequences.width if sequences.width else lengths.sum() == batch.row_count
+    if not fits or (lengths != sequences.claimed).any():
+        raise Needs("lengths that fit the columns")
     opens = episodes.starts[1:]
-    owner, before = (sequences.of_rows(batch.rows.rows(opens - back)) for back in (0, 1))
-    if not (crosses := owner == before).any():
+    rows = batch.rows.rows(opens)
+    owner, before = sequences.of_rows(rows), sequences.of_rows(batch.rows.rows(opens - 1))
+    crosses = owner == before
+    if sequences.source.role is not Role.MASK:  # The id in the padding is filler.
+        crosses &= rows - sequences.first_rows[owner] < lengths[owner]
+    if not crosses.any():
         return
     where = np.unique(owner[crosses])
     yield Finding(

@@ -33,8 +33,13 @@ def vote(columns: Sequence[Column], axes: int = 1, time_axis: int = 0) -> tuple[
     for (_, lead), role in ballots.items():
         support[lead] += 2 if role is None else 101 if role is Role.REWARD else 100
         if role in MAY_HAVE_ONE_MORE and lead[time_axis] > 1:
-            support[tuple(n - (axis == time_axis) for axis, n in enumerate(lead))] += 90
+            support[one_more(lead, time_axis, -1)] += 90
     return support.most_common(1)[0][0] if support else (0,) * axes
+
+
+def one_more(lead: tuple[int, ...], axis: int, rows: int = 1) -> tuple[int, ...]:
+    """Leading axes with one more row along one of them."""
+    return tuple(length + rows * (each == axis) for each, length in enumerate(lead))
 
 
 def given_sequences(columns: Sequence[Column]) -> Sequences | None:

@@ -19,7 +19,8 @@ def flat(columns: Sequence[Column], claims: Claims, used: RowMap | None = None) 
         used: For a buffer, the slots in use, oldest first.
     """
     sequences = evidence.given_sequences(columns)
-    (stored,) = evidence.vote(columns)
+    stepwise = [c for c in columns if not (sequences and _is_per_sequence(c, sequences))]
+    (stored,) = evidence.vote(stepwise if evidence.voters(stepwise) else columns)
     if sequences is not None:
         stored, width = _padding(columns, sequences, claims, stored)
         sequences = replace(sequences, width=width)
@@ -39,7 +40,7 @@ def flat(columns: Sequence[Column], claims: Claims, used: RowMap | None = None) 
         sequences=sequences,
         claims=claims,
     )
-    return batch if used or rows.count < stored else _with_final_observations(batch)
+    return batch if used or rows.count < stored else _with_totals(_with_final_observations(batch))
 
 
 def _padding(
@@ -93,7 +94,7 @@ def _place(
         return replace(column, counts=Counts.STEPS, map=unpadded, misfit=misfit)
     if length == stored + 1 and stored and role in (*evidence.MAY_HAVE_ONE_MORE, None):
         return replace(column, counts=Counts.STEPS_PLUS_ONE, map=rows)
-    if sequences and length == len(sequences) and _may_be_per_sequence(column, sequences):
+    if sequences and _is_per_sequence(column, sequences):
         return replace(column, counts=Counts.SEQUENCES)
     if role in (None, Role.INFO) and not evidence.is_near(length, stored):
         return column
@@ -102,10 +103,26 @@ def _place(
     )
 
 
-def _may_be_per_sequence(column: Column, sequences: Sequences) -> bool:
+def _is_per_sequence(column: Column, sequences: Sequences) -> bool:
+    if column.shape[0] != len(sequences):
+        return False
     if sequences.source.role is Role.OFFSETS:  # Packed responses are scored as a whole.
         return column.role not in (Role.OBSERVATION, Role.ACTION)
     return column.role in (None, Role.GROUP_ID, Role.PROMPT, Role.EPISODE_ID, Role.STATE_OUT)
+
+
+def _with_totals(batch: Batch) -> Batch:
+    """Recognises a column, such as `returns`, that has one row for each episode."""
+    odd = [c for c in batch.columns.values() if c.misfit and c.role in (None, Role.VALUE_TARGET)]
+    if not odd or batch.sequences or batch.episodes.count is None:
+        return batch
+    counts = {batch.episodes.count, int(batch.episodes.ended.sum())} - {0, batch.steps - 1}
+    refitted = {
+        column.path: replace(column, role=None, counts=Counts.EPISODES, map=None, misfit=None)
+        for column in odd
+        if column.row_count in counts
+    }
+    return replace(batch, columns={**batch.columns, **refitted}) if refitted else batch
 
 
 def _with_final_observations(batch: Batch) -> Batch:

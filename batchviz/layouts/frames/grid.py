@@ -139,7 +139,7 @@ def _place(
     lead, role = column.shape[:2], column.role
     per_lane = Counts.SEQUENCES if padded else Counts.ENVIRONMENTS
     stepwise = replace(column, counts=Counts.PADDED_ROWS if padded else Counts.STEPS)
-    one_more = (frame.lead[0] + 1 - frame.time_axis, frame.lead[1] + frame.time_axis)
+    one_more = evidence.one_more(frame.lead, frame.time_axis)
     if role in evidence.NEVER_PER_STEP:
         yield replace(column, counts=Counts.NOTHING if role is Role.METADATA else per_lane)
     elif role is Role.STATE_IN and lead[0] != frame.lanes * frame.width and lead != frame.lead:

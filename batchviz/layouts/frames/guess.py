@@ -3,17 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from batchviz.layouts.frames import evidence
 from batchviz.layouts.frames.flat import flat
 from batchviz.layouts.frames.grid import grid
-from batchviz.model import Batch, Claims, Column, LazyArray, Ragged, Role
+from batchviz.layouts.frames.time_axis import guess_time_axis
+from batchviz.model import Batch, Claims, Column, Ragged, Role
 from batchviz.model.roles import FLAGS
-from batchviz.model.words import code
-
-_CORNER = 32
-"""Slots along each axis that are enough to tell which one is time."""
 
 
 def arrange(columns: Sequence[Column], claims: Claims, time_axis: int | None) -> Batch:
@@ -23,7 +18,7 @@ def arrange(columns: Sequence[Column], claims: Claims, time_axis: int | None) ->
         return flat(columns, claims)
     if time_axis is not None:
         return grid(columns, claims, time_axis)
-    time_axis, reason = _time_axis(columns, lead)
+    time_axis, reason = guess_time_axis(columns, lead)
     batch = grid(columns, claims, time_axis)
     said = f"Axis {time_axis} of {lead} is taken as time, since {reason}."
     return replace(batch, assumptions=(said,))
@@ -40,7 +35,8 @@ def _two_axes(columns: Sequence[Column], time_axis: int | None) -> tuple[int, ..
     if scalar is not None:
         lead = scalar.shape[:2]
         wide = len(lead) == 2 and (lead[1] != 1 or len(scalar.shape) > 2 or _all_lead(data, lead))
-        return lead if wide else None
+        is_own = scalar.role is Role.REWARD and time_axis is None and _is_vector(scalar, data)
+        return lead if wide and not is_own else None
     if not data or any(len(column.shape) < 2 for column in data):
         return None
     lead = evidence.vote(data, 2, 1)
@@ -61,34 +57,11 @@ def _all_lead(columns: Sequence[Column], lead: tuple[int, ...]) -> bool:
     return all(shape[:2] == lead for shape in stepwise) and max(map(len, stepwise)) > 2
 
 
-def _time_axis(columns: Sequence[Column], lead: tuple[int, ...]) -> tuple[int, str]:
-    sequences = evidence.given_sequences(columns)
-    if sequences is not None:
-        axis = 0 if lead[0] != len(sequences) == lead[1] else 1
-        return axis, f"{code(sequences.source.path)} counts the other"
-    if (mask := evidence.step_mask(columns, lead)) is not None and not mask.all():
-        resumes = [(np.diff(mask.view(np.int8), axis=axis) > 0).any() for axis in (0, 1)]
-        return int(resumes[0] or not resumes[1]), "the mask pads it"
-    roles = (Role.EPISODE_ID, Role.ENV_ID, Role.STEP_NUMBER, Role.OBSERVATION, Role.VALUE)
-    witnesses = [column for role in (*roles, None) for column in columns if column.role is role]
-    for column in witnesses if min(lead) > 1 else ():
-        changes = _changes(column, lead)
-        if changes and min(changes) < 0.6 * max(changes):
-            return int(np.argmin(changes)), f"{code(column.path)} runs on along it"
-    return int(lead[1] > lead[0]), "it is the longer"
-
-
-def _changes(column: Column, lead: tuple[int, ...]) -> list[float] | None:
-    """How far a column is from running on, along each axis."""
-    data = column.data
-    if isinstance(data, Ragged) or column.shape[:2] != lead or not column.is_numeric:
-        return None
-    if column.role is None and data.dtype.kind != "f":
-        return None
-    window = tuple(slice(min(length, _CORNER)) for length in lead)
-    corner = (data.read(*window) if isinstance(data, LazyArray) else data[window]).astype(float)
-    with np.errstate(all="ignore"):
-        steps = [np.diff(corner, axis=axis) for axis in (0, 1)]
-        if column.role in (Role.STEP_NUMBER, Role.EPISODE_ID, Role.ENV_ID):
-            return [float(np.mean(step != (column.role is Role.STEP_NUMBER))) for step in steps]
-        return [float(np.abs(step).sum() / max(step.size, 1)) for step in steps]
+def _is_vector(scalar: Column, columns: Sequence[Column]) -> bool:
+    """Whether a column's second axis is its own, as with a reward for each objective."""
+    lead = scalar.shape[:2]
+    others = [c.shape[:2] for c in columns if c.role and c.keys[0] != scalar.keys[0]]
+    shared = {lead, lead[::-1], evidence.one_more(lead, 0), evidence.one_more(lead, 1)}
+    grids = [other for other in others if len(other) == 2]
+    is_alone = bool(others) and shared.isdisjoint(others)
+    return is_alone and (len(grids) < len(others) or len(set(grids)) == len(grids))

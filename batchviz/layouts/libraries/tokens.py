@@ -54,6 +54,13 @@ def holds_tokens(table: Mapping[Any, Tree]) -> bool:
     )
 
 
+def is_response(table: Mapping[Any, Tree]) -> bool:
+    """Whether a table is one row of such a batch."""
+    text = next((table[name] for name in (*_RESPONSES, *_WHOLE_TEXT) if name in table), None)
+    is_list = isinstance(text, list) and all(map(np.isscalar, text[:1]))
+    return holds_tokens(table) and (is_list or len(getattr(text, "shape", ())) == 1)
+
+
 def _padded(columns: list[Column]) -> Batch:
     text, response = first(columns, Role.OBSERVATION), first(columns, Role.ACTION)
     attention = first([c for c in columns if c.is_numeric], Role.ATTENTION_MASK)
@@ -101,6 +108,8 @@ def _place(column: Column, frame: Grid, widths: set[int], full: int) -> Column:
     bootstrapped = lead[1] == frame.width + 1 and role in MAY_HAVE_ONE_MORE and lead[1] != full
     response_only = frame.width >= full - 1 and len(widths) == 2 and lead[1] < full
     width = lead[1] if lead[1] in widths or bootstrapped or response_only else frame.width
+    if role is Role.ATTENTION_MASK and lead[1] != frame.width:
+        width = full
     fits = lead == (frame.lanes, width)
     surplus = lead[0] * lead[1] - frame.lanes * width
     return replace(
@@ -119,7 +128,19 @@ def _unpadded(columns: Sequence[Column], text: Column) -> Batch:
     joined = filter(None, (end_to_end(column, lengths) for column in columns))
     batch = flat([*joined, Column(("(offsets)",), offsets, Role.OFFSETS)], Claims())
     placed = {
-        column.path: batch.columns.get(column.path) or replace(column, counts=Counts.SEQUENCES)
+        column.path: batch.columns.get(column.path) or _per_response(column, lengths)
         for column in columns
     }
     return replace(batch, columns=placed, lanes=np.unique(batch.rows.steps_before(offsets[:-1])))
+
+
+def _per_response(column: Column, lengths: np.ndarray) -> Column:
+    """A column that is as long as most responses, but not all, misfits in the others."""
+    own, misfit = cell_lengths(column), None
+    if len(own) == len(lengths) and not _is_prompt(column):
+        odd = np.flatnonzero(own != lengths)
+        if 0 < 2 * len(odd) <= len(lengths):
+            own = own.clip(0)
+            first_odd = (int(lengths[odd[0]]),), (int(own[odd[0]]),)
+            misfit = Misfit(*first_odd, int(own.sum() - lengths.sum()), odd)
+    return replace(column, counts=Counts.SEQUENCES, misfit=misfit)
