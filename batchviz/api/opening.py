@@ -1,7 +1,7 @@
 """The three functions that users call."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -57,23 +57,27 @@ def assert_healthy(path_or_object: Any, **settings: Any) -> None:
 
 @contextmanager
 def _opened(path_or_object: Any) -> Iterator[tuple[str, Tree]]:
-    """A name and a tree. A folder gives one tree of all its files."""
+    """A name and a tree."""
     if not isinstance(path_or_object, str | os.PathLike):
         name = type(path_or_object).__name__
         with _blaming(name):
             yield name, formats.from_live(path_or_object)
         return
-    name, files = os.fspath(path_or_object), []
+    name = os.fspath(path_or_object)
     if is_workspace(name):
         raise UnreadableError(f"{printable(name)} is a workspace; use `batchviz check` on it.")
-    for source in formats.sources(name):
-        with _blaming(source.name):
-            files.append((source.series.removeprefix(name).strip("/"), formats.read(source)))
+    tree = tree_of(formats.sources(name), name)
     with _blaming(name):
-        yield (
-            name,
-            files[0][1] if len(files) == 1 else Instance("files", "batchviz", args=tuple(files)),
-        )
+        yield name, tree
+
+
+def tree_of(sources: Sequence[formats.Source], folder: str) -> Tree:
+    """One tree of all the inputs in a folder."""
+    files = []
+    for source in sources:
+        with _blaming(source.name):
+            files.append((source.series.removeprefix(folder).strip("/"), formats.read(source)))
+    return files[0][1] if len(files) == 1 else Instance("files", "batchviz", args=tuple(files))
 
 
 @contextmanager

@@ -14,7 +14,8 @@ from batchviz.probe.steps import step_log
 class WatchSteps(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
     """Compares each observation with the declared space, and passes it on unchanged.
 
-    One that does not fit is saved, with the steps before it, before `step` or `reset` returns.
+    One that does not fit or holds NaN, or a NaN reward, is saved with the steps before it, before
+    `step` or `reset` returns.
 
     Args:
         env: The environment. It may be one of RLlib's multi-agent environments.

@@ -1,5 +1,6 @@
 """Diagnosing a run's captures, and telling each fault once however often it recurs."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -23,11 +24,12 @@ class Incidents:
         is_endless: Whether a call is stuck in slicing that provably never ends.
     """
 
-    def __init__(self, opener: str) -> None:
-        """`opener` is the command that shows the captures."""
+    def __init__(self, workspace: Path, is_default: bool) -> None:
+        """`workspace` is where the captures are kept."""
         self.has_error = False
         self.is_endless = False
-        self._opener = opener
+        self._workspace = workspace
+        self._opener = "batchviz" + f" --workspace {shlex.quote(str(workspace))}" * (not is_default)
         self._faults: Counter[tuple[Any, ...]] = Counter()
         self._titles: dict[tuple[Any, ...], str] = {}
         self._faultless: Counter[str] = Counter()
@@ -53,17 +55,21 @@ class Incidents:
         self._titles[key] = f"{causes[0].title} [{causes[0].code}]"
         return [_heading(context), *_stories(diagnosis), Line(f"Open it: {self._opener}", 2)]
 
-    def summary(self) -> Iterator[str]:
+    def summary(self, has_seen_steps: bool) -> Iterator[str]:
         """Count the incidents, for the end of the run."""
         for key, count in self._faults.items():
             yield f"Incident, {counted(count, 'time')}: {self._titles[key]}"
         if slow := self._faultless["hang"]:
             yield f"Saved the batch of {counted(slow, 'slow call')}."
-        if not self._faults:
+        if not self._faults and (has_seen_steps or self._faultless):
             yield "No fault found in the data."
+        elif not self._faults:
+            yield "No fault found, but no data was seen either. `batchviz check` takes a dataset."
         if self._faults or self._faultless:
             saved = self._faults.total() + self._faultless.total()
             yield f"Open {counted(saved, 'capture')}: {self._opener}"
+        if self._faults:
+            yield f"Share it: batchviz report {shlex.quote(str(self._workspace))}"
 
     def _without_fault(self, diagnosis: Diagnosis, context: Mapping[str, Any]) -> list[Line]:
         """A slow call with a sound batch is no news, and nor is the wake of a fault."""
@@ -87,13 +93,13 @@ def _heading(context: Mapping[str, Any]) -> Line:
     match context["event"]:
         case "bad-step":
             when = f"step {context['episode_step']:,} of episode {context['episode']:,}"
-            text = f"{context['env']} returned a bad observation at {when}, in {where}."
+            text = f"{context['env']} returned a bad {context['fault']} at {when}, in {where}."
         case "hang":
             text = f"a call in {where} has held one batch for {context['seconds']:.0f} s. {saved}"
         case "interrupt":
             text = f"{where} was interrupted. {saved}"
         case _:
-            text = f"{where} raised {context['error'].rstrip('.')}. {saved}"
+            text = f"{where} raised {context['error'].removesuffix('.')}. {saved}"
     return Line(f"batchviz: {text}", style="1")
 
 

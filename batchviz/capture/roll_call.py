@@ -32,6 +32,8 @@ def raised(roll: list[Account]) -> Iterator[str]:
     workers = [account for account in roll if account["kind"] != "script"]
     for headline, count in _total(workers, "errors").most_common(3):
         yield f"Raised in a worker, {counted(count, 'time')}: {headline}"
+    if any(name.startswith("ModuleNotFoundError") for name in _total(roll, "errors")):
+        yield "If the script has an environment of its own, name its interpreter with --python."
 
 
 def missed(roll: list[Account], pythons: dict[int, str], host: str) -> Iterator[str]:

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import os
-import shlex
 import socket
 import sys
 import tempfile
@@ -13,6 +12,7 @@ from pathlib import Path
 from batchviz.capture import roll_call
 from batchviz.capture.incidents import Incidents
 from batchviz.capture.job import Job
+from batchviz.model import BatchvizError
 from batchviz.probe import default_workspace
 from batchviz.probe.places import INBOX, run_name
 from batchviz.probe.spool import Spool
@@ -34,26 +34,26 @@ def supervise(python: str, script: list[str], workspace: Path | None, hang_after
     Returns:
         The script's exit status, or 1 if that was 0 and an error was found.
     """
-    opener = "batchviz"
-    if workspace is not None:
-        workspace.mkdir(mode=0o700, parents=True, exist_ok=True)
-        opener += f" --workspace {shlex.quote(str(workspace))}"
+    incidents = Incidents(workspace or default_workspace(), is_default=workspace is None)
     home = (workspace or default_workspace()).absolute()
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not os.access(home, os.W_OK):
+        raise BatchvizError(f"Cannot write to the workspace {home}; name another with --workspace.")
     # Within the workspace, which workers on other nodes can share and an app does not look into.
     with tempfile.TemporaryDirectory(prefix=".run-", dir=home, ignore_cleanup_errors=True) as root:
         spool = Spool(root)
         spool.create(run_name(Path(script[0]).stem), hang_after)
         job = Job([python, *script], spool)
         with job.relaying_signals():
-            return _Supervisor(job, spool, home / INBOX, opener).run()
+            return _Supervisor(job, spool, home / INBOX, incidents).run()
 
 
 class _Supervisor:
-    def __init__(self, job: Job, spool: Spool, inbox: Path, opener: str) -> None:
+    def __init__(self, job: Job, spool: Spool, inbox: Path, incidents: Incidents) -> None:
         self._job = job
         self._spool = spool
         self._inbox = inbox
-        self._incidents = Incidents(opener)
+        self._incidents = incidents
 
     def run(self) -> int:
         try:
@@ -69,7 +69,7 @@ class _Supervisor:
             *roll_call.watched(roll),
             *roll_call.missed(roll, self._job.pythons, host),
             *roll_call.raised(roll),
-            *self._incidents.summary(),
+            *self._incidents.summary(any(account["envs"] for account in roll)),
         ]
         _tell([Line("batchviz: summary", style="1"), *(Line(text, 2) for text in summary)])
         return status or int(self._incidents.has_error)

@@ -8,6 +8,7 @@ import click
 from click import BadParameter
 
 from batchviz.cli import options
+from batchviz.model import BatchvizError
 
 if TYPE_CHECKING:
     from batchviz.api import Settings
@@ -63,6 +64,6 @@ def _check_address(host: str, port: int) -> None:
         socket.create_server((host, port), family=family).close()
     except OSError as error:
         cause = str(error.strerror).partition(" (")[0].lower()
-        raise BadParameter(
-            f"cannot listen on {host}:{port}: {cause}. Change or leave out --port or --host."
+        raise BatchvizError(
+            f"Cannot listen on {host}:{port}: {cause}. Change or leave out --port or --host."
         ) from error

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from batchviz.report.terminal import Line
 
+_KILLED_BY_SIGPIPE = 141
+
 
 def show(lines: Iterable["Line"]) -> None:
     """Wrapped and in colour on a terminal; one line each, plain, in a pipe."""
@@ -17,9 +19,17 @@ def show(lines: Iterable["Line"]) -> None:
 
     is_terminal = sys.stdout.isatty()
     width = min(shutil.get_terminal_size().columns, 120) - 2 if is_terminal else None
-    print(rendered(lines, width, colour=is_terminal and not os.environ.get("NO_COLOR")), flush=True)
+    _print(rendered(lines, width, colour=is_terminal and not os.environ.get("NO_COLOR")))
 
 
 def show_json(data: Any) -> None:
     """As ASCII, so that no name from the data reaches a terminal unescaped."""
-    print(json.dumps(data))
+    _print(json.dumps(data))
+
+
+def _print(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # As in `| head`. Status 1 would tell of a fault.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(_KILLED_BY_SIGPIPE)

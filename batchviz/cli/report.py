@@ -1,6 +1,7 @@
 """`batchviz report PATH -o F.html`: one file to share."""
 
 import hashlib
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,29 +19,44 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("path")
 @click.option(
-    "--output", "-o", type=Path, required=True, metavar="F.html", help="Or F.md, for a summary."
+    "--output",
+    "-o",
+    type=Path,
+    metavar="F.html",
+    help="Or F.md, for a summary. By default NAME-report.html.",
 )
 @click.option("--with-data", is_flag=True, help="Embed the values. It is then not safe to post.")
 @options.with_settings
-def report(path: str, output: Path, with_data: bool, settings: "Settings") -> None:
-    """Write one HTML file that opens offline and reproduces its findings."""
+def report(path: str, output: Path | None, with_data: bool, settings: "Settings") -> None:
+    """Write one HTML file that opens offline and reproduces its findings.
+
+    Of a workspace, it takes the latest run.
+    """
     from batchviz import api
+    from batchviz.api.opening import tree_of
     from batchviz.probe.places import write_whole
     from batchviz.report import contents, html_report, markdown_summary
     from batchviz.report.terminal import Line, mark
+    from batchviz.workspace import latest_run
 
+    run = latest_run(Path(path))
+    name, sources = run or (path, [])
+    output = output or Path(f"{Path(name).resolve().stem}-report.html")
     is_summary = output.suffix.lower() == ".md"
     if is_summary and with_data:
         raise BadParameter("a Markdown summary holds no data.", param_hint="--with-data")
-    files = _files(Path(path))
+    files = [file for source in sources for file in _files(source.path)] or _files(Path(path))
     _check_output(output, files)
-    diagnosis = api.check(path, **settings.to_dict())
+    if run:
+        diagnosis = api.diagnose(tree_of(sources, name), settings, name)
+    else:
+        diagnosis = api.check(path, **settings.to_dict())
     if is_summary:
         text = markdown_summary(diagnosis)
     else:
         text = html_report(diagnosis, with_data=with_data, source_hash=_hash(files))
     write_whole(output, text.encode())
-    verdict = f"{mark(diagnosis.worst)} {path}: {diagnosis.verdict}"
+    verdict = f"{mark(diagnosis.worst)} {name}: {diagnosis.verdict}"
     show([Line(verdict, style="1"), Line(f"Wrote {output} ({len(text) / 1e3:,.0f} kB).", 2)])
     show(Line(sentence, 2, "2") for sentence in contents(diagnosis, with_data))
     sys.exit(int(not diagnosis.ok))
@@ -56,6 +72,8 @@ def _files(path: Path) -> list[Path]:
 def _check_output(output: Path, inputs: list[Path]) -> None:
     if not output.parent.is_dir() or (output.exists() and not output.is_file()):
         raise BadParameter("name a file in a folder that exists.", param_hint="-o")
+    if not os.access(output.parent, os.W_OK):
+        raise BadParameter("that folder is read-only.", param_hint="-o")
     if output.exists() and any(map(output.samefile, inputs)):
         raise BadParameter("that would overwrite the input.", param_hint="-o")
     if output.exists() and output.suffix.lower() not in (".html", ".htm", ".md"):

@@ -9,7 +9,7 @@ from batchviz.figures import style
 from batchviz.figures.canvas import BINS, Canvas, Lane
 from batchviz.figures.focus import Focus
 from batchviz.figures.spans import Ranges, Spans, Window, bin_edges, runs
-from batchviz.figures.style import MARKS, Paint, literal
+from batchviz.figures.style import MARKS, Mark, Paint, literal
 from batchviz.figures.tracks import Tracks
 from batchviz.model.words import counted
 
@@ -21,6 +21,7 @@ _MOST_TIPS = 120
 _STEPS = Paint(style.BLUE, style.PAPER, "steps"), Paint(style.MID_BLUE, style.PAPER)
 _EPISODES = Paint(style.GREY, style.PAPER), Paint(style.DEEP_GREY, style.PAPER)
 _PADDING = Paint(style.PAPER, name="padding", hatch="/")
+_FOLLOWS = Mark("triangle-down-open", style.MUTED, "follows from it")
 SOLID = {"misaligned": Paint(style.MID_AMBER), "empty": Paint(style.RED)}
 
 
@@ -72,7 +73,7 @@ def _marks(
         rows, free[bins] = rows[free[bins]], False
         tip = literal(finding.title.replace("`", ""))
         size = 8 if lane.axis == "x2" else 11
-        mark = MARKS[finding.severity]
+        mark = _FOLLOWS if finding.cause and finding.unit == "step" else MARKS[finding.severity]
         canvas.marks(lane, rows, mark, hovertext=tip, hoverinfo="text", size=size)
 
 

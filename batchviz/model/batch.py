@@ -143,8 +143,8 @@ class Batch:
 
     @property
     def stream(self) -> str:
-        """Names the series that it is compared with: its policy's batches from the same file."""
-        return f"{self.file}/{self.policy}"
+        """Names the series that it is compared with: its policy's batches of the same origin."""
+        return f"{self.file}/{self.policy}/{self.layout}/{self.context.get('env', '')}"
 
     @cached_property
     def episodes(self) -> Episodes:

@@ -55,6 +55,16 @@ def fits(value: Any, mould: Any) -> bool:
     return bool(mould_of_value(value) == mould)
 
 
+def has_nan(value: Any) -> bool:
+    """Whether a snapshot holds a NaN, which no space contains."""
+    if isinstance(value, (dict, list, tuple)):
+        return any(map(has_nan, value.values() if isinstance(value, dict) else value))
+    if isinstance(value, float):
+        return value != value
+    is_float = getattr(getattr(value, "dtype", None), "kind", "") == "f"
+    return is_float and bool((value != value).any())
+
+
 def size_in_bytes(value: Any) -> int:
     """Roughly how much memory a snapshot takes."""
     if isinstance(value, (dict, list, tuple)):

@@ -1,13 +1,14 @@
-"""Following an environment's steps, to save a misshapen observation with what led up to it."""
+"""Following an environment's steps, to save a bad one with what led up to it."""
 
 from __future__ import annotations
 
 import collections
 import sys
+from math import isfinite
 from typing import Any
 
 from .delivery import say
-from .moulds import fits, mould_of_space, mould_of_value, size_in_bytes
+from .moulds import fits, has_nan, mould_of_space, mould_of_value, size_in_bytes
 from .plain import class_names, snapshot
 from .recorder import Recorder
 
@@ -15,6 +16,7 @@ MAX_STEPS = 1000
 MAX_BYTES = 16 * 2**20
 MIN_STEPS = 4
 MAX_REPORTS = 5
+SHORT_VECTOR = 64
 SINGLE_AGENT = "default_policy"
 
 
@@ -28,8 +30,17 @@ class Track:
         length = max(MIN_STEPS, min(MAX_STEPS, max_bytes // max(1, size_in_bytes(first))))
         self.rows = collections.deque([(first, None, 0.0, False, False)], length + 1)
         self.mould = mould
+        is_floats = getattr(first, "ndim", 0) == 1 and first.dtype.kind == "f"
+        self.is_short = is_floats and first.shape == mould and len(first) <= SHORT_VECTOR
         self.episode = episode
         self.steps = 0
+
+    def fault(self) -> str:
+        """What is wrong with the latest row: `observation`, `reward` or nothing."""
+        observation, _, reward, _, _ = self.rows[-1]
+        if not fits(observation, self.mould) or has_nan(observation):
+            return "observation"
+        return "reward" if has_nan(reward) else ""
 
     def as_episode(self) -> dict[str, Any]:
         """Spell the steps as a capture file does."""
@@ -85,16 +96,18 @@ class StepLog:
             observation, array = result[0], self._array
             # Copies, since environments and trainers reuse their arrays.
             if type(observation) is array and observation.shape == track.mould:
-                observation, good = observation.copy(), True
+                observation = observation.copy()
+                # A sum is the quickest way to see that the usual step holds no NaN.
+                is_plain = track.is_short and isinstance(result[1], self._numbers)
+                is_plain = is_plain and isfinite(sum(observation.tolist(), float(result[1])))
             else:
-                observation = snapshot(observation)
-                good = fits(observation, track.mould)
+                observation, is_plain = snapshot(observation), False
             if not isinstance(action, self._numbers):
                 action = action.copy() if type(action) is array else snapshot(action)
             truncated = len(result) == 5 and result[3]
             track.rows.append((observation, action, result[1], result[2], truncated))
             track.steps += 1
-            if not good:
+            if not is_plain and track.fault():
                 self._report(env, [SINGLE_AGENT])
         except Exception as error:
             self._fail(env, error)
@@ -118,14 +131,15 @@ class StepLog:
         else:
             mould = self._earlier[agent].mould if agent in self._earlier else mould_of_value(first)
         self._tracks[agent] = Track(first, mould, self._episode, max_bytes)
-        return fits(first, mould)
+        return not self._tracks[agent].fault()
 
     def _space(self, env: Any, agent: Any, observation: Any) -> Any:
         return _if_space(getattr(env, "observation_space", None))
 
     def _report(self, env: Any, culprits: list[Any]) -> None:
-        """Save the episode, once for each wrong shape."""
-        shapes = repr([mould_of_value(self._tracks[agent].rows[-1][0]) for agent in culprits])
+        """Save the episode, once for each wrong shape or kind of NaN."""
+        bad = [self._tracks[agent] for agent in culprits]
+        shapes = repr([(track.fault(), mould_of_value(track.rows[-1][0])) for track in bad])
         if self.muted or shapes in self.reported or len(self.reported) >= MAX_REPORTS:
             return
         self.reported.add(shapes)
@@ -141,7 +155,8 @@ class StepLog:
             "env": type(getattr(env, "unwrapped", env)).__name__,
             "env_steps": self.steps,
             "episode": self._episode,
-            "episode_step": self._tracks[culprits[0]].steps,
+            "episode_step": bad[0].steps - (bad[0].fault() == "reward"),
+            "fault": bad[0].fault(),
         }
         self.recorder.save(batch, "steps", "bad-step", settings, **context)
 
@@ -193,7 +208,7 @@ class MultiAgentStepLog(StepLog):
                 action, reward = self._actions.get(agent), self._rewards.pop(agent, 0.0)
                 track.rows.append((observation, action, reward, ends[0], ends[1]))
                 track.steps += 1
-                good = fits(observation, track.mould)
+                good = not track.fault()
             if not good:
                 culprits.append(agent)
         if culprits:

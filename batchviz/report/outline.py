@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from batchviz.api import Diagnosis, Result
-from batchviz.checks import CHECKS
+from batchviz.checks import CHECKS, Severity
 from batchviz.model.tree import members
 from batchviz.model.words import code, printable
 from batchviz.report.script import reproduction_script
@@ -42,7 +42,8 @@ def versions_of(copy: Diagnosis) -> dict[str, str]:
 
 def fails_on_rllib(result: Result) -> bool:
     """Whether one of RLlib's rules cuts the batch badly."""
-    is_at_fault = any("rule" in CHECKS[finding.code].uses for finding in result.findings)
+    faults = (finding for finding in result.findings if finding.severity is not Severity.NOTE)
+    is_at_fault = any("rule" in CHECKS[finding.code].uses for finding in faults)
     return bool(is_at_fault and result.plan and result.plan.rule.versions)
 
 

@@ -21,6 +21,7 @@ PAGES = {
     "open": "add",
 }
 _QUICK_POLL, _POLL = 0.3, 1.0
+_PATIENCE_SECONDS = 5
 
 
 def main() -> None:
@@ -60,7 +61,7 @@ def main() -> None:
 
 
 def _arrive(page: str) -> None:
-    """A visitor with no link of their own starts on what the command line named."""
+    """A visitor with no link of their own starts on what the command line named, or a run left."""
     workspace = current()
     if session.view() != View() or page != "overview":
         return
@@ -68,6 +69,8 @@ def _arrive(page: str) -> None:
         session.go(View(entry=workspace.opened[0]))
     elif workspace.followed:
         session.go(View(run=workspace.followed[0], follow=True), "live")
+    elif workspace.awaited and (bad := workspace.first_bad(workspace.awaited, _PATIENCE_SECONDS)):
+        session.go(View(entry=bad))
 
 
 def _news(page: str) -> tuple[Hashable, ...]:

@@ -27,6 +27,18 @@ def inbox_files(folder: Folder) -> list[tuple[str, Path]]:
     return [(path.parent.name, path) for _, path in sorted(found)]
 
 
+def latest_run(path: Path) -> "tuple[str, list[Source]] | None":
+    """A workspace's most recently active run, even if no app has opened it yet, and its inputs."""
+    from batchviz.formats import Source
+
+    waiting = [Source(f"{run}/{file.name}", file) for run, file in inbox_files(Folder(path))]
+    in_runs = [source for source in stored_sources(path) or waiting if "/" in source.name]
+    if not in_runs:
+        return None
+    run = max(in_runs, key=lambda source: source.path.stat().st_mtime).name.rpartition("/")[0]
+    return run, [source for source in in_runs if source.name.rpartition("/")[0] == run]
+
+
 def stored_sources(path: Path) -> "list[Source] | None":
     """What a workspace holds, inbox included, run by run; `None` if `path` is no workspace.
 

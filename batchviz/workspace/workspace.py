@@ -12,6 +12,7 @@ from batchviz.workspace.budget import USED
 from batchviz.workspace.decoder import Decoder
 from batchviz.workspace.diagnoses import Diagnoses
 from batchviz.workspace.files import Incoming
+from batchviz.workspace.inventory import inbox_files
 from batchviz.workspace.notes import Notes
 from batchviz.workspace.records import Entry, State, WorkspaceError
 from batchviz.workspace.store import Arrival, Store
@@ -30,6 +31,7 @@ class Workspace:
         entries: Lists, finds, renames and deletes entries, and sums up runs.
         notes: Reads and writes notes.
         opened: Ids of the entries for the files given to `open`, as on the command line.
+        awaited: The run whose captures were the last to arrive while no app was running.
         followed: The run names of the folders given to `open`.
 
     Raises:
@@ -45,6 +47,7 @@ class Workspace:
         self.notes = Notes(self._store.database)
         self.opened: list[str] = []
         self.followed: list[str] = []
+        self.awaited = next((run for run, _ in inbox_files(self._store.folder)[-1:]), "")
 
     def start(self) -> Self:
         """Starts decoding entries and emptying the inbox."""
@@ -126,6 +129,16 @@ class Workspace:
                 break
             time.sleep(0.02)
         return entry
+
+    def first_bad(self, run: str, seconds: float) -> str | None:
+        """A run's first faulty entry, waiting so long at most for those still to be read."""
+        deadline = time.monotonic() + seconds
+        while True:
+            is_busy = inbox_files(self._store.folder) or self.entries.where("state = 'decoding'")
+            found = next((each.first_bad for each in self.entries.runs() if each.name == run), None)
+            if found or not is_busy or time.monotonic() >= deadline:
+                return found
+            time.sleep(0.05)
 
     def diagnosis(self, entry_id: str, settings: "Settings | None" = None) -> "Diagnosis":
         """The diagnosis that all viewers share, by default under the entry's own settings.

@@ -37,3 +37,13 @@ def test_a_recorded_batch_appears_and_a_zoom_survives_the_next(app, visit):
     expect(title).to_contain_text("3 batches")
     page.get_by_role("button", name="Resume").click()
     expect(title).to_contain_text("4 batches")
+
+
+def test_the_app_opens_on_a_fault_that_was_captured_while_it_was_off(start_app, visit, tmp_path):
+    recorder = Recorder(tmp_path / "workspace" / "inbox", "job")
+    for number, reward in enumerate((1, np.nan, 1)):
+        recorder.record({"obs": np.arange(4.0) + number, "rewards": np.full(4, reward)})
+    recorder.flush()
+    app = start_app()
+    eventually(lambda: not list(tmp_path.glob("workspace/inbox/job/*")))
+    expect(visit(app).locator(".bv-story").first).to_contain_text("rewards is NaN")

@@ -74,7 +74,7 @@ def test_a_script_runs_as_it_would_alone(start, tmp_path):
         "batchviz: summary",
         "  Watched the script.",
         "  No Gymnasium, gym or RLlib environment was stepped.",
-        "  No fault found in the data.",
+        "  No fault found, but no data was seen either. `batchviz check` takes a dataset.",
     ]
     assert not list((tmp_path / "my ws").iterdir())
 
@@ -94,6 +94,7 @@ if __name__ == "__main__":
     assert "Incident, 3 times: `obs` at step 96 has shape (198,)" in err
     assert "Watched 300 steps of Market, in 3 processes." in err
     assert "Open it: batchviz --workspace 'my ws'" in err
+    assert "Share it: batchviz report 'my ws'" in err
 
 
 def test_only_what_an_environment_finally_returns_is_judged(start):

@@ -131,3 +131,35 @@ def test_a_result_that_makes_no_sense_raises_nothing(tmp_path, capsys):
         log.on_step(env, 0, None)
         log.on_reset(env, 0)
     assert capsys.readouterr().err.count("cannot follow") == 1
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x: np.array([0, x], np.float32),
+        lambda x: np.full((9, 9), x),
+        lambda x: {"arm": (np.zeros(2), [x])},
+    ],
+)
+def test_a_nan_is_saved_once_but_infinity_is_not(tmp_path, make):
+    play(*watch(tmp_path), [make(x) for x in (0.0, np.inf, 1.0, np.nan, np.nan)])
+    (capture,) = saved(tmp_path)
+    assert len(capture["default_policy"][0]["observations"]) == 4
+
+
+@pytest.mark.parametrize("reward", [np.nan, np.float32("nan"), np.array([1, np.nan])])
+def test_a_nan_reward_is_saved(tmp_path, reward):
+    env, log = watch(tmp_path)
+    play(env, log, [np.full(2, step, float) for step in range(4)])
+    log.on_step(env, 0, (np.full(2, 4.0), reward, False, False, {}))
+    found = batchviz.check(tmp_path)
+    assert [f.where.tolist() for f in found.findings if f.code == "non-finite"] == [[3]]
+    assert found.worst.batch.context["episode_step"] == 3
+
+
+def test_an_environments_steps_are_not_compared_with_a_trainers_batch(tmp_path):
+    play(*watch(tmp_path), [np.zeros(2), np.ones(2), np.zeros(3)])
+    recorder = Recorder(tmp_path)
+    recorder.record({"obs": np.eye(5, 2), "actions": np.ones((5, 1)), "rewards": np.ones(5)})
+    recorder.flush()
+    assert [finding.code for finding in batchviz.check(tmp_path).findings] == ["shape-outlier"]

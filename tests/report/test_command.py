@@ -1,11 +1,14 @@
 """`batchviz report`."""
 
 import hashlib
+import os
 import shutil
 import subprocess
 import sys
 
+from batchviz.workspace import Workspace
 from tests.conftest import DATA
+from tests.server.running import eventually
 
 CLASSIC = DATA / "classics/endless_loop.pkl"
 RULE = ("--rule", "rllib.legacy_timeslices", "--size", 1, "--rllib-version", "1.3.0")
@@ -66,3 +69,17 @@ def test_the_terminal_text_needs_no_templates_or_figures():
     code = "import sys, batchviz.report.terminal; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {"jinja2", "plotly", "batchviz.figures"}.isdisjoint(loaded)
+
+
+def test_a_workspace_gives_its_latest_run_before_and_after_an_app_has_opened_it(
+    command, tmp_path, monkeypatch
+):
+    for age, run in enumerate(("newer", "older")):
+        (folder := tmp_path / "ws" / "inbox" / run).mkdir(parents=True)
+        os.utime(shutil.copy(CLASSIC, folder / "0.pkl"), (1e9 - age,) * 2)
+    monkeypatch.chdir(tmp_path)
+    assert "Wrote newer-report.html" in command("report", "ws")[1]
+
+    with Workspace(tmp_path / "ws") as workspace:
+        eventually(lambda: workspace.entries.count() == 2)
+    assert "Wrote newer-report.html" in command("report", "ws")[1]

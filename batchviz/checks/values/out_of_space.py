@@ -23,7 +23,7 @@ def run(subject: Subject) -> Iterator[Finding]:
             continue
         finding = _finding(batch, column, rows, low, high)
         if excuse := _excuse(batch, column, rows, low, high):
-            finding = replace(finding, hint="", detail=excuse, severity=Severity.NOTE)
+            finding = replace(finding, hint=f"Nothing: {excuse}", detail="", severity=Severity.NOTE)
         is_echo = column.role is Role.NEXT_OBSERVATION
         yield replace(finding, follows=("out-of-space",) if is_echo else None)
 
@@ -79,9 +79,9 @@ def _excuse(
         return ""
     if column.role is Role.ACTION:
         is_sample = batch.having(Role.LOG_PROB, Role.LOGITS)
-        return "A policy's samples are rightly stored before clipping." if is_sample else ""
+        return "a policy's samples are rightly stored before clipping." if is_sample else ""
     if Trait.RAW not in batch.traits and _is_normalised(batch, column, rows, low, high):
-        return "The observations look normalised, so the environment's bounds do not apply."
+        return "the observations look normalised, so the environment's bounds do not apply."
     return ""
 
 

@@ -56,6 +56,8 @@ def _padding(
         return count * width, width
     if total in found or not found:
         return total, None
+    if sequences.source.role is Role.OFFSETS and not claims.zero_padded:
+        return stored, None
     if stored % count == 0 and stored > total:
         padded = replace(sequences, width=stored // count)
         if claims.zero_padded or evidence.first(columns, Role.MASK) or _is_filled(columns, padded):

@@ -176,7 +176,8 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _headline(error: BaseException) -> str:
-    message = " ".join(str(error).split())[:200]
+    message = " ".join(str(error).split())
+    message = message if len(message) <= 200 else message[:200] + " ..."
     return f"{type(error).__name__}: {message}" if message else type(error).__name__
 
 
