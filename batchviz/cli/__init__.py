@@ -30,7 +30,12 @@ def main(arguments: list[str] | None = None) -> None:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")
     try:
-        commands(arguments, prog_name="batchviz")
+        sys.exit(commands(arguments, prog_name="batchviz", standalone_mode=False) or 0)
+    except click.Abort:  # Click would exit with 1, which tells of a finding.
+        raise KeyboardInterrupt from None
+    except click.ClickException as error:
+        error.show()
+        sys.exit(2)
     except (BatchvizError, OSError) as error:
         print(f"batchviz: {printable(error)}", file=sys.stderr)
         sys.exit(2)
