@@ -8,6 +8,7 @@ from typing import Any
 from batchviz import checks
 from batchviz.checks import Finding, Settings, Severity, Subject
 from batchviz.checks.running import BROKE, Outcome, ranked, run
+from batchviz.checks.values import time_order
 from batchviz.checks.values.advantage_mismatch import DISCOUNTS
 from batchviz.model import DEFAULT_POLICY, Batch
 from batchviz.model.words import code, counted, listed
@@ -130,7 +131,8 @@ class Result:
             if severity in worst
         ]
         verdict = ", ".join(faults) or self.doubt or "healthy"
-        unchecked = ["advantages"] * self.lacks_discounts + ["slicing"] * (self.plan is None)
+        has_advantages = not {DISCOUNTS, time_order.LACK}.isdisjoint(self.skipped.values())
+        unchecked = ["advantages"] * has_advantages + ["slicing"] * (self.plan is None)
         return f"{verdict}; {listed(unchecked)} not checked" if unchecked else verdict
 
     @property

@@ -20,6 +20,7 @@ from batchviz.model.words import code, listed
 
 _WHOLE = ("Batch", "Buffer", "TensorDict")
 _MOST_ENVS = 64
+_MOST_ENVS_IN_TEXT = 16  # A line of text is more often a small batch.
 _END_FLAGS = (Role.DONE, Role.TERMINATED, Role.TRUNCATED)
 _STEP_MARKS = (Role.REWARD, *_END_FLAGS)
 _OF_BATCHES = (Role.EPISODE_ID, Role.EPISODE_START, Role.SEQ_LENS, Role.ADVANTAGE)
@@ -64,7 +65,9 @@ def read_sequence(tree: Tree, reading: Reading) -> list[Batch] | None:
     if _are_episodes(tree):
         return [_episodes([_fields(item) for item in tree], reading)]
     if _are_vector_steps(tree):
-        return replace(reading, time_axis=reading.time_axis or 0).batches(_transposed(tree))
+        found = replace(reading, time_axis=reading.time_axis or 0).batches(_transposed(tree))
+        said = "Each item of the list is taken as one step of several environments, not as a batch."
+        return found and [replace(batch, assumptions=(*batch.assumptions, said)) for batch in found]
     if all(isinstance(item, list) and item and _is_record(item[0]) for item in tree):
         return [_episodes([_transposed(item) for item in tree], reading)]
     if not all(isinstance(item, dict | Instance | list) for item in tree):
@@ -169,13 +172,20 @@ def _are_vector_steps(items: Sequence[Tree]) -> bool:
     """Whether each item is one step of a few environments: there are more items than rows."""
     if any("type" in members(item) or class_name(item).endswith(_WHOLE) for item in items):
         return False
+    if tokens.holds_tokens(members(items[0])):
+        return False
     tables = [_by_role(_fields(item)) for item in items]
     if any(Role.REWARD not in table or table.keys() & _OF_BATCHES for table in tables):
         return False
-    rewards = (table[Role.REWARD] for table in tables)
-    shapes = {getattr(stack(r) if isinstance(r, list) and r else r, "shape", ()) for r in rewards}
-    shape: tuple[int, ...] = shapes.pop()
-    return not shapes and len(shape) == 1 and shape[0] < len(items) and shape[0] <= _MOST_ENVS
+    shapes = {_shape_of_numbers(table[Role.REWARD]) for table in tables}
+    shape = shapes.pop()
+    most = _MOST_ENVS_IN_TEXT if isinstance(tables[0][Role.REWARD], list) else _MOST_ENVS
+    return not shapes and len(shape) == 1 and shape[0] < len(items) and shape[0] <= most
+
+
+def _shape_of_numbers(tree: Tree) -> tuple[int, ...]:
+    array = stack(tree) if isinstance(tree, list) and tree else tree
+    return array.shape if isinstance(array, np.ndarray) and array.dtype != object else ()
 
 
 def _is_numbered(tree: Tree) -> bool:

@@ -143,8 +143,9 @@ class Batch:
 
     @property
     def stream(self) -> str:
-        """Names the series that it is compared with: its policy's batches of the same origin."""
-        return f"{self.file}/{self.policy}/{self.layout}/{self.context.get('env', '')}"
+        """Names the series that it is compared with: its policy's, from one file or environment."""
+        env = self.context.get("env") if self.context.get("part") == "steps" else ""
+        return f"{self.file}/{self.policy}/{env}"
 
     @cached_property
     def episodes(self) -> Episodes:

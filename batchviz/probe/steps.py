@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import sys
-from math import isfinite
+from math import isfinite, nan
 from typing import Any
 
 from .delivery import say
@@ -35,12 +35,12 @@ class Track:
         self.episode = episode
         self.steps = 0
 
-    def fault(self) -> str:
+    def fault(self, minds_nan: bool = True) -> str:
         """What is wrong with the latest row: `observation`, `reward` or nothing."""
         observation, _, reward, _, _ = self.rows[-1]
-        if not fits(observation, self.mould) or has_nan(observation):
+        if not fits(observation, self.mould) or (minds_nan and has_nan(observation)):
             return "observation"
-        return "reward" if has_nan(reward) else ""
+        return "reward" if minds_nan and has_nan(reward) else ""
 
     def as_episode(self) -> dict[str, Any]:
         """Spell the steps as a capture file does."""
@@ -65,6 +65,7 @@ class StepLog:
         self.steps = 0
         self.reported: set[str] = set()
         self.muted = False
+        self.minds_nan = True
         self.failed = False
         self._episode = 0
         self._tracks: dict[Any, Track] = {}
@@ -97,9 +98,11 @@ class StepLog:
             # Copies, since environments and trainers reuse their arrays.
             if type(observation) is array and observation.shape == track.mould:
                 observation = observation.copy()
-                # A sum is the quickest way to see that the usual step holds no NaN.
-                is_plain = track.is_short and isinstance(result[1], self._numbers)
-                is_plain = is_plain and isfinite(sum(observation.tolist(), float(result[1])))
+                try:  # A sum is the quickest way to see that the usual step holds no NaN.
+                    reward = result[1] if isinstance(result[1], self._numbers) else nan
+                    is_plain = track.is_short and isfinite(sum(observation.tolist(), float(reward)))
+                except TypeError:  # Not all are numbers.
+                    is_plain = False
             else:
                 observation, is_plain = snapshot(observation), False
             if not isinstance(action, self._numbers):
@@ -107,7 +110,7 @@ class StepLog:
             truncated = len(result) == 5 and result[3]
             track.rows.append((observation, action, result[1], result[2], truncated))
             track.steps += 1
-            if not is_plain and track.fault():
+            if not is_plain and track.fault(self.minds_nan):
                 self._report(env, [SINGLE_AGENT])
         except Exception as error:
             self._fail(env, error)
@@ -131,7 +134,7 @@ class StepLog:
         else:
             mould = self._earlier[agent].mould if agent in self._earlier else mould_of_value(first)
         self._tracks[agent] = Track(first, mould, self._episode, max_bytes)
-        return not self._tracks[agent].fault()
+        return not self._tracks[agent].fault(self.minds_nan)
 
     def _space(self, env: Any, agent: Any, observation: Any) -> Any:
         return _if_space(getattr(env, "observation_space", None))
@@ -208,7 +211,7 @@ class MultiAgentStepLog(StepLog):
                 action, reward = self._actions.get(agent), self._rewards.pop(agent, 0.0)
                 track.rows.append((observation, action, reward, ends[0], ends[1]))
                 track.steps += 1
-                good = not track.fault()
+                good = not track.fault(self.minds_nan)
             if not good:
                 culprits.append(agent)
         if culprits:

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from batchviz.probe.places import is_workspace
+from batchviz.probe.places import INBOX, is_workspace
 from batchviz.workspace import database, reading
 from batchviz.workspace.entries import LISTED
 from batchviz.workspace.files import Folder
-from batchviz.workspace.records import SELECT_ENTRIES, Entry
+from batchviz.workspace.records import SELECT_ENTRIES, Entry, State
 
 if TYPE_CHECKING:
     from batchviz.formats import Source
@@ -28,15 +28,17 @@ def inbox_files(folder: Folder) -> list[tuple[str, Path]]:
 
 
 def latest_run(path: Path) -> "tuple[str, list[Source]] | None":
-    """A workspace's most recently active run, even if no app has opened it yet, and its inputs."""
-    from batchviz.formats import Source
+    """A workspace's most recently active run, and its inputs that are not known to be unreadable.
 
-    waiting = [Source(f"{run}/{file.name}", file) for run, file in inbox_files(Folder(path))]
-    in_runs = [source for source in stored_sources(path) or waiting if "/" in source.name]
-    if not in_runs:
+    A folder with nothing but an inbox is a workspace that no app has opened yet.
+    """
+    is_new = path.is_dir() and [each.name for each in path.glob("[!.]*")] == [INBOX]
+    held = [each for each in _held(path) if each[0]] if is_new or is_workspace(path) else []
+    readable = [(run, source) for run, source, is_unreadable in held if not is_unreadable]
+    if not readable:
         return None
-    run = max(in_runs, key=lambda source: source.path.stat().st_mtime).name.rpartition("/")[0]
-    return run, [source for source in in_runs if source.name.rpartition("/")[0] == run]
+    latest = readable[-1][0]
+    return latest, [source for run, source in readable if run == latest]
 
 
 def stored_sources(path: Path) -> "list[Source] | None":
@@ -47,18 +49,26 @@ def stored_sources(path: Path) -> "list[Source] | None":
     Raises:
         WorkspaceError: Its index is damaged, or a newer batchviz wrote it.
     """
-    from batchviz.formats import Source
-
     if not is_workspace(path):
         return None
-    folder = Folder(path)
+    return [source for _, source, _ in sorted(_held(path), key=lambda each: each[0])]
+
+
+def _held(path: Path) -> "list[tuple[str, Source, bool]]":
+    """Oldest first: each input with its run, and whether an app has found it unreadable."""
+    from batchviz.formats import Source
+
+    folder, entries = Folder(path), []
     # The inbox first: a file that a running app takes in meanwhile is then in the index.
     waiting = inbox_files(folder)
-    with closing(database.read_only(path)) as db:
-        rows = db.execute(f"{SELECT_ENTRIES} WHERE {LISTED} ORDER BY position").fetchall()
-    entries = list(map(Entry.from_row, rows))
+    if is_workspace(path):
+        with closing(database.read_only(path)) as db:
+            rows = db.execute(f"{SELECT_ENTRIES} WHERE {LISTED} ORDER BY position").fetchall()
+        entries = list(map(Entry.from_row, rows))
     stored = {(entry.run, entry.name) for entry in entries}
-    found = [(entry.run, reading.source_of(folder, entry)) for entry in entries]
-    found += [(run, Source(f.name, f)) for run, f in waiting if (run, f.name) not in stored]
-    found.sort(key=lambda each: each[0])
-    return [replace(each, name=f"{run}/{each.name}") if run else each for run, each in found]
+    found = [(e.run, reading.source_of(folder, e), e.state is State.UNREADABLE) for e in entries]
+    found += [(run, Source(f.name, f), False) for run, f in waiting if (run, f.name) not in stored]
+    return [
+        (run, replace(source, name=f"{run}/{source.name}") if run else source, is_unreadable)
+        for run, source, is_unreadable in found
+    ]

@@ -211,3 +211,33 @@ play(100)
 def test_a_missing_interpreter_is_a_wrong_call(start):
     status, _, err = finish(start("", "--python", "no-such-python"))
     assert (status, "there is no program 'no-such-python'" in err) == (2, True)
+
+
+@pytest.mark.parametrize(("filler", "status"), [("0.0", 0), ("x", 1)])
+def test_a_nan_counts_only_if_no_wrapper_fills_it_in(start, filler, status):
+    script = f"""
+        import gym
+
+        class Gappy(gym.Env):
+            def reset(self):
+                return [1.0]
+
+            def step(self, action):
+                return [float("nan")], 1.0, False, {{}}
+
+        class Filling(gym.Env):
+            inner = Gappy()
+
+            def reset(self):
+                return self.inner.reset()
+
+            def step(self, action):
+                (x,), *rest = self.inner.step(action)
+                return ([{filler}], *rest)
+
+        env = Filling()
+        env.reset()
+        env.step(0)
+    """
+    found, _, err = finish(start(script))
+    assert (found, "is NaN at step 1" in err) == (status, bool(status))

@@ -45,6 +45,14 @@ def test_the_axis_with_a_final_observation_is_time():
     assert faults({"obs": rng.random((5, 24, 3)), "rewards": rng.random((4, 24))}) == []
 
 
+def test_smooth_observations_outweigh_columns_that_may_be_at_fault():
+    table = {name: column.T for name, column in without(rollout(8, 128), "next_obs").items()}
+    table["obs"] = np.linspace(0, 1, 128)[:, None] + np.arange(8)
+    assert faults(table, **DISCOUNTS)[0][0] == "advantage-mismatch"
+    table["obs"] = np.linspace(0, 1, 128)[:, None] + np.arange(9)
+    assert faults(table)[0][:2] == ("column-length", "obs")
+
+
 def test_a_square_batch_is_read_as_its_padding_lies():
     lengths = np.array([3, 1, 2])
     real = np.arange(3)[:, None] < lengths
@@ -85,6 +93,16 @@ class TestAdvantagesWithNoIds:
         table = self.flat(without(rollout(200, 1), "next_obs"), "C")
         assert faults(table, gamma=0.99, lambda_=0.8)[0][0] == "advantage-mismatch"
 
+    @pytest.mark.parametrize("step", [75, 126, 131])
+    def test_one_changed_reward_is_not_taken_for_a_seam(self, step):
+        table = self.flat(without(rollout(256, 1), "next_obs"), "C")
+        table["rewards"][step] += 50
+        assert faults(table, **DISCOUNTS)[0][0] == "advantage-mismatch"
+
+    def test_the_verdict_says_when_the_order_is_unknown(self):
+        table = self.flat(without(rollout(16, 12), "next_obs"), "C")
+        assert "advantages and slicing not checked" in batchviz.check(table, **DISCOUNTS).verdict
+
     def test_one_changed_advantage_is_found(self):
         table = self.flat(without(rollout(200, 1), "next_obs"), "C")
         table["advantages"][99] += 50
@@ -104,6 +122,11 @@ class TestTokens:
         diagnosis = batchviz.check([row | {"token_level_rewards": [n, 0.0]} for n in range(4)])
         assert (len(diagnosis.batches), diagnosis.timesteps, diagnosis.reward_sum) == (1, 4, 6)
         assert diagnosis.findings == []
+
+    def test_ragged_batches_are_not_taken_for_rows(self):
+        responses = np.array([[1, 2, 3], [4]], object)
+        diagnosis = batchviz.check([{"responses": responses, "rewards": np.arange(2.0)}] * 3)
+        assert [batch.steps for batch in diagnosis.batches] == [4, 4, 4]
 
     def test_a_list_that_is_short_in_one_response(self):
         responses = [[1, 2, 3], [4], [5, 6], [7, 8, 9, 9]]

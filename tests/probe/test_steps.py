@@ -163,3 +163,8 @@ def test_an_environments_steps_are_not_compared_with_a_trainers_batch(tmp_path):
     recorder.record({"obs": np.eye(5, 2), "actions": np.ones((5, 1)), "rewards": np.ones(5)})
     recorder.flush()
     assert [finding.code for finding in batchviz.check(tmp_path).findings] == ["shape-outlier"]
+
+
+def test_a_cell_that_is_no_number_loses_no_step(tmp_path):
+    play(*watch(tmp_path), [np.zeros(3), np.array([1.0, None, 2.0]), np.zeros(4)])
+    assert len(saved(tmp_path)[0]["default_policy"][0]["observations"]) == 3

@@ -82,4 +82,5 @@ def test_a_workspace_gives_its_latest_run_before_and_after_an_app_has_opened_it(
 
     with Workspace(tmp_path / "ws") as workspace:
         eventually(lambda: workspace.entries.count() == 2)
+        workspace.add(CLASSIC, name="private/upload.pkl")
     assert "Wrote newer-report.html" in command("report", "ws")[1]

@@ -31,14 +31,22 @@ def running_on(batch: Batch) -> Links:
 
 
 def are_seams(batch: Batch, estimate: Estimate) -> bool:
-    """Whether GAE fails only where equally long fragments would meet, with nothing to show it."""
+    """Whether GAE fails just where equally long fragments would meet, with nothing to show it.
+
+    Raises:
+        Needs: It fails at one such step alone, which could be either.
+    """
     if not _is_unmarked(batch) or (observation_hashes(batch) and never_recur(batch)):
         return False
-    failing = _failing(estimate)
-    period = np.gcd.reduce(np.append(np.flatnonzero(failing) + 1, batch.steps))
-    return bool(
-        failing.any() and period >= _SHORTEST_FRAGMENT and not batch.episodes.ended[failing].any()
-    )
+    failing = np.flatnonzero(_failing(estimate))
+    period = np.gcd.reduce(np.append(failing + 1, batch.steps))
+    if not len(failing) or period < _SHORTEST_FRAGMENT or batch.episodes.ended[failing].any():
+        return False
+    if len(failing) < 0.75 * np.count_nonzero(estimate.traces[period - 1 :: period]):
+        return False
+    if len(failing) == 1:
+        raise Needs(LACK)
+    return True
 
 
 def is_evident(batch: Batch, estimate: Estimate) -> bool:

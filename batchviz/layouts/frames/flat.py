@@ -118,11 +118,11 @@ def _with_totals(batch: Batch) -> Batch:
     odd = [c for c in batch.columns.values() if c.misfit and c.role in (None, Role.VALUE_TARGET)]
     if not odd or batch.sequences or batch.episodes.count is None:
         return batch
-    counts = {batch.episodes.count, int(batch.episodes.ended.sum())} - {0, batch.steps - 1}
+    counts = {batch.episodes.count, int(batch.episodes.ended.sum())}
     refitted = {
         column.path: replace(column, role=None, counts=Counts.EPISODES, map=None, misfit=None)
         for column in odd
-        if column.row_count in counts
+        if column.row_count in counts and 0 < 2 * column.row_count <= batch.steps
     }
     return replace(batch, columns={**batch.columns, **refitted}) if refitted else batch
 

@@ -35,8 +35,9 @@ def _two_axes(columns: Sequence[Column], time_axis: int | None) -> tuple[int, ..
     if scalar is not None:
         lead = scalar.shape[:2]
         wide = len(lead) == 2 and (lead[1] != 1 or len(scalar.shape) > 2 or _all_lead(data, lead))
-        is_own = scalar.role is Role.REWARD and time_axis is None and _is_vector(scalar, data)
-        return lead if wide and not is_own else None
+        if wide and scalar.role is Role.REWARD and time_axis is None and _is_vector(scalar, data):
+            return None
+        return lead if wide else None
     if not data or any(len(column.shape) < 2 for column in data):
         return None
     lead = evidence.vote(data, 2, 1)
@@ -63,5 +64,5 @@ def _is_vector(scalar: Column, columns: Sequence[Column]) -> bool:
     others = [c.shape[:2] for c in columns if c.role and c.keys[0] != scalar.keys[0]]
     shared = {lead, lead[::-1], evidence.one_more(lead, 0), evidence.one_more(lead, 1)}
     grids = [other for other in others if len(other) == 2]
-    is_alone = bool(others) and shared.isdisjoint(others)
+    is_alone = bool(others) and lead[0] != lead[1] and shared.isdisjoint(others)
     return is_alone and (len(grids) < len(others) or len(set(grids)) == len(grids))

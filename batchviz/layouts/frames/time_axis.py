@@ -29,8 +29,9 @@ def guess_time_axis(columns: Sequence[Column], lead: Lead) -> Guess:
     witnesses = (
         _by_running_on(columns, lead, _COUNTERS),
         _by_next_observations(columns, lead),
-        _by_advantages(columns, lead),
         _by_running_on(columns, lead, (Role.OBSERVATION, Role.VALUE, None)),
+        # These two could be the very fault that a check would find, so they come last.
+        _by_advantages(columns, lead),
         _by_final_row(columns, lead),
     )
     with np.errstate(all="ignore"):
@@ -118,7 +119,8 @@ def _corner(column: Column | None, lead: Lead) -> np.ndarray | None:
     """The first slots of a column with these axes, shaped (slots, slots, numbers)."""
     if column is None or isinstance(data := column.data, Ragged) or not column.is_numeric:
         return None
-    if column.shape[:2] != lead or 0 in lead or (column.role is None and data.dtype.kind != "f"):
+    fits = column.shape[:2] in (lead, evidence.one_more(lead, 0), evidence.one_more(lead, 1))
+    if not fits or 0 in lead or (column.role is None and data.dtype.kind != "f"):
         return None
     window = tuple(slice(min(length, _CORNER)) for length in lead)
     corner = data.read(*window) if isinstance(data, LazyArray) else data[window]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -56,9 +57,10 @@ def holds_tokens(table: Mapping[Any, Tree]) -> bool:
 
 def is_response(table: Mapping[Any, Tree]) -> bool:
     """Whether a table is one row of such a batch."""
-    text = next((table[name] for name in (*_RESPONSES, *_WHOLE_TEXT) if name in table), None)
-    is_list = isinstance(text, list) and all(map(np.isscalar, text[:1]))
-    return holds_tokens(table) and (is_list or len(getattr(text, "shape", ())) == 1)
+    text: Any = next((table[name] for name in (*_RESPONSES, *_WHOLE_TEXT) if name in table), None)
+    is_row = isinstance(text, list) or (isinstance(text, np.ndarray) and text.ndim == 1)
+    has_ids = is_row and all(isinstance(token, Integral) for token in text[:1])
+    return has_ids and holds_tokens(table) and "seq_lens" not in table
 
 
 def _padded(columns: list[Column]) -> Batch:
@@ -139,7 +141,8 @@ def _per_response(column: Column, lengths: np.ndarray) -> Column:
     own, misfit = cell_lengths(column), None
     if len(own) == len(lengths) and not _is_prompt(column):
         odd = np.flatnonzero(own != lengths)
-        if 0 < 2 * len(odd) <= len(lengths):
+        is_evident = column.role or len(np.unique(lengths[own == lengths])) > 1
+        if is_evident and 0 < 3 * len(odd) <= len(lengths) + 2 * bool(column.role):
             own = own.clip(0)
             first_odd = (int(lengths[odd[0]]),), (int(own[odd[0]]),)
             misfit = Misfit(*first_odd, int(own.sum() - lengths.sum()), odd)

@@ -69,7 +69,7 @@ class EnvWatch:
 
 
 def _says_something_new(env: Any) -> bool:
-    """False for vector environments, and for a library's wrapper that keeps the inner space."""
+    """False for vector environments, and for a library's wrapper that changes no space or value."""
     if "VectorEnv" in class_names(type(env)):
         return False
     if (
@@ -77,7 +77,8 @@ def _says_something_new(env: Any) -> bool:
         or type(env).__module__.split(".")[0] not in _LIBRARIES
     ):
         return True
-    return env.observation_space is not env.env.observation_space
+    transforms = {"TransformObservation", "TransformReward"}.intersection(class_names(type(env)))
+    return bool(transforms) or env.observation_space is not env.env.observation_space
 
 
 class _Watched:
@@ -114,6 +115,7 @@ class _Watched:
             watch.busy.discard(key)
         # An environment inside this one has just reported the same observation.
         log.muted = recorder.saves != saved
+        log.minds_nan = not watch.busy  # A wrapper may yet fill it in, and is watched in its turn.
         if self._is_step:
             log.on_step(
                 env, args[1] if len(args) > 1 else next(iter(kwargs.values()), None), result
