@@ -1,4 +1,4 @@
-"""The three functions that users call."""
+"""From a path or a live object to its batches and their diagnosis."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -43,6 +43,23 @@ def check(path_or_object: Any, **settings: Any) -> Diagnosis:
         return diagnose(tree, chosen, name)
 
 
+def check_readable(
+    name: str, sources: Sequence[formats.Source], settings: Settings
+) -> tuple[Diagnosis, list[UnreadableError]]:
+    """One diagnosis of those inputs of a folder that can be read, and why the others cannot."""
+    unreadable: list[UnreadableError] = []
+    tree = _tree_of(sources, name, unreadable)
+    with _blaming(name):
+        return diagnose(tree, settings, name), unreadable
+
+
+def sources_of(path: str) -> list[formats.Source]:
+    """The inputs in a file or a folder that is no workspace."""
+    if is_workspace(path):
+        raise UnreadableError(f"{printable(path)} is a workspace; use `batchviz check` on it.")
+    return formats.sources(path)
+
+
 def assert_healthy(path_or_object: Any, **settings: Any) -> None:
     """Like `check`, for tests.
 
@@ -64,19 +81,29 @@ def _opened(path_or_object: Any) -> Iterator[tuple[str, Tree]]:
             yield name, formats.from_live(path_or_object)
         return
     name = os.fspath(path_or_object)
-    if is_workspace(name):
-        raise UnreadableError(f"{printable(name)} is a workspace; use `batchviz check` on it.")
-    tree = tree_of(formats.sources(name), name)
+    tree = _tree_of(sources_of(name), name)
     with _blaming(name):
         yield name, tree
 
 
-def tree_of(sources: Sequence[formats.Source], folder: str) -> Tree:
-    """One tree of all the inputs in a folder."""
-    files = []
+def _tree_of(
+    sources: Sequence[formats.Source], folder: str, unreadable: list[UnreadableError] | None = None
+) -> Tree:
+    """One tree of all the inputs in a folder.
+
+    Args:
+        unreadable: If given, it takes the errors of single inputs, so long as one can be read.
+    """
+    files, errors = [], []
     for source in sources:
-        with _blaming(source.name):
-            files.append((source.series.removeprefix(folder).strip("/"), formats.read(source)))
+        try:
+            with _blaming(source.name):
+                files.append((source.series.removeprefix(folder).strip("/"), formats.read(source)))
+        except UnreadableError as error:
+            errors.append(error)
+            if unreadable is None or len(errors) == len(sources):
+                raise errors[0] from None
+            unreadable.append(error)
     return files[0][1] if len(files) == 1 else Instance("files", "batchviz", args=tuple(files))
 
 

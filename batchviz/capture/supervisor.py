@@ -14,9 +14,10 @@ from batchviz.capture.incidents import Incidents
 from batchviz.capture.job import Job
 from batchviz.model import BatchvizError
 from batchviz.probe import default_workspace
-from batchviz.probe.places import INBOX, run_name
+from batchviz.probe.places import INBOX, is_workspace, run_name
 from batchviz.probe.spool import Spool
 from batchviz.report.terminal import Line, rendered
+from batchviz.workspace import database
 
 POLL_SECONDS = 0.25
 POLLS_PER_CENSUS = 4
@@ -39,6 +40,8 @@ def supervise(python: str, script: list[str], workspace: Path | None, hang_after
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not os.access(home, os.W_OK):
         raise BatchvizError(f"Cannot write to the workspace {home}; name another with --workspace.")
+    if is_workspace(home):
+        database.read_only(home).close()  # Refuses one of a newer format.
     # Within the workspace, which workers on other nodes can share and an app does not look into.
     with tempfile.TemporaryDirectory(prefix=".run-", dir=home, ignore_cleanup_errors=True) as root:
         spool = Spool(root)

@@ -120,6 +120,8 @@ def rule_name(settings: Settings, usual: str) -> str | None:
 def rule_params(rule: slicing.Rule, settings: Settings) -> dict[str, Any]:
     """The settings, under the names that `rule` gives them."""
     params = dict(settings.params)
+    if "version" in params:
+        raise slicing.SlicingError("`version` is no parameter; give it as `--rllib-version`.")
     if settings.size is not None and rule.size_param:
         params[rule.size_param] = settings.size
     if settings.num_shards is not None:

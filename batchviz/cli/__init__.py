@@ -6,8 +6,8 @@ import click
 
 from batchviz import __version__
 from batchviz.cli import check, explain, open, report, run, slices
+from batchviz.cli.output import complain
 from batchviz.model import BatchvizError
-from batchviz.model.words import printable
 
 
 @click.group(
@@ -37,5 +37,5 @@ def main(arguments: list[str] | None = None) -> None:
         error.show()
         sys.exit(2)
     except (BatchvizError, OSError) as error:
-        print(f"batchviz: {printable(error)}", file=sys.stderr)
+        complain(error)
         sys.exit(2)

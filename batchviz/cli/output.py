@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from batchviz.model.words import printable
+
 if TYPE_CHECKING:
     from batchviz.report.terminal import Line
 
@@ -20,6 +22,11 @@ def show(lines: Iterable["Line"]) -> None:
     is_terminal = sys.stdout.isatty()
     width = min(shutil.get_terminal_size().columns, 120) - 2 if is_terminal else None
     _print(rendered(lines, width, colour=is_terminal and not os.environ.get("NO_COLOR")))
+
+
+def complain(error: Exception) -> None:
+    """One line on standard error."""
+    print(f"batchviz: {printable(error)}", file=sys.stderr)
 
 
 def show_json(data: Any) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ import click
 from click import BadParameter
 
 from batchviz.cli import options
-from batchviz.cli.output import show
+from batchviz.cli.output import complain, show
 
 if TYPE_CHECKING:
     from batchviz.api import Settings
@@ -32,25 +33,22 @@ def report(path: str, output: Path | None, with_data: bool, settings: "Settings"
 
     Of a workspace, it takes the latest run.
     """
-    from batchviz import api
-    from batchviz.api.opening import tree_of
+    from batchviz.api.opening import check_readable, sources_of
     from batchviz.probe.places import write_whole
     from batchviz.report import contents, html_report, markdown_summary
     from batchviz.report.terminal import Line, mark
     from batchviz.workspace import latest_run
 
-    run = latest_run(Path(path))
-    name, sources = run or (path, [])
+    name, sources = latest_run(Path(path)) or (path, sources_of(path))
     output = output or Path(f"{Path(name).resolve().stem}-report.html")
     is_summary = output.suffix.lower() == ".md"
     if is_summary and with_data:
         raise BadParameter("a Markdown summary holds no data.", param_hint="--with-data")
-    files = [file for source in sources for file in _files(source.path)] or _files(Path(path))
+    files = _files(Path(path)) if name == path else [f for s in sources for f in _files(s.path)]
     _check_output(output, files)
-    if run:
-        diagnosis = api.diagnose(tree_of(sources, name), settings, name)
-    else:
-        diagnosis = api.check(path, **settings.to_dict())
+    diagnosis, unreadable = check_readable(name, sources, settings)
+    for error in unreadable:
+        complain(error)
     if is_summary:
         text = markdown_summary(diagnosis)
     else:
@@ -59,7 +57,7 @@ def report(path: str, output: Path | None, with_data: bool, settings: "Settings"
     verdict = f"{mark(diagnosis.worst)} {name}: {diagnosis.verdict}"
     show([Line(verdict, style="1"), Line(f"Wrote {output} ({len(text) / 1e3:,.0f} kB).", 2)])
     show(Line(sentence, 2, "2") for sentence in contents(diagnosis, with_data))
-    sys.exit(int(not diagnosis.ok))
+    sys.exit(2 if unreadable else int(not diagnosis.ok))
 
 
 def _files(path: Path) -> list[Path]:
@@ -76,8 +74,14 @@ def _check_output(output: Path, inputs: list[Path]) -> None:
         raise BadParameter("that folder is read-only.", param_hint="-o")
     if output.exists() and any(map(output.samefile, inputs)):
         raise BadParameter("that would overwrite the input.", param_hint="-o")
-    if output.exists() and output.suffix.lower() not in (".html", ".htm", ".md"):
+    if output.exists() and not _is_report(output):
         raise BadParameter("that would overwrite a file that is no report.", param_hint="-o")
+
+
+def _is_report(file: Path) -> bool:
+    with file.open("rb") as stream:
+        start = stream.read(1 << 20)
+    return not start or bool(re.search(rb"batchviz</title>|\nVersions: batchviz ", start))
 
 
 def _hash(files: list[Path]) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from batchviz.cli import options
-from batchviz.cli.output import show, show_json
+from batchviz.cli.output import complain, show, show_json
 
 if TYPE_CHECKING:
     from batchviz.api import Result, Settings
@@ -25,16 +25,18 @@ def slices(
     path: str | None, seq_lens: str | None, as_json: bool, every: bool, settings: "Settings"
 ) -> None:
     """Print the slice table."""
-    from batchviz import api
+    from batchviz.api.opening import check_readable, sources_of
     from batchviz.api.typed import diagnose_lengths
     from batchviz.checks.subject import usual_slicing
 
     if (path is None) == (seq_lens is None):
         raise click.UsageError("Give either a PATH or --seq-lens.")
     if path is not None:
-        diagnosis = api.check(path, **settings.to_dict())
+        diagnosis, unreadable = check_readable(path, sources_of(path), settings)
     else:
-        diagnosis = diagnose_lengths(seq_lens or "", settings)
+        diagnosis, unreadable = diagnose_lengths(seq_lens or "", settings), []
+    for error in unreadable:
+        complain(error)
     is_ok, is_assumed = diagnosis.ok, not any(result.plan for result in diagnosis.results)
     if is_assumed:
         diagnosis = diagnosis.with_settings(usual_slicing(diagnosis.worst.batch, settings))
@@ -47,7 +49,7 @@ def slices(
             show(_lines(result.label if len(planned) > 1 else diagnosis.name, result, plan, every))
         if is_assumed:
             print("Assumed: this rule and size. Give yours with --rule and --size.")
-    sys.exit(int(not is_ok))
+    sys.exit(2 if unreadable else int(not is_ok))
 
 
 def _entry(result: "Result", plan: "Plan") -> dict[str, Any]:

@@ -5,6 +5,7 @@ import struct
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
+from collections import Counter
 from functools import cached_property
 from pathlib import Path
 
@@ -82,10 +83,16 @@ class Archive(Folder):
         """Whether it holds arrays and nothing else."""
         return all(name.endswith(".npy") for name in self.names)
 
+    @cached_property
+    def _repeated(self) -> set[str]:
+        return {name for name, count in Counter(self.zip.namelist()).items() if count > 1}
+
     def _list(self) -> list[str]:
         return [name for name in self.zip.namelist() if not name.endswith("/")]
 
     def _open(self, name: str, budget: Budget) -> Blob:
+        if name in self._repeated:
+            raise UnreadableError(f"The zip holds several files named {name!r:.80}; rename them.")
         info = self.zip.getinfo(name)
         if info.flag_bits & 1:
             raise UnreadableError("The zip is encrypted; unpack it first.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import collections
 import contextlib
 import os
@@ -131,10 +132,17 @@ class Outbox:
         with self._changed:
             return self._changed.wait_for(lambda: not self._queue, timeout)
 
+    def hand_over(self) -> None:
+        """Wait for the queue to empty, but not for an app that has failed to answer."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._queue or self._has_waited, REQUEST_SECONDS)
+
     def count_drop(self, reason: object) -> None:
         """Count a capture as lost, and say so for the 1st, 10th, 100th and so on."""
         with self._changed:
             self.dropped += 1
+            if self.dropped == 2:
+                atexit.register(lambda: say(f"captures dropped in all: {self.dropped}"))
             if str(self.dropped).rstrip("0") == "1":
                 say(f"dropped a capture ({self.dropped} so far): {reason}")
 
@@ -167,7 +175,9 @@ class Outbox:
             except UnavailableError as error:
                 if not self._has_waited:
                     say(f"{error}; captures wait for it")
-                self._has_waited = True
+                with self._changed:
+                    self._has_waited = True
+                    self._changed.notify_all()
                 time.sleep(RETRY_SECONDS)
                 continue
             except Exception as error:

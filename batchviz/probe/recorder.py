@@ -80,6 +80,8 @@ class Recorder:
         """
         with self.harmless() as outbox:
             outbox.put(self._pack(obj, part, "record", {**self.settings, **settings}, {}))
+            if "PoolWorker" in _process_name():  # A pool kills its workers when it is done.
+                outbox.hand_over()
 
     def save(
         self, obj: Any, part: str, event: str, settings: dict[str, Any], **context: Any
@@ -157,13 +159,17 @@ def versions() -> dict[str, str]:
     return {"python": sys.version.split()[0], **{k: str(v) for k, v in found.items() if v}}
 
 
+def _process_name() -> str:
+    processes = sys.modules.get("multiprocessing.process")
+    return str(processes.current_process().name) if processes else "MainProcess"
+
+
 def this_process() -> dict[str, Any]:
     """Return this process's id, its host and what kind of process it is."""
     script = "".join(getattr(sys, "argv", [])[:1])
-    processes = sys.modules.get("multiprocessing.process")
     if script.endswith("default_worker.py"):
         kind = "Ray worker"
-    elif processes and processes.current_process().name != "MainProcess":
+    elif _process_name() != "MainProcess":
         kind = "multiprocessing worker"
     else:
         kind = "script"

@@ -35,11 +35,12 @@ class Holds(StrEnum):
 
 def holds_for(diagnosis: Diagnosis, with_data: bool) -> Holds:
     """What a report of this diagnosis is to hold."""
-    if not with_data:
+    source = diagnosis.worst.batch.cover.made.get("holds")
+    if not with_data or source in (Holds.LENGTHS, Holds.STRUCTURE):  # A report has no more to give.
         return Holds.STRUCTURE
     columns = [column for batch in diagnosis.batches for column in batch.columns.values()]
     stacks = (stack for column in columns if column.has_values for stack in column.stacks)
-    return Holds.DATA if _fit(stacks) else Holds.WINDOWS
+    return Holds.DATA if source != Holds.WINDOWS and _fit(stacks) else Holds.WINDOWS
 
 
 def contents(diagnosis: Diagnosis, with_data: bool) -> list[str]:

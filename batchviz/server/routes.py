@@ -16,6 +16,7 @@ from starlette.routing import Route
 from batchviz.model import BatchvizError, UnreadableError
 from batchviz.server.folders import FormToZip, MalformedError, zipped
 from batchviz.workspace import Workspace, WorkspaceError
+from batchviz.workspace.reading import seconds_allowed
 
 STATUS = {MalformedError: 400, UnreadableError: 404, WorkspaceError: 507}
 Handler = Callable[[Workspace, Request], Awaitable[Response]]
@@ -84,6 +85,7 @@ async def _original(workspace: Workspace, request: Request) -> Response:
 
 async def _hdf5(workspace: Workspace, request: Request) -> Response:
     entry = workspace.stored(request.path_params["id"])
+    await run_in_threadpool(workspace.wait, entry.id, seconds_allowed(entry.size))
     path = await run_in_threadpool(workspace.hdf5_copy, entry.id)
     return FileResponse(path, headers=_attachment(f"{PurePosixPath(entry.name).stem}.h5"))
 

@@ -2,9 +2,11 @@
 
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 import textwrap
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -241,3 +243,31 @@ def test_a_nan_counts_only_if_no_wrapper_fills_it_in(start, filler, status):
     """
     found, _, err = finish(start(script))
     assert (found, "is NaN at step 1" in err) == (status, bool(status))
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "import multiprocessing; multiprocessing.Pool(1).map(learn, [batch])",
+        "import concurrent.futures as f; f.ProcessPoolExecutor(1).submit(learn, batch).result()",
+        "import sys; sys.excepthook = lambda *_: None; learn(batch)",
+    ],
+)
+def test_a_crash_that_something_else_reports_is_saved(start, tmp_path, ending):
+    script = f"""{BATCH}
+def learn(batch):
+    raise ValueError("no loss")
+
+{ending}
+"""
+    status, _, err = finish(start(script))
+    assert (status, "ValueError: no loss. Saved" in err) == (1, True)
+
+
+def test_a_newer_workspace_is_left_untouched(start, tmp_path):
+    (tmp_path / "my ws").mkdir()
+    with closing(sqlite3.connect(tmp_path / "my ws/workspace.db")) as db:
+        db.execute("PRAGMA user_version = 999")
+    status, _, err = finish(start("print('ran')"))
+    assert (status, "newer" in err) == (2, True)
+    assert [path.name for path in tmp_path.glob("my ws/*")] == ["workspace.db"]

@@ -138,3 +138,8 @@ def test_check_loads_nothing_heavy():
     )
     arguments = [sys.executable, "-c", script, "check", SAMPLES / "empty_minibatch.pkl"]
     assert "loaded set()" in subprocess.run(arguments, capture_output=True, text=True).stdout
+
+
+def test_the_ray_version_is_no_parameter(command):
+    status, said = command("slices", "--seq-lens", "2,2", "--size", 2, "--param", "version=3")
+    assert (status, "--rllib-version" in said) == (2, True)

@@ -95,3 +95,12 @@ def test_a_pickle_loads_no_heavy_library():
     )
     command = [sys.executable, "-c", script, CORPUS / "rllib261_old_lstm_padded.pkl"]
     assert subprocess.check_output(command, text=True) == "set()\n"
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_a_zip_member_does_not_hide_another_of_its_name(tmp_path):
+    with zipfile.ZipFile(tmp_path / "twice.zip", "w") as archive:
+        for reward in (float("nan"), 1.0):
+            archive.writestr("a.pkl", pickle.dumps({"rewards": [reward]}))
+    with pytest.raises(UnreadableError, match="several files named"):
+        read(tmp_path / "twice.zip")

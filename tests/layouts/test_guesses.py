@@ -89,8 +89,11 @@ class TestAdvantagesWithNoIds:
         table = self.flat(without(rollout(16, 12, states), lacking), order)
         assert faults(table, **DISCOUNTS) == []
 
-    def test_another_gamma_is_found(self):
-        table = self.flat(without(rollout(200, 1), "next_obs"), "C")
+    @pytest.mark.parametrize("lacking", ["values", "value_targets"])
+    def test_another_gamma_is_found(self, lacking):
+        table = rollout(200, 1)
+        table["value_targets"] = table["values"] + table["advantages"]
+        table = self.flat(without(table, "next_obs", lacking), "C")
         assert faults(table, gamma=0.99, lambda_=0.8)[0][0] == "advantage-mismatch"
 
     @pytest.mark.parametrize("step", [75, 126, 131])

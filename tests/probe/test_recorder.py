@@ -184,3 +184,13 @@ def test_a_capture_of_format_1_still_opens():
     plan = diagnosis.worst.plan
     assert (diagnosis.ok, diagnosis.timesteps, diagnosis.reward_sum) == (True, 200, 200)
     assert (plan.rule.name, plan.size) == ("rllib.loaded_batch", 50)
+
+
+def record_in_a_task(recorder):
+    recorder.record({"obs": np.zeros(1 << 19)})
+
+
+def test_a_pool_that_kills_its_workers_loses_nothing(tmp_path):
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        pool.map(record_in_a_task, [Recorder(tmp_path / "out")] * 12)
+    assert len(captures(tmp_path / "out")) == 12

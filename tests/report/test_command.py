@@ -84,3 +84,28 @@ def test_a_workspace_gives_its_latest_run_before_and_after_an_app_has_opened_it(
         eventually(lambda: workspace.entries.count() == 2)
         workspace.add(CLASSIC, name="private/upload.pkl")
     assert "Wrote newer-report.html" in command("report", "ws")[1]
+
+
+def test_it_replaces_its_own_output_but_no_other_page(command, tmp_path):
+    for name in ("r.html", "r.md"):
+        assert [command("report", CLASSIC, "-o", tmp_path / name)[0] for _ in range(2)] == [0, 0]
+        (tmp_path / name).write_text("# Notes on batchviz")
+        assert command("report", CLASSIC, "-o", tmp_path / name)[0] == 2
+
+
+def test_an_unreadable_file_does_not_stop_the_others(command, tmp_path):
+    (folder := tmp_path / "batches").mkdir()
+    shutil.copy(CLASSIC, folder)
+    (folder / "cut.pkl").write_bytes(CLASSIC.read_bytes()[:99])
+    for arguments, phrase in (
+        (["report", "-o", tmp_path / "r.html"], "Wrote"),
+        (["slices"], "len()"),
+    ):
+        status, said = command(*arguments, folder)
+        assert (status, phrase in said, "cut.pkl: The file is cut short" in said) == (2, True, True)
+
+
+def test_a_report_of_a_report_promises_no_values(command, tmp_path):
+    command("report", CLASSIC, "-o", tmp_path / "a.html")
+    _, said = command("report", tmp_path / "a.html", "-o", tmp_path / "b.html", "--with-data")
+    assert "It leaves out all observation" in said

@@ -58,10 +58,12 @@ def is_evident(batch: Batch, estimate: Estimate) -> bool:
         return True
     earlier = earlier[:: len(earlier) // _SAMPLE + 1]
     later = estimate.successor[earlier]
-    own = estimate.stored[earlier], estimate.rewards[earlier], estimate.baseline[earlier]
+    own = [estimate.baseline[earlier], estimate.rewards[earlier]]
+    if estimate.values is not None:  # Otherwise it is the targets that follow from the next step.
+        own.insert(0, estimate.stored[earlier])
     alone = recursion.unexplained(*own)
     in_order = recursion.unexplained(*own, estimate.stored[later], estimate.baseline[later])
-    is_orderless = alone < 1e-4 * estimate.stored.std()  # Then it is wrong in any order.
+    is_orderless = alone < 1e-4 * own[0].std()  # Then it is wrong in any order.
     return is_orderless or in_order < 0.25 * alone or _is_smooth(batch, earlier, later)
 
 

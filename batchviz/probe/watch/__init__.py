@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import functools
 import sys
 from typing import Any
@@ -27,6 +28,7 @@ _GUARDED = {
     "stable_baselines3.common.on_policy_algorithm": ["OnPolicyAlgorithm.learn"],
     "stable_baselines3.common.off_policy_algorithm": ["OffPolicyAlgorithm.learn"],
 }
+_FUTURES = "concurrent.futures.process"
 _ENV_BASES = {
     "gymnasium.core": "Env",
     "gym.core": "Env",
@@ -64,7 +66,10 @@ def install(spool: str, boot: str) -> None:
     attach("ray.exceptions", "RayTaskError.__init__", watcher.ray_task_failed)
     attach("multiprocessing.process", "BaseProcess.start", spread.process_start)
     attach("multiprocessing.process", "BaseProcess._bootstrap", watcher.in_child)
+    attach("multiprocessing.pool", "ExceptionWithTraceback.__init__", watcher.pool_task_failed)
+    attach(_FUTURES, "_ExceptionWithTraceback.__init__", watcher.pool_task_failed)
     attach("threading", "excepthook", watcher.thread_died)
     around(sys, "excepthook", watcher.script_died)
     sys.meta_path.insert(0, hooks)
     watcher.start()
+    atexit.register(watcher.at_exit)

@@ -104,6 +104,15 @@ class Watcher:
         call()
         self._crashed(call.args[1])
 
+    def at_exit(self) -> None:
+        """See a crash that the script's own `sys.excepthook` kept to itself."""
+        self._crashed(getattr(sys, "last_value", None))
+
+    def pool_task_failed(self, call: Call) -> None:
+        """Advise what a pool's worker wraps a task's exception in, to send it back."""
+        self._crashed(call.args[1])
+        call()
+
     def thread_died(self, call: Call) -> None:
         """Advise `threading.excepthook`."""
         call()
