@@ -24,7 +24,7 @@ def timings(root, count):
         seconds = {"record, store and diagnose all": time.time() - start}
         asks = {
             "one page of the list": entries.page,
-            "search": lambda: entries.page(search="999"),
+            "a search with no match": lambda: entries.page(search="absent"),
             "the runs": entries.runs,
             "a run's trend": lambda: entries.trend("run"),
         }

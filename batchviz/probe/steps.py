@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import sys
-from math import isfinite, nan
+from math import isfinite
 from typing import Any
 
 from .delivery import say
@@ -94,21 +94,25 @@ class StepLog:
             if track is None:  # Stepped with no reset, as a copy of a running environment is.
                 self._begin(env, result[0])
                 return
-            observation, array = result[0], self._array
+            observation, reward, array = result[0], result[1], self._array
             # Copies, since environments and trainers reuse their arrays.
             if type(observation) is array and observation.shape == track.mould:
                 observation = observation.copy()
                 try:  # A sum is the quickest way to see that the usual step holds no NaN.
-                    reward = result[1] if isinstance(result[1], self._numbers) else nan
-                    is_plain = track.is_short and isfinite(sum(observation.tolist(), float(reward)))
-                except TypeError:  # Not all are numbers.
+                    is_plain = (
+                        track.is_short
+                        and isfinite(sum(observation.tolist()))
+                        and isinstance(reward, self._numbers)
+                        and isfinite(reward)
+                    )
+                except (TypeError, OverflowError):  # Not all are numbers.
                     is_plain = False
             else:
                 observation, is_plain = snapshot(observation), False
             if not isinstance(action, self._numbers):
                 action = action.copy() if type(action) is array else snapshot(action)
             truncated = len(result) == 5 and result[3]
-            track.rows.append((observation, action, result[1], result[2], truncated))
+            track.rows.append((observation, action, reward, result[2], truncated))
             track.steps += 1
             if not is_plain and track.fault(self.minds_nan):
                 self._report(env, [SINGLE_AGENT])
