@@ -45,7 +45,8 @@ class BatchCallback(BaseCallback):
         with self.recorder.suppress_errors():
             if getattr(self.model, "replay_buffer", None) is None:
                 buffer, settings = sb3_rollout(self.model)
-                self.recorder.record(buffer, **{**settings, **self.recorder.settings})
+                settings = {**settings, **self.recorder.settings}
+                self.recorder.record(buffer, step=self.model.num_timesteps, **settings)
             else:
                 # Half the buffer at most, so that no row is overwritten before it is recorded.
                 # `ReplayBuffer.__init__` has divided `buffer_size` by the number of environments.
@@ -62,4 +63,5 @@ class BatchCallback(BaseCallback):
         steps = self.model.num_timesteps - self._recorded_steps
         if steps >= max(1, min_steps):
             self._recorded_steps = self.model.num_timesteps
-            self.recorder.record(sb3_newest_rows(self.model, steps // self.model.n_envs))
+            rows = sb3_newest_rows(self.model, steps // self.model.n_envs)
+            self.recorder.record(rows, step=self.model.num_timesteps)

@@ -39,11 +39,13 @@ class Recorder:
         run: The name that the batches are shown under. By default, the script and the time.
         max_queued_bytes: How much may wait in the spool for this target. Past it, captures are
             dropped.
+        every: Keep the first batch that `record` is given, and then one in this many.
         **settings: What `batchviz.check` should know of every batch: `rule`, `size`, `gamma`,
             `lambda_`, `observation_space`, `action_space` and so on.
 
     Raises:
-        ValueError: The target is neither a folder nor a whole link, or a setting is wrong.
+        ValueError: The target is neither a folder nor a whole link, or `every` or a setting is
+            wrong.
         TypeError: There is no setting of that name.
     """
 
@@ -52,8 +54,11 @@ class Recorder:
         target: str | os.PathLike[str] | None = None,
         run: str | None = None,
         max_queued_bytes: int = MAX_QUEUED_BYTES,
+        every: int = 1,
         **settings: Any,
     ) -> None:
+        if not hasattr(every, "__index__") or every < 1:
+            raise ValueError(f"`every` must be a whole number, 1 or more, not {every!r}.")
         for name, value in settings.items():
             require_valid(name, value)
         link = link_in(target)
@@ -62,12 +67,13 @@ class Recorder:
         self.target = link or str(drop_folder(target))
         self.run = run or default_run()
         self.max_queued_bytes = max_queued_bytes
+        self.every = int(every)
         self.settings = settings
         self.saves = 0
         self._start_writer()
 
     def __getstate__(self) -> dict[str, Any]:
-        rebuilt = ("_outbox", "_sequence", "_misspelled")
+        rebuilt = ("_outbox", "_sequence", "_calls", "_misspelled")
         state = {name: value for name, value in vars(self).items() if name not in rebuilt}
         if self._is_link:
             # Pickles end up in checkpoints, so a copy can add batches but not read or delete any.
@@ -75,7 +81,9 @@ class Recorder:
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._is_default = False  # Missing in checkpoints of the first release.
+        # These two are missing in checkpoints of the first release.
+        self._is_default = False
+        self.every = 1
         vars(self).update(state)
         self._start_writer()
 
@@ -89,18 +97,21 @@ class Recorder:
         """How many of this process's captures are lost. One that waits in the spool is not."""
         return self._own_outbox().dropped
 
-    def record(self, obj: Any, part: str = "batch", **settings: Any) -> None:
+    def record(self, obj: Any, part: str = "batch", step: Any = None, **settings: Any) -> None:
         """Write `obj` as it is now to a file. An upload goes on in the background.
 
         Args:
             obj: Anything that `batchviz.load` takes.
             part: "minibatch" or "unfinished" if `obj` is less than a whole train batch.
+            step: How far training has come, such as the count of environment steps.
             **settings: Settings for this batch, on top of the recorder's.
         """
         with self.suppress_errors():
             outbox = self._own_outbox()
+            if next(self._calls) % self.every:
+                return
             settings = {**self.settings, **self._known(settings)}
-            outbox.put(self._pack(obj, part, "record", settings, {}))
+            outbox.put(self._pack(obj, part, "record", settings, self._step_context(step)))
             if is_exiting() or _is_daemon_process():
                 outbox.wait_unless_failing(HAND_OVER_SECONDS)
 
@@ -145,6 +156,7 @@ class Recorder:
             is_inbox = self._is_default or (path.name == INBOX and is_workspace(path.parent))
             target = FolderTarget(path, is_inbox)
         self._sequence = itertools.count()
+        self._calls = itertools.count()
         self._misspelled: set[str] = set()
         self._outbox = Outbox(target, self.max_queued_bytes)
 
@@ -161,6 +173,18 @@ class Recorder:
                 self._misspelled.add(name)
                 say(f"{unknown_setting(name)} Batches are recorded without it.")
         return {name: value for name, value in settings.items() if name in SETTINGS}
+
+    def _step_context(self, step: Any) -> dict[str, int]:
+        """Return the context that holds a step. One that is no number is reported once."""
+        if step is None:
+            return {}
+        try:
+            return {"step": int(step)}
+        except (TypeError, ValueError, OverflowError, RuntimeError):  # The last is a tensor's.
+            if "step" not in self._misspelled:
+                self._misspelled.add("step")
+                say("`step` must be one number. Batches are recorded without it.")
+            return {}
 
     def _pack(
         self, obj: Any, part: str, event: str, settings: dict[str, Any], context: dict[str, Any]

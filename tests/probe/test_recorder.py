@@ -188,3 +188,30 @@ def test_a_drop_is_reported_at_once_and_flush_stays_false(tmp_path, capsys):
     assert notice.name == f"{capture['writer']}-3.dropped"
     assert notices(tmp_path) == [{"writer": capture["writer"], "dropped": 3}]
     assert (recorder.flush(), recorder.delivered, recorder.dropped) == (False, 1, 3)
+
+
+def test_every_keeps_the_first_batch_and_then_one_in_so_many_with_its_step(tmp_path):
+    recorder = Recorder(tmp_path, "run", every=3)
+    for update in range(7):
+        recorder.record({"rewards": np.ones(2)}, step=np.int64(100 * update))
+    assert recorder.flush() and recorder.dropped == 0
+    kept = captures(tmp_path / "run")
+    assert [capture["context"]["step"] for capture in kept] == [0, 300, 600]
+    assert [capture["sequence"] for capture in kept] == [0, 1, 2]
+    (batch,) = batchviz.load(max(tmp_path.rglob("*.bvz")))
+    assert batch.context["step"] == 600
+
+
+@pytest.mark.parametrize("every", [0, -1, 2.5, "10", None])
+def test_every_must_be_a_count(tmp_path, every):
+    with pytest.raises(ValueError, match="`every` must be a whole number"):
+        Recorder(tmp_path, every=every)
+
+
+def test_a_step_that_is_no_number_costs_no_batch(tmp_path, capfd):
+    recorder = Recorder(tmp_path, "run")
+    for step in ("late", np.arange(3)):
+        recorder.record({"rewards": np.ones(2)}, step=step)
+    assert recorder.flush()
+    assert ["step" in each["context"] for each in captures(tmp_path / "run")] == [False, False]
+    assert capfd.readouterr().err.count("`step` must be one number") == 1
