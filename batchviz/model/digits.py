@@ -1,0 +1,32 @@
+"""Numbers as text, with enough digits to tell them from their neighbours."""
+
+import math
+from collections.abc import Iterable
+
+# Enough for any two float64 numbers.
+_MOST_DIGITS = 17
+# Below this, 123,456 reads better than 1.235e+05, and is no longer.
+_LARGEST_PLAIN = 1e9
+
+
+def spelled(value: float, digits: int = 4) -> str:
+    """Return a number with so many significant digits, or more if its whole part needs them."""
+    if 1 <= abs(value) < _LARGEST_PLAIN:
+        digits = max(digits, len(f"{abs(value):.0f}"))
+    return f"{value + 0.0:.{digits}g}"  # Adding zero turns -0 into 0.
+
+
+def digits_to_tell_apart(values: Iterable[float], least: int = 4) -> int:
+    """Return the fewest significant digits at which different numbers read differently."""
+    distinct = {float(value) for value in values if math.isfinite(value)}
+    for digits in range(least, _MOST_DIGITS):
+        if len({spelled(value, digits) for value in distinct}) == len(distinct):
+            return digits
+    return _MOST_DIGITS
+
+
+def spelled_apart(values: Iterable[float], least: int = 4) -> list[str]:
+    """Return numbers as texts that differ wherever the numbers do."""
+    numbers = [float(value) for value in values]
+    digits = digits_to_tell_apart(numbers, least)
+    return [spelled(number, digits) for number in numbers]
