@@ -1,5 +1,6 @@
 """How everything is timed and printed."""
 
+import os
 import subprocess
 import sys
 import time
@@ -19,8 +20,9 @@ def best(*works, rounds=3):
 
 
 def process(*command):
-    """Runs a command to its end."""
-    finished = subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL)
+    """Runs a command to its end. Its bytecode is cached, as that of an installed package is."""
+    env = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+    finished = subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, env=env)
     if finished.returncode not in (0, 1):
         raise RuntimeError(f"{command} failed")
 

@@ -10,10 +10,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from batchviz import plugins
 from batchviz.cli.verdicts import Task, Verdict
+from batchviz.diagnosis.inputs import Input
 from batchviz.model import BatchvizError
-from batchviz.runs import Run
+from batchviz.runs import BatchRecord, Run, Shapes
 
 _DIED = "The process that read it died, more than once; it may be out of memory."
 _TRIES = 3  # A worker may die once or twice for another file's sake, as when memory runs out.
@@ -46,20 +49,60 @@ def in_order(task: Task, jobs: int, ray_address: str | None) -> Iterator[Verdict
 def _one_by_one(task: Task, mapper: Mapper) -> Iterator[Verdict]:
     """Checks each input as a task of its own.
 
-    An input needs the records of those before it in its run, so a first pass collects them.
+    An input's past is known only when those before it have been read. So each is checked as if it
+    came right after its run's first, and again only if its real past says something else of it.
     """
-    last = {each.run: each for each in task.inputs}
-    earlier = [each for each in task.inputs if each is not last[each.run]]
-    collected = mapper(Task.records, [replace(task, inputs=[each]) for each in earlier])
-    records = {id(each): own or [] for each, own in zip(earlier, collected, strict=True)}
+    first = {each.run: each for each in reversed(task.inputs)}
+    later = [each for each in task.inputs if each is not first[each.run] and not each.past]
+    keys = list(dict.fromkeys(each.run for each in later))
+    collected = mapper(Task.records, [replace(task, inputs=[first[key]]) for key in keys])
+    openings = {key: Run.of(records or ()) for key, records in zip(keys, collected, strict=True)}
+
+    def single(each: Input, run: Run) -> Task:
+        return replace(task, inputs=[each], runs={each.run: run})
+
+    def guessed_past(each: Input) -> Run:
+        return Run() if each is first[each.run] else openings.get(each.run, Run())
+
     runs: dict[str, Run] = {}
-    singles = []
-    for each in task.inputs:
-        run = each.past or runs.get(each.run, Run())
-        singles.append(replace(task, inputs=[each], runs={each.run: run}))
-        runs[each.run] = Run.of(records.get(id(each), ()), after=run)
-    for each, verdicts in zip(task.inputs, mapper(Task.verdicts, singles), strict=True):
-        yield from verdicts or [Verdict.unreadable(each.source.name, _DIED)]
+    held: list[Verdict | Task] = []  # From the first input that must be checked again.
+    answers = mapper(Task.verdicts, [single(each, guessed_past(each)) for each in task.inputs])
+    for each, answer in zip(task.inputs, answers, strict=True):
+        verdict, past = _verdict(each, answer), runs.get(each.run, Run())
+        runs[each.run] = Run.of(verdict.records, after=past)
+        if not each.past and _is_told_apart(verdict.records, past, guessed_past(each)):
+            held.append(single(each, past))
+        elif held:
+            held.append(replace(verdict, records=()))
+        else:
+            yield verdict
+    again = mapper(Task.verdicts, [each for each in held if isinstance(each, Task)])
+    for item in held:
+        yield _verdict(item.inputs[0], next(again)) if isinstance(item, Task) else item
+    next(again, None)  # Lets the pool close.
+
+
+def _verdict(each: Input, answer: list[Verdict] | None) -> Verdict:
+    return answer[0] if answer else Verdict.unreadable(each.source.name, _DIED)
+
+
+def _is_told_apart(records: Sequence[BatchRecord], past: Run, other: Run) -> bool:
+    """Whether the checks across batches would judge these records differently after the two."""
+    for record in records:
+        if _told_by(past, record) != _told_by(other, record):
+            return True
+        past, other = past.after(record), other.after(record)
+    return False
+
+
+def _told_by(past: Run, record: BatchRecord) -> tuple[Shapes, bytes] | None:
+    """All that checks read from a past: the first shapes, and which steps it held already."""
+    if (latest := past.latest(record.stream)) is None:
+        return None
+    shapes = {path: latest.first_shapes.get(path, own) for path, own in record.shapes.items()}
+    earlier = [each.step_hashes for each in past.sharing_episodes(record)]
+    repeated = np.intersect1d(record.step_hashes, np.concatenate(earlier)) if earlier else b""
+    return shapes, bytes(repeated)
 
 
 def _elsewhere(work: Work) -> Callable[[Task], list[Any]]:

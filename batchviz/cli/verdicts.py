@@ -22,12 +22,14 @@ class Verdict:
     Attributes:
         status: The exit status that it alone would give.
         kind: What the closing tally counts it as.
+        records: What later inputs of its run are compared with.
     """
 
     status: int
     kind: str
     entry: dict[str, Any]
     lines: list[Line]
+    records: Sequence[BatchRecord] = ()
 
     @classmethod
     def unreadable(cls, name: str, error: str) -> "Verdict":
@@ -75,7 +77,8 @@ class Task:
             if isinstance(outcome, Diagnosis):
                 status = outcome.exit_status(self.fail_on)
                 lines = list(diagnosis_lines(outcome, self.verbose))
-                yield Verdict(status, _KINDS[status], outcome.to_dict(), lines)
+                records = [result.prepared.record for result in outcome.results]
+                yield Verdict(status, _KINDS[status], outcome.to_dict(), lines, records)
             else:
                 yield Verdict.unreadable(each.source.name, str(outcome))
             del outcome  # Before the next input is read.

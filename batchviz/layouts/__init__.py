@@ -76,7 +76,10 @@ def batches_in(
     layouts = (*OWN_LAYOUTS.values(), *LAYOUTS)
     context = LayoutContext(layouts, roles or {}, time_axis, assumed or {})
     try:
-        batches = [completed(batch, context) for batch in context.batches(tree) or ()]
+        batches = [
+            batch if batch.context else completed(batch, context)  # A capture completes its own.
+            for batch in context.batches(tree) or ()
+        ]
     except BatchvizError:
         raise
     except Exception as error:  # A file can put anything where a library keeps a number.

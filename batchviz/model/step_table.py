@@ -64,7 +64,10 @@ class StepTable:
 
     def columns_with(self, *roles: Role) -> list[Column]:
         """The columns with any of these roles."""
-        return [column for role in roles for column in self._by_role.get(role, ())]
+        columns: list[Column] = []
+        for role in roles:
+            columns += self._by_role.get(role, ())
+        return columns
 
     def step_column(self, role: Role) -> Column | None:
         """The first column with this role, if it is per step, fits, and its values are known."""

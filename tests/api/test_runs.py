@@ -39,6 +39,15 @@ def test_numbered_files_of_a_folder_are_a_run(command, widening, jobs):
     assert (status, codes_by_file(output)) == (1, [[], [], ["shape-drift"]])
 
 
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_file_is_compared_with_all_before_it_in_any_process(command, tmp_path, jobs):
+    for number, seed in enumerate((1, 2, 3, 2, 4)):
+        np.savez(tmp_path / f"batch_{number}.npz", **table(seed))
+    _, output = command("check", tmp_path, "--json", "--jobs", jobs)
+    assert codes_by_file(output) == [[], [], [], ["repeated-steps"], []]
+
+
 def test_python_sees_the_same_run(widening):
     diagnosis = batchviz.check(widening)
     (finding,) = diagnosis.findings

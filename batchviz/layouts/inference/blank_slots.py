@@ -1,7 +1,7 @@
 """What the data says of a ring's last slots: whether they were ever written."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import permutations
 from typing import Any, NamedTuple
 
@@ -22,10 +22,14 @@ class BlankTail(NamedTuple):
 
 def blank_tail(columns: Sequence[Column], capacity: int) -> BlankTail:
     """The slots at the end that hold only filler. They start at `capacity` if there are none."""
-    own = _slot_columns(columns, capacity)
-    fillers = [_filler(column.cell(capacity - 1)) for column in own]
+    own, fillers = [], []
+    for column in _slot_columns(columns, capacity):
+        own.append(column)
+        fillers.append(_filler(column.cell(capacity - 1)))
+        if fillers[-1] is None:
+            return BlankTail(capacity)
     # Ones are filler too, as for `not_done` or a priority, but only beside zeros.
-    if len(own) < 2 or None in fillers or 2 * fillers.count(1) >= len(own):
+    if len(own) < 2 or 2 * fillers.count(1) >= len(own):
         return BlankTail(capacity)
     start, chunk = 0, budget_for(own)
     for column, filler in zip(own, fillers, strict=True):
@@ -54,8 +58,8 @@ def steps_go_on(columns: Sequence[Column], capacity: int, size: int) -> bool:
     )
 
 
-def _slot_columns(columns: Sequence[Column], capacity: int) -> list[Column]:
-    return [column for column in columns if column.shape[0] == capacity and is_usable(column)]
+def _slot_columns(columns: Sequence[Column], capacity: int) -> Iterator[Column]:
+    return (column for column in columns if column.shape[0] == capacity and is_usable(column))
 
 
 def _vectors(columns: Sequence[Column], capacity: int) -> list[Column]:

@@ -17,7 +17,7 @@ from batchviz.layouts.inference.order import find_fragments, find_n_step, find_o
 from batchviz.layouts.inference.roles import Assignment, find_roles
 from batchviz.layouts.inference.roles.by_name import HINTED
 from batchviz.layouts.inference.sample import Sample, without_flagged
-from batchviz.layouts.inference.slots import find_ring
+from batchviz.layouts.inference.slots import Ring, find_ring
 from batchviz.layouts.names import role_of
 from batchviz.model import Batch, Claims, Column, Role, Trait, Tree
 from batchviz.model.describe import names
@@ -42,16 +42,9 @@ def infer_table(
     batch = arrange(columns, claims, context.time_axis, context.assumed, ring)
     if ring:
         batch = batch.decided(ring.decisions, ring.doubt)
-    found = _roles_of(batch, context)
-    roles = found.by_path | _misfits_by_hint(found.sample.batch, context)
-    if batch.steps and any(
-        roles.get(column.path, column.role) is not column.role for column in columns
-    ):
-        # Roles decide which columns may have another length, so the frame is built again.
-        columns = [replace(column, role=roles.get(column.path, column.role)) for column in columns]
-        axes = {"axes": ",".join(batch.schema.axes)}
-        batch = replace(arrange(columns, claims, None, axes, ring), schema=batch.schema)
-    batch = without_extra_rows(batch.decided(found.decisions, found.doubt), context.assumed)
+    if _has_open_roles(batch):
+        batch = _with_roles_found(batch, columns, ring, context)
+    batch = without_extra_rows(batch, context.assumed)
     return _with_convention(_with_order(batch, context), list(map(str, fields)))
 
 
@@ -88,6 +81,27 @@ def completed(batch: Batch, context: LayoutContext) -> Batch:
         sample = Sample.of(batch)
         found = {} if "n_step" in decisions else find_n_step(sample)
         return batch.decided(found | ({} if "estimator" in decisions else _discounts(sample)))
+
+
+def _has_open_roles(batch: Batch) -> bool:
+    """Whether a column lacks a role, or the parts of the observation may hold the next one."""
+    is_unpaired = not batch.columns_with(Role.NEXT_OBSERVATION)
+    may_hold_pair = is_unpaired and len(batch.columns_with(Role.OBSERVATION)) > 1
+    return may_hold_pair or any(column.role is None for column in batch.columns.values())
+
+
+def _with_roles_found(
+    batch: Batch, columns: Sequence[Column], ring: Ring | None, context: LayoutContext
+) -> Batch:
+    """The batch that `columns` made, with the roles that its data shows."""
+    found = _roles_of(batch, context)
+    roles = found.by_path | _misfits_by_hint(found.sample.batch, context)
+    if batch.steps and any(roles.get(c.path, c.role) is not c.role for c in columns):
+        # Roles decide which columns may have another length, so the frame is built again.
+        columns = [replace(column, role=roles.get(column.path, column.role)) for column in columns]
+        axes = {"axes": ",".join(batch.schema.axes)}
+        batch = replace(arrange(columns, batch.claims, None, axes, ring), schema=batch.schema)
+    return batch.decided(found.decisions, found.doubt)
 
 
 def _without_unfit_names(columns: Sequence[Column], context: LayoutContext) -> list[Column]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -110,38 +110,59 @@ class Field:
         return bool(not len(on) or (0.5 < on[0] <= 1 and (on == on[0]).all()))
 
 
+class _Read:
+    """What is read of a batch, which all later samples of it share."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+
+    @cached_property
+    def _columns(self) -> list[Column]:
+        return [c for c in self._batch.columns.values() if c.map and is_usable(c)]
+
+    @cached_property
+    def steps(self) -> np.ndarray:
+        return _first_steps(self._batch, budget_for(self._columns))
+
+    @cached_property
+    def fields(self) -> list[Field]:
+        by_map = {(column.map, column.row_count): column for column in self._columns}
+        rows = {key: column.rows(self.steps) for key, column in by_map.items()}
+        return [Field(column, rows[column.map, column.row_count]) for column in self._columns]
+
+
 @dataclass(frozen=True, eq=False)
 class Sample:
     """The first steps of a batch's first segments.
 
     Attributes:
-        steps: The sampled steps, ascending. A position in the sample indexes this.
+        read: The batch as it was first sampled, whose columns the fields keep.
     """
 
     batch: Batch
-    steps: np.ndarray
-    fields: Sequence[Field]
+    read: _Read
 
     @classmethod
     def of(cls, batch: Batch) -> "Sample":
-        """The sample of a batch's per-step columns."""
-        columns = [column for column in batch.columns.values() if column.map and is_usable(column)]
-        steps = _first_steps(batch, budget_for(columns))
-        rows_by_map: dict[object, np.ndarray] = {}
-        fields = []
-        for column in columns:
-            key = column.map, column.row_count
-            if key not in rows_by_map:
-                rows_by_map[key] = column.rows(steps)
-            fields.append(Field(column, rows_by_map[key]))
-        return cls(batch, steps, fields)
+        """The sample of a batch's per-step columns. Nothing is read until it is needed."""
+        return cls(batch, _Read(batch))
+
+    @property
+    def steps(self) -> np.ndarray:
+        """The sampled steps, ascending. A position in the sample indexes this."""
+        return self.read.steps
+
+    @property
+    def fields(self) -> Sequence[Field]:
+        """Each usable column at those steps."""
+        return self.read.fields
 
     def __len__(self) -> int:
         return len(self.steps)
 
     def on(self, batch: Batch) -> "Sample":
         """The same sample, of this batch after further decisions about it."""
-        return replace(self, batch=batch)
+        return Sample(batch, self.read)
 
     def with_role(self, *roles: Role) -> list[Field]:
         """The fields that have one of these roles in the batch."""
@@ -162,6 +183,8 @@ class Sample:
         if len(self) == self.batch.steps:
             return links
         inside = np.maximum(*links) <= self.steps[-1]
+        if self.steps[-1] == len(self) - 1:  # They are the batch's first steps, with no gap.
+            return links[0][inside], links[1][inside]
         steps = np.stack([links[0][inside], links[1][inside]])
         positions = np.searchsorted(self.steps, steps)
         earlier, later = positions[:, (self.steps[positions] == steps).all(axis=0)]
@@ -181,7 +204,7 @@ def is_usable(column: Column) -> bool:
 def budget_for(columns: Iterable[Column]) -> int:
     """How many steps of these columns a sample may hold."""
     sizes = (math.prod(c.cell_type.shape or ()) * c.stacks[0].dtype.itemsize for c in columns)
-    return int(np.clip(_MOST_BYTES // max(*sizes, 1, 1), _FEWEST_STEPS, _MOST_STEPS))
+    return min(max(_MOST_BYTES // max(*sizes, 1, 1), _FEWEST_STEPS), _MOST_STEPS)
 
 
 def joint_hashes(fields: Sequence[Field]) -> np.ndarray:

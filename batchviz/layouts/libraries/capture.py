@@ -36,11 +36,13 @@ def read(tree: Tree, context: LayoutContext) -> list[Batch] | None:
     facts |= members(capture.get("context"))
     if capture.get("part") != Part.STEPS:
         batches = context.batches(capture.get("batch")) or []
-        return [completed(_as_recorded(batch, settings, facts), context) for batch in batches]
-    return [
-        _with_wrong_keys(_as_recorded(_steps(str(agent), each, context), settings, facts), each)
-        for agent, each in members(capture.get("batch")).items()
-    ]
+        batches = [_as_recorded(batch, settings, facts) for batch in batches]
+    else:
+        batches = [
+            _with_wrong_keys(_as_recorded(_steps(str(agent), each, context), settings, facts), each)
+            for agent, each in members(capture.get("batch")).items()
+        ]
+    return [completed(batch, context) for batch in batches]
 
 
 def _with_recorded_choices(context: LayoutContext, settings: Mapping[str, Tree]) -> LayoutContext:

@@ -44,6 +44,10 @@ class Packed(NamedTuple):
         return unpack_records(self.shapes, self.hashes)
 
 
+# An entry's past is nearly that of the entry before it, so `run_of` unpacks only what is new.
+_last_past: dict[Packed, list[BatchRecord]] = {}
+
+
 def rows_before(db: sqlite3.Connection, run_key: str, run_order: str = _END) -> Iterable[Earlier]:
     """A run's rows before a place in it, by default all of them, the latest first."""
     query = f"{_SELECT} WHERE run_key = ? AND run_order < ? ORDER BY run_order DESC"
@@ -74,7 +78,10 @@ def past_among(before: Iterable[Earlier], entry_id: str, position: int) -> list[
 
     past, batches, steps = [], 0, 0
     for _, versions in groupby(filter(counts, before), key=lambda row: row.run_order):
-        past.append(row := min(versions, key=distance))
+        row, *others = versions
+        if others:
+            row = min(row, *others, key=distance)
+        past.append(row)
         batches, steps = batches + row.batches, steps + row.steps
         if batches >= MOST_BATCHES or steps >= MOST_STEPS:
             break
@@ -83,13 +90,18 @@ def past_among(before: Iterable[Earlier], entry_id: str, position: int) -> list[
 
 def read(db: sqlite3.Connection, rows: Iterable[Earlier]) -> list[Packed]:
     """The records that these rows hold."""
-    query = "SELECT run_order, shapes, hashes FROM records WHERE position = ?"
-    return [Packed._make(db.execute(query, (row.position,)).fetchone()) for row in rows]
+    positions = [row.position for row in rows]
+    query = f"""SELECT position, run_order, shapes, hashes FROM records
+        WHERE position IN ({",".join("?" * len(positions))})"""
+    found = {position: Packed(*rest) for position, *rest in db.execute(query, positions)}
+    return [found[position] for position in positions]
 
 
 def run_of(past: Iterable[Packed]) -> Run:
     """The run that these entries' records make."""
-    return Run.restored([record for packed in past for record in packed.unpack()])
+    global _last_past
+    _last_past = {packed: _last_past.get(packed) or packed.unpack() for packed in past}
+    return Run.restored([record for records in _last_past.values() for record in records])
 
 
 def first_repeated(past: Sequence[Packed], records: Sequence[BatchRecord]) -> str | None:
