@@ -9,9 +9,10 @@ from enum import Enum, StrEnum
 from typing import Annotated, Any
 
 import numpy as np
-from msgspec import Meta, Struct, field, structs
+from msgspec import Meta, Struct, field, structs, to_builtins
 
 from batchviz.checks import Severity, Status
+from batchviz.checks.evidence import Evidence
 from batchviz.checks.finding import Unit
 from batchviz.formats.limits import MAX_OBJECTS
 from batchviz.model import AxisKind, LazyArray, Ragged, Role, Tree, Withheld
@@ -151,6 +152,7 @@ class StoredFinding(Struct):
     expected: Any = None
     actual: Any = None
     entry: tuple[Length, ...] = ()
+    evidence: Evidence | None = None
 
     def __post_init__(self) -> None:
         self.where = _indices(self.where)
@@ -270,6 +272,8 @@ def to_tree(stored: Any) -> Tree:
         if stored.__struct_config__.array_like:
             return values
         return dict(zip(stored.__struct_encode_fields__, values, strict=True))
+    if isinstance(stored, Evidence):
+        return to_builtins(stored)
     if isinstance(stored, dict):
         return {to_tree(key): to_tree(value) for key, value in stored.items()}
     if isinstance(stored, list):

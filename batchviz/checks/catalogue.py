@@ -3,14 +3,16 @@
 import re
 from collections.abc import Iterable
 
-from batchviz.checks import shapes, slices, values
+from batchviz.checks import episodes, estimates, shapes, slices, values
 from batchviz.checks.base import Check
 from batchviz.model import SettingsError, words
 
 BUILT_IN: dict[str, tuple[Check, ...]] = {
     "Shapes and lengths": shapes.CHECKS,
     "Slicing": slices.CHECKS,
-    "Episodes and values": values.CHECKS,
+    "Values": values.CHECKS,
+    "Episodes": episodes.CHECKS,
+    "Advantages, returns and log-probabilities": estimates.CHECKS,
 }
 CHECKS: dict[str, Check] = {check.code: check for group in BUILT_IN.values() for check in group}
 _BUILT_IN_CODES = frozenset(CHECKS)

@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from batchviz.checks.evidence import Evidence
+
 Unit = Literal["step", "sequence", "episode", "slice"]
 SHOWN_PLACES = 10  # In JSON: enough to see a pattern, and `count` has the total.
 
@@ -53,6 +55,7 @@ class Finding:
         code, blames_steps: Copied from the check when it is run.
         cause: The finding that explains this one, filled in when findings are ranked.
         place: A sentence on where its first step is stored, filled in by the diagnosis.
+        evidence: The picture that proves it.
         recorded: Whether it is taken from a report, which lacks the means to find it again.
     """
 
@@ -76,6 +79,7 @@ class Finding:
     recorded: bool = False
     entry: tuple[int, ...] = ()
     place: str = ""
+    evidence: Evidence | None = field(default=None, repr=False)
 
     @property
     def message(self) -> str:

@@ -37,6 +37,7 @@ def _finding(finding: Finding, check: Check, aliases: Aliases) -> Finding:
         expected=None,
         actual=None,
         entry=(),
+        evidence=None,
         column=aliases.column(finding.column),
         columns=tuple(filter(None, map(aliases.column, finding.columns))),
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batchviz.checks.values.gae import TOLERANCE, Estimate
+from batchviz.checks.estimates.gae import TOLERANCE, Estimate
 from batchviz.model import Batch
 
 # An error below this share of the omitted bootstrap is rounding: that bootstrap was exactly zero.

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, Needs, NotApplicable, Severity
-from batchviz.checks.values.continuity import (
+from batchviz.checks.derived.continuity import (
     breaks,
     is_n_step,
     observation_hashes,
     observations_are_distinct,
 )
-from batchviz.checks.values.flag_shift import describe_shift, fitting_shift, last_steps
-from batchviz.checks.values.sure_links import sure_links
+from batchviz.checks.episodes.flag_shift import describe_shift, fitting_shift, last_steps
+from batchviz.checks.episodes.sure_links import sure_links
 from batchviz.model import Batch, Role, Trait
 from batchviz.model.describe import sentences
 from batchviz.model.laws import Links

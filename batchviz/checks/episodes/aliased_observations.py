@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
-from batchviz.checks.values.continuity import observation_hashes
+from batchviz.checks.derived.continuity import observation_hashes
 from batchviz.model import Role
 from batchviz.model.words import code
 

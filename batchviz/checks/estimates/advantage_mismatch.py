@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, Needs, NotApplicable, Severity
-from batchviz.checks.values import gae_mistakes
-from batchviz.checks.values.continuity import consecutive_pairs
-from batchviz.checks.values.gae import TOLERANCE, Estimate
+from batchviz.checks.derived.continuity import consecutive_pairs
+from batchviz.checks.estimates import gae_mistakes
+from batchviz.checks.estimates.gae import TOLERANCE, Estimate
 from batchviz.model import Batch, Column, Role, Trait
 from batchviz.model.describe import sentences
 from batchviz.model.words import code, located

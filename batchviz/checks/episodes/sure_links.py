@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batchviz.checks.values.continuity import breaks
+from batchviz.checks.derived.continuity import breaks
 from batchviz.model import Batch, Role, Trait
 from batchviz.model.laws import Links
 

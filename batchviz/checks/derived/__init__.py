@@ -1,0 +1,1 @@
+"""What several checks work out from a batch, each part once."""
