@@ -79,16 +79,22 @@ class Episodes:
     @cached_property
     def neighbours(self) -> Links:
         """Pairs `(earlier, later)` stored one after the other for the same env and agent."""
-        streams = self._streams
-        if not streams:
+        if not self._streams:
             later = np.ones(self.batch.steps, bool)
             later[self.batch.segment_starts[self.batch.segment_starts < self.batch.steps]] = False
             steps = np.arange(self.batch.steps, dtype=np.int32)[later]
             return steps - 1, steps
-        stream = mix([self.segment_of, *streams])
-        order = np.argsort(stream, kind="stable")
-        same = stream[order[1:]] == stream[order[:-1]]
+        order = self.by_stream
+        stream = mix([self.segment_of, *self._streams])[order]
+        same = stream[1:] == stream[:-1]
         return order[:-1][same], order[1:][same]
+
+    @cached_property
+    def by_stream(self) -> np.ndarray:
+        """All steps, with those of each env and agent together and in stored order."""
+        if not self._streams:
+            return np.arange(self.batch.steps, dtype=np.int32)
+        return np.argsort(mix([self.segment_of, *self._streams]), kind="stable")
 
     @cached_property
     def is_numbered(self) -> bool:
