@@ -1,6 +1,6 @@
 """Is this batch healthy?"""
 
-from batchviz.ui import checks, header, inspector, notes, reading, slicing_controls, tables, welcome
+from batchviz.ui import checks, header, inspector, maps, reading, tables, welcome
 from batchviz.ui.panels import panel
 
 if scene := welcome.scene_or_welcome():
@@ -8,9 +8,8 @@ if scene := welcome.scene_or_welcome():
     header.finding_cards(scene)
     header.incident(scene)
     reading.read_as(scene)
-    with panel("timeline"):
-        slicing_controls.controls(scene)
-        notes.noted_timeline(scene)
+    with panel("picture"):
+        maps.map_or_timeline(scene)
     if scene.focus.step is not None:
         with panel("step"):
             inspector.values(scene)

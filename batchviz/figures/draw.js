@@ -3,6 +3,9 @@
 // On a timeline the wheel zooms, a drag pans, a click on the strip moves the view there and a
 // double click shows everything. `onZoom([start, stop])` and `onPick({lane, row})` tell of it.
 
+// The wheel is taken to have stopped after this long.
+const WHEEL_PAUSE_MS = 150;
+
 function drawFigure(element, figure, handlers = {}) {
   if (!element.isConnected) return Promise.resolve();
   const state = (element.batchviz ??= {});
@@ -10,7 +13,7 @@ function drawFigure(element, figure, handlers = {}) {
   const isDark = page.color.match(/[\d.]+/g)[1] > 128;
   const text = JSON.stringify(figure);
   Object.assign(state, handlers, { figure });
-  const midZoom = performance.now() - state.wheeled < 150;
+  const midZoom = performance.now() - state.wheeled < WHEEL_PAUSE_MS;
   if (midZoom || (text === state.text && isDark === state.isDark)) return Promise.resolve();
   Object.assign(state, { text, isDark });
 
@@ -31,7 +34,14 @@ function drawFigure(element, figure, handlers = {}) {
   const config = { displayModeBar: false, scrollZoom: !!layout.meta.lanes, doubleClick: false, showTips: false };
   return Plotly.react(element, data, layout, config).then(() => {
     element.dataset.drawn = Number(element.dataset.drawn ?? 0) + 1;
-    if (state.wired) return;
+    if (!state.wired) wire();
+    const { size, shown } = layout.meta.map ?? {};
+    for (const button of element.querySelectorAll(".bv-vertical")) {
+      button.hidden = !state.onZoom || shown.length === size[1];
+    }
+  });
+
+  function wire() {
     state.wired = true;
     new ResizeObserver(() => {
       if (element.offsetWidth && Math.abs(element.offsetWidth - element._fullLayout.width) > 1) {
@@ -42,8 +52,9 @@ function drawFigure(element, figure, handlers = {}) {
     element.style.transition = "color 1ms";
     element.addEventListener("transitionend", () => drawFigure(element, state.figure));
     if (layout.meta.lanes) wireTimeline(element, state);
+    else if (layout.meta.map) wireMap(element, state);
     else element.on("plotly_click", ({ points }) => state.onPick?.(points[0].x));
-  });
+  }
 }
 
 function wireTimeline(element, state) {
@@ -74,35 +85,46 @@ function wireTimeline(element, state) {
     else state.wheeled = performance.now();
   }, { capture: true, passive: true });
 
-  // plotly reports no click on a filled shape, and covers the page while the button is down.
-  element.addEventListener("pointerdown", (down) => {
-    const area = element.querySelector(".nsewdrag")?.getBoundingClientRect();
-    if (down.button || !area) return;
-    addEventListener("pointerup", (up) => {
-      const share = (up.clientX - area.left) / area.width;
-      const y = up.clientY - area.top;
-      if (Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) > 4) return;
-      if (share < 0 || share > 1 || y < 0 || y > area.height) return;
-      const [start, stop] = view();
-      const [lane] = element.layout.meta.lanes.findLast(([, top]) => top - 5 <= y) ?? ["whole"];
-      const isDouble = up.timeStamp - state.clicked < 300;
-      state.clicked = up.timeStamp;
-      if (isDouble) scale(Infinity);
-      else if (lane === "whole") show(share * extent(), Math.min(stop - start, extent() / 4));
-      else state.onPick?.({ lane, row: start + share * (stop - start) });
-    }, { once: true, capture: true });
-  }, { capture: true });
+  onClick(element, state, ({ clientX, clientY }, isDouble) => {
+    const area = element.querySelector(".nsewdrag").getBoundingClientRect();
+    const share = (clientX - area.left) / area.width;
+    const y = clientY - area.top;
+    if (share < 0 || share > 1 || y < 0 || y > area.height) return;
+    const [start, stop] = view();
+    const [lane] = element.layout.meta.lanes.findLast(([, top]) => top - 5 <= y) ?? ["whole"];
+    if (isDouble) scale(Infinity);
+    else if (lane === "whole") show(share * extent(), Math.min(stop - start, extent() / 4));
+    else state.onPick?.({ lane, row: start + share * (stop - start) });
+  });
 
-  const bar = document.createElement("div");
-  bar.style.cssText = "position:absolute;left:0;top:0;z-index:2;display:flex;gap:3px";
-  for (const [sign, label, act] of [
+  addButtons(element, [
     ["‹", "Move left", () => scale(1, -0.5)],
     ["−", "Zoom out", () => scale(3)],
     ["+", "Zoom in", () => scale(1 / 3)],
     ["›", "Move right", () => scale(1, 0.5)],
     ["all", "Show all rows", () => scale(Infinity)],
-  ]) {
-    const button = Object.assign(document.createElement("button"), { textContent: sign, title: label, onclick: act });
+  ]);
+}
+
+// Calls `act(event, isDouble)` for a click that is no drag.
+// plotly reports no click on a filled shape, and covers the page while the button is down.
+function onClick(element, state, act) {
+  element.addEventListener("pointerdown", (down) => {
+    if (down.button || down.target.closest("button")) return;
+    addEventListener("pointerup", (up) => {
+      if (Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) > 4) return;
+      const isDouble = up.timeStamp - state.clicked < 300;
+      state.clicked = up.timeStamp;
+      act(up, isDouble);
+    }, { once: true, capture: true });
+  }, { capture: true });
+}
+
+function addButtons(element, buttons) {
+  const bar = document.createElement("div");
+  bar.style.cssText = "position:absolute;left:0;top:0;z-index:2;display:flex;gap:3px";
+  for (const [sign, label, onclick, className = ""] of buttons) {
+    const button = Object.assign(document.createElement("button"), { textContent: sign, title: label, onclick, className });
     button.setAttribute("aria-label", label);
     button.style.cssText =
       "min-width:24px;height:21px;padding:0 5px;font:inherit;font-size:12px;line-height:1;color:inherit;" +

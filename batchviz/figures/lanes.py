@@ -10,7 +10,7 @@ from batchviz.figures.canvas import BINS, VIEW_AXIS, WHOLE_AXIS, Canvas, Lane
 from batchviz.figures.focus import Focus
 from batchviz.figures.positions import Positions, SliceState
 from batchviz.figures.spans import RowRanges, Spans, Window, bin_edges, runs
-from batchviz.figures.style import MARKS, Mark, Paint, literal
+from batchviz.figures.style import FOLLOWS, MARKS, Paint, literal
 from batchviz.model.words import counted
 
 # More things than this in view would be under five pixels wide, and are drawn in bins.
@@ -30,7 +30,6 @@ _MOST_SHADED = 8
 _STEPS = Paint(style.BLUE, style.PAPER, "steps"), Paint(style.MID_BLUE, style.PAPER)
 _EPISODES = Paint(style.GREY, style.PAPER), Paint(style.DEEP_GREY, style.PAPER)
 _PADDING = Paint(style.PAPER, name="padding", hatch="/")
-_FOLLOWS = Mark("triangle-down-open", style.MUTED, "follows from it")
 SOLID = {SliceState.MISALIGNED: Paint(style.MID_AMBER), SliceState.EMPTY: Paint(style.RED)}
 
 
@@ -87,7 +86,7 @@ def _marks(
         free[bins] = False
         tip = literal(finding.title.replace("`", ""))
         size = 11 if is_view else 8
-        mark = _FOLLOWS if finding.cause and finding.unit == "step" else MARKS[finding.severity]
+        mark = FOLLOWS if finding.cause and finding.unit == "step" else MARKS[finding.severity]
         canvas.marks(lane, rows, mark, hovertext=tip, hoverinfo="text", size=size)
 
 

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from pybase64 import b64encode_as_string
 
 from batchviz.checks import Severity
+from batchviz.model.digits import spelled_apart
 from batchviz.model.words import printable
 
 Figure = dict[str, Any]
@@ -38,6 +40,17 @@ AMBER = _themed("#9c5f00", "#e9b04f")
 MID_AMBER = _themed("#f0c078", "#a67a2e")
 PALE_AMBER = _themed("#fdf0da", "#33280f")
 VIOLET = _themed("#7a4fc4", "#b394ee")
+GREEN = _themed("#12915a", "#5fd39b")
+CATEGORY_COLOURS = (
+    MID_BLUE,
+    _themed("#e8b45c", "#b9893a"),
+    _themed("#62bda5", "#3f9c84"),
+    _themed("#b08fe0", "#8f6cc9"),
+    _themed("#2c558f", "#3563a8"),
+    _themed("#b5c865", "#8b9e42"),
+    _themed("#e79fc6", "#b8709a"),
+    _themed("#8c7460", "#7d6855"),
+)
 CLEAR = "rgba(0,0,0,0)"
 SHADE = "rgba(110,140,190,0.16)"
 
@@ -65,6 +78,11 @@ MARKS = {
     Severity.WARNING: Mark("diamond", AMBER, "warning"),
     Severity.NOTE: Mark("circle-open", MUTED, "worth knowing"),
 }
+FOLLOWS = Mark("triangle-down-open", MUTED, "follows from it")
+# As many numbers as fit along an axis.
+_MOST_TICKS = 9
+# float32 keeps seven digits. Numbers that differ only past the fourth are sent as float64.
+_LEAST_SPREAD = 1e-4
 
 
 def literal(text: object, most: int = 200) -> str:
@@ -75,13 +93,53 @@ def literal(text: object, most: int = 200) -> str:
 
 
 def numbers(values: np.ndarray) -> list[float | None]:
-    """Return values as short JSON numbers; `None` for those that are not finite."""
-    return [float(f"{value:.5g}") if math.isfinite(value) else None for value in values.tolist()]
+    """Return values as JSON numbers of up to eight digits; `None` for those that are not finite."""
+    return [float(f"{value:.8g}") if math.isfinite(value) else None for value in values.tolist()]
+
+
+def packed(values: np.ndarray) -> dict[str, str]:
+    """Return many numbers in plotly's binary form, which is far quicker to write than JSON."""
+    finite = values[np.isfinite(values)]
+    size = float(abs(finite).max(initial=0))
+    spread = float(finite.max()) - float(finite.min()) if finite.size else 0
+    needs_double = size > float(np.finfo("f4").max) or 0 < spread < _LEAST_SPREAD * size
+    dtype = "f8" if needs_double else "f4"
+    data = b64encode_as_string(values.astype(f"<{dtype}").tobytes())
+    return {"dtype": dtype, "bdata": data, "shape": ",".join(map(str, values.shape))}
+
+
+def round_gap(length: float) -> int:
+    """Return the distance between the ticks of a long axis: 1, 2 or 5 times a power of ten."""
+    gaps = (digit * 10**power for power in range(20) for digit in (1, 2, 5))
+    return next(gap for gap in gaps if length <= _MOST_TICKS * gap)
 
 
 def axis(**options: Any) -> dict[str, Any]:
     """Return an axis with no grid that cannot be zoomed."""
     return {"fixedrange": True, "showgrid": False, "zeroline": False, "gridcolor": FAINT} | options
+
+
+def value_axis(values: np.ndarray, **options: Any) -> dict[str, Any]:
+    """Return a short axis for a curve, with a tick at its least and at its greatest value."""
+    finite = values[np.isfinite(values)]
+    ends = sorted({float(finite.min()), float(finite.max())}) if finite.size else []
+    ticks = {"tickvals": ends, "ticktext": spelled_apart(ends, least=3), "tickfont": {"size": 11}}
+    return axis(showgrid=True, ticks="", ticklabelstandoff=8, **ticks, **options)
+
+
+def paper_text(text: str, **place: Any) -> dict[str, Any]:
+    """Return an annotation whose place is given in shares of the plot's width and height."""
+    words = {"text": text, "showarrow": False, "font": {"size": 12}}
+    return words | {"xref": "paper", "yref": "paper"} | place
+
+
+def with_legend(traces: Sequence[Trace]) -> list[Trace]:
+    """Return the traces, with the first of each name standing in the legend."""
+    names = [trace.get("name") for trace in traces]
+    return [
+        trace | {"showlegend": bool(name) and names.index(name) == number}
+        for number, (trace, name) in enumerate(zip(traces, names, strict=True))
+    ]
 
 
 def markers(mark: Mark, x: Sequence[float], y: Sequence[float | None], **options: Any) -> Trace:

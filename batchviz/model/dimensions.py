@@ -70,6 +70,14 @@ class Dimension:
         entry = np.unravel_index(self.index, self.column.cell_type.shape or ())
         return f"{self.column.path}{[int(index) for index in entry]}"
 
+    @property
+    def label(self) -> str:
+        """The name or, where the column has only a position, its role: `observation[3]`."""
+        column = self.column
+        if column.path.isdecimal() and column.role:
+            return column.role + self.name.removeprefix(column.path)
+        return self.name
+
     def at(self, steps: np.ndarray) -> np.ndarray:
         """Return its value at each step, as a float; NaN where the column has none.
 

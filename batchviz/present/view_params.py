@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 
 from batchviz.figures import Focus
+from batchviz.figures.maps import Area
 
 Params = dict[str, str]
 
@@ -34,6 +35,17 @@ def focus_params(focus: Focus) -> Params:
         "step": "" if focus.step is None else str(focus.step),
         "slice": "" if focus.slice is None else str(focus.slice),
     }
+
+
+def parse_area(params: Mapping[str, str]) -> Area | None:
+    """Return the part of the map that `area` gives; `None` if it is not valid."""
+    ends = re.fullmatch(f"({_NUMBER})-({_NUMBER})x({_NUMBER})-({_NUMBER})", params.get("area", ""))
+    return Area((int(ends[1]), int(ends[2])), (int(ends[3]), int(ends[4]))) if ends else None
+
+
+def area_params(area: Area | None) -> Params:
+    """Return the parameter for a part of the map: its times by its tracks."""
+    return {"area": "{}-{}x{}-{}".format(*area.times, *area.tracks) if area else ""}
 
 
 def settings_param(settings: Mapping[str, object]) -> str:

@@ -27,7 +27,7 @@ def title_row(scene: Scene) -> None:
             "Batch in this file",
             diagnosis,
             scene.position,
-            lambda position: session.go(replace(scene.view, batch=position, focus=None)),
+            lambda position: session.go(replace(scene.view, batch=position, focus=None, area=None)),
             label_visibility="collapsed",
             width=300,
         )

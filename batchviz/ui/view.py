@@ -6,8 +6,16 @@ from dataclasses import dataclass, replace
 
 from batchviz.diagnosis import Settings
 from batchviz.figures import Focus
+from batchviz.figures.maps import Area
 from batchviz.model import SettingsError
-from batchviz.present.view_params import Params, focus_params, parse_focus, parse_number
+from batchviz.present.view_params import (
+    Params,
+    area_params,
+    focus_params,
+    parse_area,
+    parse_focus,
+    parse_number,
+)
 
 
 @dataclass(frozen=True)
@@ -19,6 +27,11 @@ class View:
         batch: The position of a result in the entry's diagnosis.
         settings: The visitor's settings, as JSON.
         column: The column that the inspector enlarges.
+        picture: "map" or "timeline", on the Overview.
+        tracks, area: What the map's rows are, such as "env", and the part of it that is in view.
+        dimension: What the map is coloured by and curves are drawn of, such as `obs[3]`.
+        unfolded: The column whose dimensions are all listed.
+        sort: The order of the table of episodes, such as "length" or "-return".
         other, other_batch: What Compare takes as "before".
         run: The run on the Live page; `follow` says whether to move on to each new batch.
     """
@@ -29,6 +42,12 @@ class View:
     settings: str = ""
     focus: Focus | None = None
     column: str = ""
+    picture: str = ""
+    tracks: str = ""
+    area: Area | None = None
+    dimension: str = ""
+    unfolded: str = ""
+    sort: str = ""
     other: str = ""
     other_batch: int | None = None
     run: str = ""
@@ -44,6 +63,12 @@ class View:
             settings=params.get("settings", ""),
             focus=parse_focus(params),
             column=params.get("column", ""),
+            picture=params.get("picture", ""),
+            tracks=params.get("tracks", ""),
+            area=parse_area(params),
+            dimension=params.get("dimension", ""),
+            unfolded=params.get("unfolded", ""),
+            sort=params.get("sort", ""),
             other=params.get("other", ""),
             other_batch=parse_number(params.get("other_batch")),
             run=params.get("run", ""),
@@ -54,6 +79,7 @@ class View:
     def params(self) -> Params:
         """The parameters of a link to it."""
         values = vars(self) | focus_params(self.focus or Focus()) | {"focus": None}
+        values |= area_params(self.area)
         values["follow"] = self.follow or None
         return {name: str(value) for name, value in values.items() if value not in (None, "")}
 

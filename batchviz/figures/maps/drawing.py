@@ -1,0 +1,192 @@
+"""The map as a figure. A step at time `t` of the track in row `r` is drawn around `(t, r)`."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from batchviz.diagnosis import Result
+from batchviz.figures import style
+from batchviz.figures.maps import marks
+from batchviz.figures.maps.area import Area, fitted, shown_tracks
+from batchviz.figures.maps.cells import Cells, firsts, means
+from batchviz.figures.maps.colouring import Colouring, colour_scale
+from batchviz.figures.style import Figure, Trace, axis, literal
+from batchviz.model.digits import digits_to_tell_apart
+from batchviz.model.tracks import STRETCH, Tracks, track_name, tracks_of
+from batchviz.model.words import counted
+
+# In pixels. Rows share the usual height, within these limits.
+_USUAL_HEIGHT, _LOWEST_ROW, _HIGHEST_ROW = 240, 5, 28
+_CURVE_HEIGHT, _ABOVE_CURVE, _LABEL_HEIGHT = 56, 24, 16
+_MARGIN = {"l": 120, "r": 76, "t": 28, "b": 40, "autoexpand": False}
+_PLAIN = Colouring("", lambda steps: np.zeros(len(steps)))
+
+
+def batch_map(
+    result: Result,
+    colouring: Colouring | None = None,
+    tracks: Tracks | None = None,
+    area: Area | None = None,
+    step: int | None = None,
+) -> Figure:
+    """Return the map of a batch that has steps, at a cost that does not grow with the batch.
+
+    Args:
+        colouring: Without one, the map shows only padding, ends and findings. A colouring by
+            numbers is also drawn as a curve under the map, for one track.
+        tracks: By default the batch's most telling kind.
+        area: What is in view; by default everything.
+        step: The selected step. Its track has a row, and the curve.
+    """
+    batch = result.batch
+    tracks = tracks or tracks_of(batch)
+    area, landmarks = fitted(area, tracks), marks.landmarks(result, tracks)
+    selected = tracks.slots_of(np.array([] if step is None else [step], np.int64))
+    shown = shown_tracks(area, tracks.width, [selected, *landmarks.findings.values()])
+    cells = Cells(tracks, shown, area.times)
+    names = [literal(track_name(batch, tracks, track), 20) for track in shown.tolist()]
+    row_height = min(max(_USUAL_HEIGHT // len(shown), _LOWEST_ROW), _HIGHEST_ROW)
+    rows_height = height = row_height * len(shown)
+
+    values, ends = cells.read(colouring or _PLAIN), marks.ends(cells, landmarks)
+    traces = [_heatmap(cells, values, colouring, row_height), *marks.padding(cells), *(ends or [])]
+    traces += marks.findings(cells, landmarks, marker_size=min(max(row_height, 8), 11))
+    layout: dict[str, Any] = {"annotations": []}
+    if colouring and not colouring.categories:
+        height += _ABOVE_CURVE + _CURVE_HEIGHT
+        row = int(np.argmax(np.isin(shown, selected // tracks.width)))
+        traces.append(_curve(cells, values[row]))
+        layout = _curve_layout(
+            values[row], f"{literal(colouring.name, 40)} in {names[row]}", height
+        )
+    layout["annotations"] += _footnotes(cells, area, colouring, has_ends=ends is not None)
+    meta = {"area": area, "size": [tracks.width, tracks.count], "shown": shown.tolist()}
+    return style.figure(
+        style.with_legend(traces),
+        height + _MARGIN["t"] + _MARGIN["b"],
+        f"Map of {counted(tracks.count, tracks.noun)} by time: {result.verdict}",
+        margin=_MARGIN,
+        showlegend=True,
+        dragmode="pan",
+        xaxis=_time_axis(cells),
+        yaxis=_row_axis(names, row_height, rows_height / height) | _row_limits(cells, area),
+        shapes=marks.selection(cells, step),
+        meta={"map": meta},
+        **layout,
+    )
+
+
+def _heatmap(
+    cells: Cells, values: np.ndarray, colouring: Colouring | None, row_height: int
+) -> Trace:
+    numbers = firsts(values) if colouring and colouring.categories else means(values)
+    where = "%{y}, t = %{x}" if cells.bin_width == 1 else "%{y}, around t = %{x}"
+    trace = {
+        "type": "heatmap",
+        "z": style.packed(numbers),
+        "x": (cells.edges - 0.5).tolist(),
+        "ygap": 2 if row_height >= _LABEL_HEIGHT else 1,
+        "hoverongaps": False,
+    }
+    if not colouring:
+        plain = {"colorscale": [[0, style.GREY], [1, style.GREY]], "showscale": False}
+        return trace | plain | {"hovertemplate": f"{where}<extra></extra>"}
+    trace |= colour_scale(colouring, numbers)
+    bar = {"thickness": 8, "outlinewidth": 0, "tickfont": {"size": 11}, "x": 1, "ypad": 6}
+    bar |= {
+        "y": 1,
+        "yanchor": "top",
+        "lenmode": "pixels",
+        "len": max(row_height * len(numbers), 48),
+    }
+    digits = digits_to_tell_apart([trace.get("zmin", 0), trace.get("zmax", 0)], least=3) + 2
+    value = f"{literal(colouring.name, 40)}: %{{z:.{digits}~g}}"
+    if colouring.categories:
+        value = "%{text}"
+        names = np.array(["", *(literal(name, 40) for name in colouring.categories)], object)
+        trace["text"] = names[np.nan_to_num(numbers + 1).astype(int)].tolist()
+    tip = f"{where}<br>{value}<extra></extra>"
+    return trace | {"colorbar": bar | trace.get("colorbar", {}), "hovertemplate": tip}
+
+
+def _curve(cells: Cells, values: np.ndarray) -> Trace:
+    """Return one track's (bins, slots_read) values as a line, through each bin's extremes."""
+    x, y = (cells.edges[:-1] + cells.edges[1:] - 1) / 2, values[:, 0]
+    if cells.bin_width > 1:
+        extremes = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+        x, y = x.repeat(2), np.column_stack(extremes).ravel()
+    line = {"type": "scatter", "mode": "lines", "x": style.packed(x), "y": style.packed(y)}
+    return line | {"yaxis": "y2", "line": {"color": style.BLUE, "width": 1.3}, "hoverinfo": "skip"}
+
+
+def _curve_layout(values: np.ndarray, title: str, height: int) -> dict[str, Any]:
+    top = _CURVE_HEIGHT / height
+    place = {"x": 0, "y": top, "xanchor": "left", "yanchor": "bottom"}
+    return {
+        "yaxis2": style.value_axis(values, domain=[0, top]),
+        "annotations": [style.paper_text(title, **place)],
+    }
+
+
+def _time_axis(cells: Cells) -> dict[str, Any]:
+    start, stop = cells.times
+    return axis(
+        fixedrange=False,
+        range=[start - 0.5, stop - 0.5],
+        minallowed=-0.5,
+        maxallowed=cells.tracks.width - 0.5,
+        anchor="free",
+        position=0,
+        dtick=style.round_gap(stop - start),
+        tickformat=",d",
+        ticks="",
+        tickfont={"size": 12},
+    )
+
+
+def _row_axis(names: list[str], row_height: int, share: float) -> dict[str, Any]:
+    """Return the axis of rows, which takes `share` of the height, with as many names as fit."""
+    return axis(
+        domain=[1 - share, 1],
+        range=[len(names) - 0.5, -0.5],
+        tick0=0,
+        dtick=math.ceil(_LABEL_HEIGHT / row_height),
+        labelalias={str(row): name for row, name in enumerate(names)},
+        ticks="",
+        tickfont={"color": style.INK, "size": 12},
+        ticklabelstandoff=8,
+    )
+
+
+def _row_limits(cells: Cells, area: Area) -> dict[str, Any]:
+    """Return how far a drag may move the rows: to the first track and to the last."""
+    (first, stop), count, rows = area.tracks, cells.tracks.count, len(cells.shown)
+    top, bottom = ((track - first) * rows / (stop - first) - 0.5 for track in (0, count))
+    return {"fixedrange": stop - first == count, "minallowed": top, "maxallowed": bottom}
+
+
+def _footnotes(
+    cells: Cells, area: Area, colouring: Colouring | None, has_ends: bool
+) -> list[dict[str, Any]]:
+    """Return the name of the time axis, and a line on what was left out or sampled."""
+    notes, in_view = [], area.tracks[1] - area.tracks[0]
+    if len(cells.shown) < in_view:
+        notes.append(f"a sample of {len(cells.shown)} of {counted(in_view, cells.tracks.noun)}")
+    if colouring and cells.bin_width > 1:
+        steps = f"{cells.bin_width:,} steps"
+        if colouring.categories:
+            notes.append(f"a cell shows the first of {steps}")
+        elif cells.slots_read < cells.bin_width:
+            notes.append(f"a cell is the mean of a sample of {cells.slots_read:,} of its {steps}")
+        else:
+            notes.append(f"a cell is the mean of {steps}")
+    if not has_ends:
+        notes.append("too many episode ends to mark")
+    unit = "plus" if cells.tracks.noun == STRETCH else "t"
+    below = {"y": 0, "yanchor": "top", "xanchor": "right"}
+    texts = [style.paper_text(unit, x=0, xshift=-14, **below)]
+    if notes:
+        sentence = "Zoom in for more: " + "; ".join(notes)
+        texts.append(style.paper_text(sentence, x=1, yshift=-20, **below))
+    return texts
