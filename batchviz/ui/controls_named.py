@@ -11,7 +11,7 @@ _CONTROLS = {
     r"--(gamma|lambda)": _READ_AS.format,
     r"--(time-axis)": lambda _: _READ_AS.format("axes"),
     r"--(role|assume)(?: [A-Z]+=[A-Z]+)?": lambda _: "“Read as”",
-    r"--(rule|size|bounds|num-shards)(?: and --size)?": lambda _: "“Cut by”",
+    r"--(rule|size|bounds|num-shards)(?: and --size)?": lambda _: "“Timeline › Cut by”",
     r"--(rllib-version)": lambda _: "“More › Ray version”",
     r"--(ignore)(?: CODE)?": lambda _: "“Ignore checks”",
 }

@@ -19,7 +19,8 @@ from batchviz.ui.templating import show
 
 # The menu is sent again on every zoom, so it lists the first dimensions of the first columns.
 # Any other can be typed into it, or picked from the table of columns.
-_LISTED_DIMENSIONS, _LISTED_COLUMNS = 32, 60
+_LISTED_DIMENSIONS, _LISTED_COLUMNS = 400, 60
+_CUTTING = ("rule", "size", "num_shards", "bounds")
 
 
 def map_or_timeline(scene: Scene) -> None:
@@ -78,13 +79,15 @@ def dimension_menu(scene: Scene, label: str, current: Dimension | None) -> None:
 
 
 def _picture(scene: Scene) -> str:
-    """Return "map" or "timeline". A link to a slice, or to rows alone, is one to the timeline."""
+    """Return "map" or "timeline". A link to a way of slicing, a slice or rows is to the latter."""
     view = scene.view
     if not scene.result.batch.steps:
         return "timeline"
     if view.picture in ("map", "timeline"):
         return view.picture
-    if not scene.entry or (view.focus and view.focus.step is None):
+    given = view.given_settings()
+    is_cut = given and not given.to_dict().keys().isdisjoint(_CUTTING)
+    if not scene.entry or is_cut or (view.focus and view.focus.step is None):
         return "timeline"
     return first_picture(scene.result)
 
@@ -118,8 +121,9 @@ def _plural(noun: str) -> str:
 
 def _listed_dimensions(batch: Batch) -> list[Dimension]:
     columns = [column for column in batch.columns.values() if column.map][:_LISTED_COLUMNS]
+    each = _LISTED_DIMENSIONS // max(len(columns), 1)
     return [
         Dimension(column, index)
         for column in columns
-        for index in range(min(dimension_count(column), _LISTED_DIMENSIONS))
+        for index in range(min(dimension_count(column), each))
     ]

@@ -15,6 +15,13 @@ _PLACE = """(chart, [lane, row]) => {
     const [, top, bottom] = chart.layout.meta.lanes.find(([name]) => name == lane);
     return [area.left + area.width * (row - start) / (stop - start), area.top + (top + bottom) / 2];
 }"""
+_MAP_PLACE = """(chart, [row, time]) => {
+    const area = chart.querySelector(".xy .nsewdrag").getBoundingClientRect();
+    const [start, stop] = chart.layout.xaxis.range;
+    const [bottom, top] = chart.layout.yaxis.range;
+    const [across, down] = [(time - start) / (stop - start), (row - top) / (bottom - top)];
+    return [area.left + area.width * across, area.top + area.height * down];
+}"""
 
 
 def settle(page):
@@ -41,6 +48,11 @@ def rows_in_view(page):
 def place(page, lane, row):
     """Where a row of a lane of the first timeline is on the screen."""
     return page.locator(TIMELINE).first.evaluate(_PLACE, [lane, row])
+
+
+def map_place(page, row, time):
+    """Where a cell of the first map is on the screen."""
+    return page.locator(TIMELINE).first.evaluate(_MAP_PLACE, [row, time])
 
 
 def enter(page, label, text):

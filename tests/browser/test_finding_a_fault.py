@@ -132,6 +132,7 @@ def test_roles_are_asked_for_and_a_wrong_setting_is_refused(app, visit, tmp_path
     expect(first_card(page)).to_contain_text("too few roles are known")
     choose(page, "action", "x1  (")
     expect(first_card(page)).to_contain_text("Healthy")
+    page.get_by_role("button", name="Timeline", exact=True).click()
     choose(page, "Cut by", "bounds")
     enter(page, "bounds", "first half")
     expect(page.get_by_role("alert")).to_contain_text("Write bounds as pairs")

@@ -17,7 +17,7 @@ def test_a_decision_is_changed_refused_and_undone(app, visit, tmp_path):
     card, reading = page.locator(".bv-finding").first, page.locator(".bv-reading")
     expect(card).to_contain_text("env 2, t = 20, stored at obs[20, 2, 1]")
     expect(reading).to_contain_text("axes (time, env)")
-    expect(page.locator(".bv-footer")).to_contain_text("a slicing rule (“Cut by”)")
+    expect(page.locator(".bv-footer")).to_contain_text("a slicing rule (“Timeline › Cut by”)")
 
     page.get_by_role("button", name="Change").click()
     choose(page, "axes", "env,time")

@@ -88,7 +88,7 @@ def test_a_report_keeps_its_senders_reading(steps, tmp_path):
 @pytest.mark.parametrize(
     ("message", "in_the_app"),
     [
-        ("a slicing rule (--rule and --size)", "a slicing rule (“Cut by”)"),
+        ("a slicing rule (--rule and --size)", "a slicing rule (“Timeline › Cut by”)"),
         ("--gamma and --lambda", "“Read as › gamma” and “Read as › lambda”"),
         ("values (--role value=COLUMN)", "values (“Read as › value”)"),
         ("with `--role episode_start=`.", "with “Read as › episode start”."),
