@@ -7,7 +7,7 @@ from typing import Any, cast
 from batchviz import slicing
 from batchviz.checks.needs import Needs
 from batchviz.model import Batch, SettingsError
-from batchviz.planning import plan_for
+from batchviz.planning import observed_plan, plan_for
 from batchviz.runs import BatchRecord, Run
 from batchviz.settings import SLICING, Settings
 
@@ -43,11 +43,20 @@ class PreparedBatch:
 
     @cached_property
     def plan(self) -> slicing.Plan | None:
-        """What the rule does with the batch; `None` if there is no rule.
+        """The slices that a capture observed, or else the rule's; `None` if there are neither.
+
+        A user who gives another rule or size than the capture's asks what that one would do.
 
         Raises:
             SettingsError: The user's settings do not make a plan.
         """
+        predicted = self._predicted_plan()
+        own = Settings.recorded(self.batch.claims.settings).over(self.defaults)
+        if self.settings.differences(own) & {"rule", "size", "num_shards", "bounds"}:
+            return predicted
+        return observed_plan(self.batch, self.settings, predicted) or predicted
+
+    def _predicted_plan(self) -> slicing.Plan | None:
         try:
             return plan_for(self.batch, self.settings)
         except slicing.SlicingError as error:

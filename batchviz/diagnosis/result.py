@@ -14,6 +14,7 @@ from batchviz.diagnosis.placing import placed
 from batchviz.model import DEFAULT_POLICY, Batch
 from batchviz.model.schema import Schema
 from batchviz.model.words import code, counted, listed
+from batchviz.planning import observation_problems
 from batchviz.settings import LAYOUT, Settings
 from batchviz.slicing import Audit, Plan
 
@@ -193,6 +194,7 @@ class Result:
             said.append(f"The rule is taken to be `{plan.rule.name}`, as usual for such a batch.")
         if plan and plan.version_note:
             said.append(plan.version_note)
+        said += observation_problems(self.batch)
         return said + Settings.objections(self.batch.claims.settings)
 
     @property

@@ -12,7 +12,8 @@ from batchviz.model import Batch, RowMap
 from batchviz.model.caching import weak_cache
 from batchviz.model.describe import names
 from batchviz.model.roles import LEFT_UNPADDED
-from batchviz.slicing import Plan
+from batchviz.planning.spans import batch_rows, slice_spans
+from batchviz.slicing import Gathered, Plan
 
 # A rule may ask for rows far past the end; the axis follows it to this many times the batch.
 _MOST_OVERRUN = 64
@@ -96,7 +97,8 @@ class Positions:
 
     Attributes:
         extent: The rows that the axis spans.
-        slices: The rows that each slice asks for; one that wraps around has several spans.
+        slices: The rows that each slice asks for; one that wraps around has several spans. One
+            that is scattered over the batch has only its first row.
         faults: The spans of the misaligned and of the empty slices.
         culprit: The sequence that the rule raises or hangs on.
         dropped: The rows that no slice takes.
@@ -104,7 +106,7 @@ class Positions:
 
     def __init__(self, result: Result) -> None:
         plan, self.findings = result.plan, result.findings
-        pads = plan and plan.geometry.sequences and plan.cuts.geometry.rows != plan.geometry.rows
+        pads = plan is not None and _pads_the_batch(plan)
         self.rows = rows = BatchRows(result.batch, plan) if pads else _stored_rows(result.batch)
         self.culprit = plan.culprit if plan else None
         self.slices = self.dropped = Spans([], [])
@@ -118,18 +120,13 @@ class Positions:
             self.extent = max(self.extent, int(rows.of_steps(np.array([rows.steps]))[0]) + 1)
 
     def _add_slices(self, result: Result, plan: Plan) -> None:
-        audit, pieces = result.audit, plan.pieces
-        # In a (B, T) batch, a plan's row is a whole sequence.
-        scale = (self.rows.width or 1) if plan.geometry.layout == "BT" else 1
-        limit = _MOST_OVERRUN * self.extent
-        start, stop = (
-            np.clip(np.where(row < 0, row + plan.geometry.extent, row) * scale, 0, limit)
-            for row in (pieces.start, pieces.stop)
-        )
-        self._asked = RowRanges(start, stop, pieces.slice)
+        audit = result.audit
+        start, stop, index = slice_spans(result.batch, plan)
+        start, stop = (np.clip(row, 0, _MOST_OVERRUN * self.extent) for row in (start, stop))
+        self._asked = RowRanges(start, stop, index)
         self.slices = Spans(*self._asked)
         self.extent = int(max(self.extent, stop.max(initial=0), start.max(initial=0) + 1))
-        self.dropped = Spans(*(audit.dropped_ranges * scale).T)
+        self.dropped = Spans(*batch_rows(result.batch, plan, audit.dropped_ranges).T)
         faulty = {SliceState.MISALIGNED: audit.misaligned, SliceState.EMPTY: audit.empty}
         for state, is_faulty in faulty.items():
             self.faults[state] = Spans(*self.slices.all.where(is_faulty[self.slices.all.index]))
@@ -164,6 +161,13 @@ class Positions:
             if finding.spot[0] == "slice" and len(spans) > _LONGEST_MARKED_RUN:
                 marked[finding] = self.spans("slice", _without_long_runs(finding.spot[1]))
         return marked
+
+
+def _pads_the_batch(plan: Plan) -> bool:
+    """Return whether the rule pads the whole batch before it cuts, which moves the rows."""
+    if isinstance(plan.cuts, Gathered) or not plan.geometry.sequences:
+        return False
+    return plan.cuts.geometry.rows != plan.geometry.rows
 
 
 def _without_long_runs(numbers: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from batchviz.figures.positions import Positions, SliceState, positions_of
 from batchviz.figures.spans import RowRanges, runs
 from batchviz.figures.style import Figure, Mark, Paint, literal
 from batchviz.model.words import counted
-from batchviz.slicing import Plan
+from batchviz.slicing import Gathered, Plan
 
 # As many slices as have room for their number, and for a word beside it.
 _MOST_BOXES, _MOST_WORDED_BOXES = 64, 14
@@ -91,9 +91,12 @@ def _slices(canvas: Canvas, positions: Positions, plan: Plan) -> None:
     """Draw the slices, as boxes or in bins, with the rows in none, and where the rule fails."""
     asked = positions.slices.all
     first = asked.where(np.arange(min(len(positions.slices), _MOST_BOXES)))
-    overlaps = _tiers(first).any()
+    is_scattered = isinstance(plan.cuts, Gathered) and plan.cuts.is_scattered
+    overlaps = not is_scattered and _tiers(first).any()
     lane = canvas.lane("slices", counted(2, plan.rule.noun)[2:], 54 if overlaps else 30)
-    if (few := positions.slices.within(canvas.drawn, _MOST_BOXES * canvas.detail)) is not None:
+    if is_scattered:
+        _scattered_slices(canvas, lane, positions, plan)
+    elif (few := positions.slices.within(canvas.drawn, _MOST_BOXES * canvas.detail)) is not None:
         _slice_boxes(canvas, lane, positions, plan, few)
     else:
         edges = canvas.edges
@@ -115,6 +118,15 @@ def _slices(canvas: Canvas, positions: Positions, plan: Plan) -> None:
         words = "✖ never ends" if plan.status == "hang" else f"✖ raises {plan.error}"
         tip = literal((plan.reason or "").replace("`", ""))
         canvas.boxes(lane, rest, _FAILURE, [words], [tip])
+
+
+def _scattered_slices(canvas: Canvas, lane: Lane, positions: Positions, plan: Plan) -> None:
+    """Draw one box for all slices, in the colour of the worst, since each lies all over."""
+    faults = [state for state, spans in positions.faults.items() if spans]
+    paint = _BOXES[faults[-1] if faults else SliceState.SOUND]
+    canvas.blocks(lane, whole(0, positions.rows.count), paint)
+    words = f"{counted(len(plan), plan.rule.noun)}, with rows from all over the batch"
+    canvas.text(sum(canvas.window) / 2, lane.middle, words, style.INK)
 
 
 def _culprit(canvas: Canvas, positions: Positions, index: int) -> None:

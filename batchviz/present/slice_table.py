@@ -9,7 +9,7 @@ from batchviz.checks import Severity
 from batchviz.diagnosis import Result
 from batchviz.model.describe import names
 from batchviz.model.words import listed, printable
-from batchviz.slicing import Audit, Cause
+from batchviz.slicing import Audit, Cause, Gathered, Plan
 
 # As many lengths, ranges of rows and names of columns as fit in a cell.
 _MOST_LENGTHS, _MOST_RANGES, _MOST_NAMES = 8, 3, 3
@@ -61,19 +61,19 @@ def slice_table(result: Result, numbers: Iterable[int]) -> list[SliceRow]:
     for paths in plan.cuts.geometry.groups.values():
         group = listed(names([batch.columns[path] for path in paths], batch), most=_MOST_NAMES)
         path_by_heading[f"rows of {printable(group)}"] = paths[0]
+    gathered = plan.cuts if isinstance(plan.cuts, Gathered) else None
     rows = []
     for number in numbers:
-        pieces = slice(*np.searchsorted(plan.pieces.slice, [number, number + 1]))
-        starts, stops = plan.pieces.start[pieces], plan.pieces.stop[pieces]
-        ranges = zip(starts[:_MOST_RANGES], stops[:_MOST_RANGES], strict=True)
-        texts = {
-            "asks for": ", ".join(f"{start}:{stop}" for start, stop in ranges),
-            "len()": str(plan.count[number]),
-        }
+        texts = (
+            {name: str(each) for name, each in gathered.place(number).items()} if gathered else {}
+        )
+        texts |= {"asks for": _asks_for(plan, number), "len()": str(plan.count[number])}
         for heading, path in path_by_heading.items():
             texts[heading] = str(plan.rows(path)[number])
         if (lengths := plan.cuts.seq_lens(number)) is not None:
             texts["seq_lens"] = _abridged(lengths)
+        if gathered and gathered.pad_to is not None:
+            texts["padding"] = str(gathered.padding[number] or "none")
         rows.append(SliceRow(number, texts, _fault(audit, number)))
     return rows
 
@@ -85,6 +85,19 @@ def slice_rows(result: Result, numbers: Iterable[int]) -> list[dict[str, str]]:
         {noun: str(row.number), **row.texts, "fault": str(row.fault or "")}
         for row in slice_table(result, numbers)
     ]
+
+
+def _asks_for(plan: Plan, number: int) -> str:
+    """Return a slice's first ranges of rows or, if it is scattered, its first rows."""
+    cuts = plan.cuts
+    if isinstance(cuts, Gathered) and cuts.is_scattered:
+        texts = list(map(str, cuts.rows_of(number, _MOST_RANGES + 1)))
+    else:
+        pieces = cuts.of_slice(number)[: _MOST_RANGES + 1]
+        texts = [f"{start}:{stop}" for start, stop in zip(pieces.start, pieces.stop, strict=True)]
+    if len(texts) > _MOST_RANGES:
+        texts[-1] = "…"
+    return ", ".join(texts) or "nothing"
 
 
 def _fault(audit: Audit, number: int) -> SliceFault | None:

@@ -12,6 +12,7 @@ from batchviz.figures.positions import positions_of
 from batchviz.model import AxisKind, Batch, CellType, Column, Ragged, Role
 from batchviz.model.places import index_of, place_of
 from batchviz.model.words import printable
+from batchviz.planning.spans import batch_rows
 
 # Five steps, and a final observation among them, fit side by side.
 _NEIGHBOURS = 2
@@ -198,10 +199,8 @@ def _first_step(result: Result, unit: str, index: int) -> int:
     if unit == "sequence" and sequences:
         row = sequences.first_rows[min(index, len(sequences) - 1)]
     elif unit == "slice":
-        starts = plan.pieces.start[plan.pieces.slice == index].tolist() if plan else []
-        # In a (B, T) batch, a plan's row is a whole sequence.
-        width = sequences.width if sequences and sequences.has_time_axis else None
-        row = starts[0] * (width or 1) if starts else batch.row_count
+        starts = plan.cuts.of_slice(index).start if plan and index < len(plan) else np.arange(0)
+        row = batch_rows(batch, plan, starts)[0] if plan and len(starts) else batch.row_count
     else:
         return index
     return int(batch.rows.steps_before(np.array([row]))[0])

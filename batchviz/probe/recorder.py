@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import os
 import pickle
 import socket
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from .arguments import SETTINGS, link_in, require_valid, unknown_setting
 from .delivery import is_exiting, say
 from .folder_target import FolderTarget
+from .labels import Part
+from .minibatches import STORED, Minibatches
 from .outbox import Outbox
 from .outgoing import SUFFIX, OutgoingFile, capture_id
 from .paths import INBOX, default_run, drop_folder, is_workspace
 from .snapshots import snapshot
+from .training import Tables, Training
 from .upload import AppLink
 
 FORMAT_VERSION = 1
@@ -29,6 +33,11 @@ MAX_QUEUED_BYTES = 2 * 2**30
 HAND_OVER_SECONDS = 10.0
 
 _LIBRARIES = ("ray", "stable_baselines3", "gymnasium", "gym", "torch", "torchrl", "jax", "numpy")
+_EXPECTED = {
+    "step": "one number",
+    "scalars": "a dict of single numbers",
+    "minibatches": "a list with the indices of each minibatch",
+}
 
 
 class Recorder:
@@ -73,7 +82,7 @@ class Recorder:
         self._start_writer()
 
     def __getstate__(self) -> dict[str, Any]:
-        rebuilt = ("_outbox", "_sequence", "_calls", "_misspelled")
+        rebuilt = ("_outbox", "_sequence", "_calls", "_keeps_latest", "_misspelled")
         state = {name: value for name, value in vars(self).items() if name not in rebuilt}
         if self._is_link:
             # Pickles end up in checkpoints, so a copy can add batches but not read or delete any.
@@ -97,21 +106,69 @@ class Recorder:
         """How many of this process's captures are lost. One that waits in the spool is not."""
         return self._own_outbox().dropped
 
-    def record(self, obj: Any, part: str = "batch", step: Any = None, **settings: Any) -> None:
+    def record(
+        self,
+        obj: Any,
+        part: str = "batch",
+        step: Any = None,
+        scalars: Mapping[str, Any] | None = None,
+        minibatches: Minibatches | Iterable[Any] | None = None,
+        **settings: Any,
+    ) -> None:
         """Write `obj` as it is now to a file. An upload goes on in the background.
 
         Args:
             obj: Anything that `batchviz.load` takes.
             part: "minibatch" or "unfinished" if `obj` is less than a whole train batch.
             step: How far training has come, such as the count of environment steps.
+            scalars: Numbers to show beside the batch's own, such as the loss, by name.
+            minibatches: The rows of `obj` that went into each minibatch.
             **settings: Settings for this batch, on top of the recorder's.
         """
         with self.suppress_errors():
+            if self._is_kept(part):
+                settings = {**self.settings, **self._known(settings)}
+                tables = self._optional("minibatches", minibatches, _tables)
+                self._write(obj, part, settings, self._progress(step, scalars), tables or {})
+
+    def training_on(
+        self,
+        obj: Any,
+        step: Any = None,
+        scalars: Mapping[str, Any] | None = None,
+        numbering: str = STORED,
+        **settings: Any,
+    ) -> Training:
+        """Copy `obj` now, and return what takes its minibatches and then writes the capture.
+
+        Use it in a `with` statement around the update. The arguments are those of `record`.
+
+        Args:
+            numbering: "env" if a minibatch's indices are `env * steps + t` although `obj` is
+                shaped (steps, envs), and "sequence" if they number whole sequences.
+        """
+        with self.suppress_errors():
+            if self._is_kept(Part.BATCH):
+                settings = {**self.settings, **self._known(settings)}
+                progress = self._progress(step, scalars)
+                write = functools.partial(
+                    self._write, snapshot(obj), Part.BATCH, settings, progress
+                )
+                return Training(write, numbering)
+        return Training(None, numbering)
+
+    def _is_kept(self, part: str) -> bool:
+        """Count a batch, and return whether `every` keeps it. A minibatch goes with its batch."""
+        if part != Part.MINIBATCH:
+            self._keeps_latest = next(self._calls) % self.every == 0
+        return self._keeps_latest
+
+    def _write(
+        self, obj: Any, part: str, settings: dict[str, Any], context: dict[str, Any], tables: Tables
+    ) -> None:
+        with self.suppress_errors():
             outbox = self._own_outbox()
-            if next(self._calls) % self.every:
-                return
-            settings = {**self.settings, **self._known(settings)}
-            outbox.put(self._pack(obj, part, "record", settings, self._step_context(step)))
+            outbox.put(self._pack(obj, part, "record", _with_tables(settings, tables), context))
             if is_exiting() or _is_daemon_process():
                 outbox.wait_unless_failing(HAND_OVER_SECONDS)
 
@@ -157,6 +214,7 @@ class Recorder:
             target = FolderTarget(path, is_inbox)
         self._sequence = itertools.count()
         self._calls = itertools.count()
+        self._keeps_latest = True
         self._misspelled: set[str] = set()
         self._outbox = Outbox(target, self.max_queued_bytes)
 
@@ -174,17 +232,26 @@ class Recorder:
                 say(f"{unknown_setting(name)} Batches are recorded without it.")
         return {name: value for name, value in settings.items() if name in SETTINGS}
 
-    def _step_context(self, step: Any) -> dict[str, int]:
-        """Return the context that holds a step. One that is no number is reported once."""
-        if step is None:
-            return {}
+    def _progress(self, step: Any, scalars: Any) -> dict[str, Any]:
+        """Return the part of a capture's context that says how far training has come."""
+        found = {
+            "step": self._optional("step", step, int),
+            "scalars": self._optional("scalars", scalars, _floats),
+        }
+        return {name: value for name, value in found.items() if value is not None}
+
+    def _optional(self, name: str, value: Any, convert: Callable[[Any], Any]) -> Any:
+        """Return an argument as it is stored, or None if it is missing or wrong.
+
+        A wrong one is reported once.
+        """
         try:
-            return {"step": int(step)}
-        except (TypeError, ValueError, OverflowError, RuntimeError):  # The last is a tensor's.
-            if "step" not in self._misspelled:
-                self._misspelled.add("step")
-                say("`step` must be one number. Batches are recorded without it.")
-            return {}
+            return None if value is None else convert(value)
+        except Exception:
+            if name not in self._misspelled:
+                self._misspelled.add(name)
+                say(f"`{name}` must be {_EXPECTED[name]}. Batches are recorded without it.")
+            return None
 
     def _pack(
         self, obj: Any, part: str, event: str, settings: dict[str, Any], context: dict[str, Any]
@@ -214,6 +281,33 @@ class Recorder:
             "context": snapshot({"versions": versions(), "process": this_process(), **context}),
         }
         return OutgoingFile(str(self.run), name + SUFFIX, pickle.dumps(capture, protocol=4))
+
+
+def _floats(scalars: Mapping[str, Any]) -> dict[str, float]:
+    # `item`, since `float` of a tensor that has a gradient prints a warning.
+    return {str(k): float(v.item() if hasattr(v, "item") else v) for k, v in scalars.items()}
+
+
+def _tables(minibatches: Minibatches | Iterable[Any]) -> Tables:
+    """Return what `record` was given as its minibatches, in the form that `_with_tables` takes."""
+    if isinstance(minibatches, Minibatches):
+        return {None: minibatches.table()}
+    noted = Minibatches()
+    for rows in minibatches:
+        noted.add(rows)
+    return {None: noted.table()}
+
+
+def _with_tables(settings: dict[str, Any], tables: Tables) -> dict[str, Any]:
+    """Return the settings with each table of minibatches, under its policy if it has one."""
+    settings = dict(settings)
+    for policy, table in tables.items():
+        if policy is None:
+            settings["minibatches"] = table
+        else:
+            policies = settings["policies"] = dict(settings.get("policies", {}))
+            policies[policy] = {**policies.get(policy, {}), "minibatches": table}
+    return settings
 
 
 def _copy_to_workspace(outgoing: OutgoingFile) -> None:

@@ -32,6 +32,7 @@ from batchviz.model.hashing import hash_ids
 from batchviz.model.roles import FLAGS, IDS, STRUCTURE
 from batchviz.model.schema import Decision, Schema
 from batchviz.model.tree import members
+from batchviz.planning import stored_minibatches
 from batchviz.probe.labels import Part
 from batchviz.report.aliases import Aliases, is_free_form
 
@@ -53,6 +54,12 @@ def redacted_batch(result: Result, level: DataLevel, aliases: Aliases, window: n
     settings = result.settings.to_dict()
     if result.plan is None:
         settings.pop("params", None)  # No rule has vouched for them, so they may be any text.
+    if result.plan and (minibatches := stored_minibatches(result.plan)):
+        columns_apart = minibatches.get("columns", {}).items()
+        minibatches["columns"] = {
+            path if level.is_private else aliases.path(path): own for path, own in columns_apart
+        }
+        settings["minibatches"] = minibatches
     public: dict[str, Any] = {}
     if not level.is_private:
         columns = {path: replace(c, keys=aliases.keys(c.keys)) for path, c in columns.items()}

@@ -8,7 +8,8 @@ def has_script(result: Result) -> bool:
     """Whether a rule that has a script cuts the batch badly."""
     faults = (finding for finding in result.findings if finding.severity.is_fault)
     is_at_fault = any("rule" in result.checks[finding.code].settings_read for finding in faults)
-    return bool(is_at_fault and result.plan and result.plan.rule.script)
+    plan = result.plan
+    return bool(is_at_fault and plan and plan.rule.script and plan.origin == "predicted")
 
 
 def script_for(result: Result) -> str | None:

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from batchviz.slicing.rollout import Rollout
+
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
@@ -36,7 +38,7 @@ def _length(value: float) -> int:
     return int(min(value, MAX_NUMBER)) if value > 0 else 0
 
 
-def running_total(lengths: Ints) -> Ints:
+def running_total(lengths: Ints | Flags) -> Ints:
     """Return where each length starts, and then the total: shape (n + 1,)."""
     return np.concatenate(([0], np.cumsum(lengths)))
 
@@ -54,6 +56,7 @@ class Geometry:
         layout: "flat" if a row is a step, "BT" if a row is a whole sequence.
         zero_padded: Whether the batch claims to be padded.
         max_seq_len: The padded width it claims; None stands for the longest sequence.
+        rollout: Its envs and episodes; None stands for one env, with an episode for each sequence.
     """
 
     def __init__(
@@ -65,6 +68,7 @@ class Geometry:
         layout: str = "flat",
         zero_padded: bool = False,
         max_seq_len: int | None = None,
+        rollout: Rollout | None = None,
     ) -> None:
         if rows is None:
             raise SlicingError("A geometry needs `rows`: the length of each column, by name.")
@@ -78,6 +82,7 @@ class Geometry:
         self.layout = layout
         self.zero_padded = bool(zero_padded)
         self.max_seq_len = None if max_seq_len is None else _length(max_seq_len)
+        self.rollout = rollout
         self.sequences = len(lengths)
         self.longest = int(lengths.max(initial=0))
         self.offsets = running_total(lengths)
@@ -88,8 +93,27 @@ class Geometry:
         lengths = as_lengths(seq_lens, "seq_lens")
         return cls(lengths, {"obs": int(lengths.sum())}, state_rows=len(lengths) or None)
 
+    @classmethod
+    def of_rollout(cls, steps: int, envs: int = 1, ends: ArrayLike = ()) -> Geometry:
+        """Return the healthy batch of envs that ran side by side. A row is `env * steps + t`.
+
+        Args:
+            steps: The steps of each env.
+            ends: `(t, env)` of each episode's last step.
+        """
+        if not (steps >= 0 and envs >= 1 and steps * envs <= MAX_NUMBER):
+            raise SlicingError(f"A rollout has 1 env or more, and 0 to {MAX_NUMBER:,} steps.")
+        try:
+            t, env = np.asarray(ends, np.int64).reshape(-1, 2).T
+        except (TypeError, ValueError, OverflowError):
+            raise SlicingError("`ends` must be pairs `(t, env)` of whole numbers.") from None
+        if ((t < 0) | (t >= steps) | (env < 0) | (env >= envs)).any():
+            raise SlicingError(f"An end lies outside the {steps:,} steps of the {envs:,} envs.")
+        rollout = Rollout(int(steps), int(envs), np.unique(env * int(steps) + t))
+        return cls(rows={"obs": steps * envs}, rollout=rollout)
+
     def to_dict(self) -> dict[str, Any]:
-        """Return the arguments that rebuild this geometry, as plain data."""
+        """Return the arguments that rebuild this geometry, less its rollout, as plain data."""
         return self._arguments() | {
             "seq_lens": None if self.seq_lens is None else self.seq_lens.tolist(),
             "nested": list(self.nested),
@@ -97,7 +121,7 @@ class Geometry:
 
     def replace(self, **changes: Any) -> Geometry:
         """Return a copy with some arguments changed."""
-        arguments = self._arguments() | changes
+        arguments: dict[str, Any] = {**self._arguments(), "rollout": self.rollout, **changes}
         if "seq_lens" in changes:
             return Geometry(**arguments)
         # The offsets are shared: trying many sizes must not add up the lengths each time.
@@ -106,6 +130,20 @@ class Geometry:
         copy.seq_lens, copy.sequences = self.seq_lens, self.sequences
         copy.longest, copy.offsets = self.longest, self.offsets
         return copy
+
+    def with_sequences_as_rows(self) -> Geometry:
+        """Return the batch as a trainer sees it that takes whole sequences by their number."""
+        if self.layout == "BT" or not self.sequences:
+            return self
+        return self.replace(layout="BT", rows=dict.fromkeys(self.rows, self.sequences))
+
+    def with_steps_as_rows(self) -> Geometry:
+        """Return the batch as a trainer sees it that flattens (sequences, steps) to one axis."""
+        if self.layout == "flat" or not self.sequences:
+            return self
+        width = self.max_seq_len or self.longest
+        rows = {column: length * width for column, length in self.rows.items()}
+        return self.replace(layout="flat", rows=rows, zero_padded=True)
 
     def _arguments(self) -> dict[str, Any]:
         names = ("seq_lens", "rows", "nested", "state_rows", "layout", "zero_padded", "max_seq_len")
@@ -138,6 +176,16 @@ class Geometry:
     def states_by_sequence(self) -> bool:
         """Whether RLlib cuts the initial states by sequence number, not like a data column."""
         return self.layout == "flat" and self.sequences > 0
+
+    @property
+    def has_states_to_lose(self) -> bool:
+        """Whether rows can be cut off from their state, which is kept once for each sequence."""
+        return self.states_by_sequence and self.state_rows is not None and self.longest > 1
+
+    def is_mid_sequence(self, row: Ints) -> Flags:
+        """Flag the rows of a flat batch that hold a step of a sequence other than its first."""
+        step = self.steps_before(row)
+        return step != self.row_of(self.sequence_at(step))
 
     @property
     def claimed_width(self) -> int | None:

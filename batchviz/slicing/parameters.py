@@ -9,8 +9,9 @@ import numpy as np
 
 from batchviz.slicing.geometry import MAX_NUMBER, Ints, SlicingError, as_lengths
 
-# The settings `--size`, `--num-shards` and `--bounds`, and the lengths of the batch's episodes.
-Source = Literal["size", "num_shards", "bounds", "episode_lens"]
+# The settings `--size`, `--num-shards` and `--bounds`, and the lengths of the batch's episodes. A
+# rule with a parameter for "envs" gets a geometry that has the batch's envs and episode ends.
+Source = Literal["size", "num_shards", "bounds", "episode_lens", "envs"]
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,36 @@ class Integer(Parameter):
                 f"`{self.name}` must be a whole number from 0 to {MAX_NUMBER:,}, not {value!r}."
             )
         return int(value)
+
+
+class SignedInteger(Integer):
+    """A whole number, for a library that gives a negative one a meaning."""
+
+    def read(self, value: Any) -> int:
+        if isinstance(value, Real) and value < 0:
+            return -super().read(-value)
+        return super().read(value)
+
+
+class Text(Parameter):
+    """A name."""
+
+    def read(self, value: Any) -> str:
+        return str(value)
+
+
+class Indices(Parameter):
+    """A list of whole numbers from 0, as an array of shape (n,)."""
+
+    def read(self, value: Any) -> Ints:
+        problem = f"`{self.name}` must be a list of whole numbers from 0."
+        try:
+            indices = np.ravel(value)
+        except ValueError:
+            raise SlicingError(problem) from None
+        if len(indices) and (indices.dtype.kind not in "iu" or indices.min() < 0):
+            raise SlicingError(problem)
+        return indices.astype(np.int64, copy=False)
 
 
 class Switch(Parameter):
@@ -76,3 +107,7 @@ class Lengths(Parameter):
 
 
 SIZE = Integer("size", source="size")
+# How many envs share the rows. By default, as many as the batch says.
+ENVS = Integer("envs", source="envs")
+# The trainer's random choice. Without it, a rule makes up an example.
+DRAW = Indices("draw")

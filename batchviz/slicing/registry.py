@@ -34,7 +34,7 @@ def plan(geometry: Geometry, rule: str, /, version: str | None = None, **params:
     Args:
         geometry: The batch's lengths.
         rule: A name in `RULES`.
-        version: The Ray version; by default the newest recorded for the rule.
+        version: The library's version; by default the newest recorded for the rule.
         **params: The rule's parameters.
 
     Raises:

@@ -10,9 +10,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from batchviz.slicing.cuts import NO_PIECES, Cuts, Failure, Pieces
+from batchviz.slicing.gathering.gathered import PADDING, Gathered
 from batchviz.slicing.geometry import Geometry, Ints, SlicingError
 from batchviz.slicing.parameters import SIZE, Parameter, Source
-from batchviz.slicing.recordings import Recording, recording_for
+from batchviz.slicing.recordings import RAY, Recording, Release, recording_for, release_of
 from batchviz.slicing.windows import cut_ranges
 
 
@@ -51,11 +52,13 @@ class Rule:
         name: What `plan` and `--rule` call it.
         title: A short name for a menu.
         cut: Takes a `Geometry`, and the parameters by keyword. Returns or yields each slice's
-            `(start, stop)` rows, or returns `Cuts` where that is not all there is to a slice.
+            `(start, stop)` rows, or returns `Gathered` for lists of rows, or `Cuts` where
+            ranges are not all there is to a slice.
             Raises `Failure` where the trainer would raise or never end.
         parameters: The keywords of `cut`.
         noun: What the trainer calls a slice.
         setting: What the trainer calls the size.
+        former_setting: The last release that called it otherwise, and that name.
         size_optional: Whether `cut` accepts None for its size.
         library: The library whose code the rule mirrors, as messages name it.
         repeats: Why the rule repeats steps, if it does so on purpose.
@@ -63,17 +66,20 @@ class Rule:
         has_time_axis: Whether the trainer's recurrent batches are shaped (sequences, steps).
         explain: Returns why the rule misreads a plan's batch, or None if it does not.
         smallest_size: Returns the size that just holds the longest sequence of a plan's batch.
-        recordings: The behaviours recorded on Ray, oldest first.
+        every_draw: For a random rule, returns sentences on what holds whatever it draws, besides
+            what the audit finds.
+        recordings: The behaviours recorded on the library's releases, oldest first.
         script: How to reproduce a plan on RLlib.
     """
 
     name: str
     title: str
-    cut: Callable[..., Cuts | Iterable[tuple[int, int]]] = field(repr=False)
+    cut: Callable[..., Cuts | Gathered | Iterable[tuple[int, int]]] = field(repr=False)
     _: KW_ONLY
     parameters: Sequence[Parameter] = (SIZE,)
     noun: str = "slice"
     setting: str = "size"
+    former_setting: tuple[Release, str] | None = None
     size_optional: bool = False
     library: str | None = None
     repeats: str | None = None
@@ -81,13 +87,19 @@ class Rule:
     has_time_axis: bool = False
     explain: Callable[[Plan], Mismatch | None] = lambda plan: None
     smallest_size: Callable[[Plan], int] = lambda plan: plan.geometry.longest
+    every_draw: Callable[[Plan], list[str]] = lambda plan: []
     recordings: tuple[Recording, ...] = ()
     script: Script | None = None
 
     @property
     def versions(self) -> tuple[str, ...]:
-        """The recorded Ray versions, oldest first."""
+        """The library's recorded versions, oldest first."""
         return tuple(recording.version for recording in self.recordings)
+
+    @property
+    def follows_ray(self) -> bool:
+        """Whether the rule's versions are those of Ray."""
+        return any(recording.package == RAY for recording in self.recordings)
 
     def parameter_for(self, source: Source) -> str | None:
         """Return the name of the parameter that a source fills in, if the rule has one."""
@@ -108,10 +120,10 @@ class Rule:
         arguments = self._arguments(params)
         recording, note = recording_for(self.recordings, version)
         quirks = recording.quirks if recording else {}
-        common = geometry, self, arguments, recording.version if recording else None, note
+        common = geometry, self, arguments, recording.version if recording else None, note, version
         try:
             cuts = self.cut(geometry, **arguments, **quirks)
-            if not isinstance(cuts, Cuts):
+            if not isinstance(cuts, Cuts | Gathered):
                 cuts = cut_ranges(geometry, cuts)
         except Failure as failure:
             return Plan(
@@ -151,13 +163,16 @@ class Plan:
         geometry: The batch.
         rule: The rule.
         arguments: Its checked parameters, lists being held as arrays.
-        version: The recorded Ray version whose behaviour this is; None for other rules.
+        version: The recorded version whose behaviour this is; None for a rule that has none.
         version_note: Says so if another version was asked for.
+        given_version: The version that was asked for.
         cuts: The slices.
         status: Whether the rule finishes, raises or never ends.
         error: The name of the exception.
         reason: Why it raises or never ends.
         culprit: The sequence to blame for that, if there is one.
+        origin: Whether the slices come from the rule, or were seen in the trainer.
+        predicted: For an observed plan, that of the rule which the trainer is said to follow.
     """
 
     geometry: Geometry
@@ -165,11 +180,14 @@ class Plan:
     arguments: dict[str, Any] = field(repr=False)
     version: str | None
     version_note: str | None
-    cuts: Cuts = field(repr=False)
+    given_version: str | None
+    cuts: Cuts | Gathered = field(repr=False)
     status: Literal["ok", "error", "hang"] = "ok"
     error: str | None = None
     reason: str | None = None
     culprit: int | None = None
+    origin: Literal["predicted", "observed"] = "predicted"
+    predicted: Plan | None = field(default=None, repr=False)
     _rows: dict[int, Ints] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -189,10 +207,28 @@ class Plan:
         return self.arguments.get(self.rule.size_param or "")
 
     @property
+    def setting(self) -> str:
+        """What the trainer calls the size, in the version that was asked for."""
+        if self.rule.former_setting and self.given_version:
+            last_release, name = self.rule.former_setting
+            if release_of(self.given_version) <= last_release:
+                return name
+        return self.rule.setting
+
+    @property
+    def is_example(self) -> bool:
+        """Whether the trainer draws at random, and these slices are one draw that was made up."""
+        return isinstance(self.cuts, Gathered) and self.cuts.is_example
+
+    @property
     def title(self) -> str:
         """The rule with its size, under the name that its users know."""
-        size = "" if self.size is None else f", {self.rule.setting} {self.size:,}"
-        return self.rule.name + size
+        size = "" if self.size is None else f", {self.setting} {self.size:,}"
+        if self.origin == "predicted":
+            return self.rule.name + size
+        return (
+            f"{self.rule.name}{size}, as observed" if self.predicted else "the trainer, as observed"
+        )
 
     @property
     def count(self) -> Ints:
@@ -209,31 +245,66 @@ class Plan:
         if column not in self.geometry.rows:
             raise SlicingError(f"The batch has no column {column!r}.")
         length = self.cuts.geometry.rows[column]
+        if (own := self._cuts_of(column)) is not self.cuts:
+            return own.rows(length)
         if length not in self._rows:
             self._rows[length] = self.cuts.rows(length)
         return self._rows[length]
 
+    def _cuts_of(self, column: str) -> Cuts | Gathered:
+        """Return one column's slices. They are the plan's, unless it was gathered on its own."""
+        if isinstance(self.cuts, Gathered):
+            return self.cuts.by_column.get(column, self.cuts)
+        return self.cuts
+
     @property
     def epochs(self) -> int:
-        """How often each step is meant to be used: the parameter `num_epochs`, or else 1."""
+        """How often each step is meant to be used."""
+        if isinstance(self.cuts, Gathered):
+            return self.cuts.epochs
         return self.arguments.get("num_epochs") or 1
 
     def resized(self, size: int) -> Plan:
-        """Return the plan for another size, all else being equal."""
+        """Return the plan for another size, all else being equal but a random draw."""
         arguments = self.arguments | {self.rule.size_param or "size": size}
-        return self.rule.apply(self.geometry, arguments, self.version)
+        arguments.pop("draw", None)
+        return self.rule.apply(self.geometry, arguments, self.given_version)
 
     def describe(self, index: int) -> dict[str, Any]:
         """Return one slice: its `len()`, the input rows of each column, `seq_lens` and states."""
         index = range(len(self))[index]
         geometry = self.cuts.geometry
         runs = {length: self.cuts.runs(index, length) for length in geometry.groups}
+        rows = {}
+        for column, length in geometry.rows.items():
+            own = self._cuts_of(column)
+            rows[column] = runs[length] if own is self.cuts else own.runs(index, length)
         return {
+            **(self.cuts.place(index) if isinstance(self.cuts, Gathered) else {}),
             "count": int(self.count[index]),
-            "rows": {column: runs[length] for column, length in geometry.rows.items()},
+            "rows": rows,
             "seq_lens": self.cuts.seq_lens(index),
             "state": self.cuts.state_runs(index),
         }
+
+    def rows_of(self, index: int) -> Ints:
+        """Return the rows of one slice in the order in which it has them, with -1 for padding."""
+        index = range(len(self))[index]
+        if isinstance(self.cuts, Gathered):
+            return self.cuts.padded_rows(index)
+        rows: list[int] = []
+        for start, stop in self.cuts.runs(index, self.cuts.geometry.extent) or []:
+            rows += [PADDING] * (stop or 0) if start is None else range(start, stop or 0)
+        return np.array(rows, np.int64)
+
+    def to_rows(self) -> dict[str, Any]:
+        """Return the status, the error and, if the rule finishes, each slice's rows one by one."""
+        slices = [
+            {"rows": self.rows_of(index).tolist(), "seq_lens": self.cuts.seq_lens(index)}
+            for index in range(len(self) if self.status == "ok" else 0)
+        ]
+        status = "endless" if self.status == "hang" else self.status
+        return {"status": status, "error": self.error, "slices": slices}
 
     def to_dict(self) -> dict[str, Any]:
         """Return the status, the error and every slice, as plain data."""

@@ -40,7 +40,8 @@ def nearest_working(plan: Plan) -> list[int]:
     """Return the nearest clean size below the current one and the nearest above, where found.
 
     Not every size is tried. Each candidate has a budget, and is passed over once the search has
-    planned more slices than that: the neighbours drop out first, then the promising sizes.
+    planned more slices than that: the neighbours drop out first, then the promising sizes. The
+    sizes of a survey are always tried, so that it never shows a nearer one that works.
     """
     if not _has_size(plan):
         return []
@@ -49,6 +50,7 @@ def nearest_working(plan: Plan) -> list[int]:
         budgets = (
             dict.fromkeys(range(size - NEIGHBOURS, size + NEIGHBOURS + 1), SLICE_BUDGET)
             | dict.fromkeys(_promising(plan), 2 * SLICE_BUDGET)
+            | dict.fromkeys(_round_sizes(plan), inf)
             | dict.fromkeys(_always_tried(plan), inf)
         )
         candidates = sorted(budgets.items())
@@ -119,7 +121,12 @@ def _always_tried(plan: Plan) -> set[int]:
 
 
 def _survey_sizes(plan: Plan) -> list[int]:
-    """Return the current size, the nearest that work, and the round sizes that people try."""
+    """Return the current size, the nearest that work, and the round sizes."""
+    return sorted({_size(plan), *nearest_working(plan), *_round_sizes(plan)})
+
+
+def _round_sizes(plan: Plan) -> list[int]:
+    """Return the sizes around the current one that people try, such as powers of two."""
     size, count = _size(plan), plan.geometry.count
     if plan.rule.size_counts_slices or count <= 2 * SURVEY_SIDE + 1:
         round_sizes = set(range(size - 2 * SURVEY_SIDE, size + 2 * SURVEY_SIDE + 1))
@@ -135,4 +142,4 @@ def _survey_sizes(plan: Plan) -> list[int]:
     shown = 2 * SURVEY_SIDE - 1  # Leaves two places for the nearest that work.
     place = int(np.searchsorted(usable, size))
     first = max(0, min(place - shown // 2, len(usable) - shown))
-    return sorted({size, *nearest_working(plan), *usable[first : first + shown]})
+    return usable[first : first + shown]

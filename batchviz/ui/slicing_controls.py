@@ -29,7 +29,7 @@ def controls(scene: Scene, *, optional: bool = True) -> None:
     With `optional`, the menu also offers no rule at all, unless the batch came with one.
     """
     plan = scene.result.plan
-    titles = {name: f"{rule.title}  ·  {name}" for name, rule in RULES.items()}
+    titles = {name: f"{rule.title} · {name}" for name, rule in RULES.items()}
     is_recorded = Settings.recorded(scene.result.batch.claims.settings).rule
     if not plan or (optional and not is_recorded):
         titles = {"": _NO_RULE} | titles

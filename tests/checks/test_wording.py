@@ -11,6 +11,7 @@ import numpy as np
 
 import batchviz
 from batchviz.checks.catalogue import BUILT_IN
+from batchviz.probe.minibatches import Minibatches
 from tests import synthetic
 from tests.conftest import DATA
 from tests.report.reading import EMPTY_MINIBATCH, ENDLESS_LOOP
@@ -33,6 +34,21 @@ def rollout(width=5):
 
 def capture(batch, **settings):
     return {"batchviz_capture": 1, "batch": batch, "settings": settings}
+
+
+def observed(slices, settings=(), **details):
+    minibatches = Minibatches()
+    for rows in slices:
+        minibatches.add(rows, **details)
+    return capture(table(), minibatches=minibatches.table(), **dict(settings))
+
+
+def old_rsl_rl(**params):
+    return {"rule": "rsl_rl.recurrent", "params": {"version": "5.5.1", **params}}
+
+
+def skrl(**params):
+    return {"rule": "skrl.minibatches", "params": params}
 
 
 def watched(observations, **spaces):
@@ -73,6 +89,18 @@ MADE = {
     "one row": (table(), {"rule": "fixed", "size": 11}),
     "wraps round": (table(), {"rule": "rllib.cyclic", "size": 5}),
     "inside a sequence": (recurrent([6, 6]), {"rule": "rllib.getitem", "size": 4}),
+    "through sequences": (recurrent([6, 6]), {"rule": "fixed", "size": 4}),
+    "more minibatches than envs": (table(), old_rsl_rl(envs=2, num_mini_batches=4)),
+    "an env left over": (table(), old_rsl_rl(envs=3, num_mini_batches=2)),
+    "indivisible": (table(), skrl(mini_batches=2, sequence_length=4)),
+    "two envs in a sequence": (table(), skrl(mini_batches=1, sequence_length=4, envs=2)),
+    "short trajectories": (
+        table(dones=np.isin(np.arange(12), [1, 3])),
+        {"rule": "torchrl.slices", "size": 8, "params": {"slice_len": 4}},
+    ),
+    "other indices": (observed([range(12)], columns={"rewards": range(11, -1, -1)}), {}),
+    "with replacement": (observed([[0, 1, 2, 3, 4, 5], [0, 1, 2, 6, 7, 8]]), {}),
+    "other sizes": (observed([range(8), range(8, 12)], {"rule": "shuffled", "size": 6}), {}),
     "raises": (recurrent([6, 6]), {"rule": "rllib.sgd_minibatches", "size": 4}),
 }
 

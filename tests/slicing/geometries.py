@@ -88,4 +88,14 @@ def parameters(rng, rule, geometry):
             ],
         },
     }
+    parts = rng.randint(1, 12)
+    special |= {
+        "sb3.rollout": {"batch_size": size},
+        "sb3.recurrent": {"batch_size": size},
+        "rsl_rl.minibatches": {"num_mini_batches": parts, "num_epochs": rng.randint(1, 3)},
+        "rsl_rl.recurrent": {"num_mini_batches": 1, "num_epochs": rng.randint(1, 3)},
+        "skrl.minibatches": {"mini_batches": parts, "sequence_length": rng.choice([1, 4])},
+        "skrl.shuffled": {"mini_batches": parts},
+        "torchrl.slices": {"batch_size": 3 * parts, "slice_len": 3},
+    }
     return special.get(rule, {"size": size})

@@ -79,7 +79,7 @@ def test_versions(version, used, obs_rows, note):
 @pytest.mark.parametrize(
     ("rule", "params", "message"),
     [
-        ("cyclic", {"size": 2}, "There is no slicing rule 'cyclic'; choose from rllib.cyclic, "),
+        ("cyclic", {"size": 2}, "There is no slicing rule 'cyclic'; choose from shuffled, fixed, "),
         ("fixed", {}, "`fixed` needs `size`."),
         ("fixed", {"size": 0}, "The size must be at least 1."),
         ("fixed", {"size": -1}, "`size` must be a whole number from 0 to"),

@@ -43,7 +43,7 @@ def test_dropped_and_repeated_steps_equal_a_count_by_hand(rule):
     for rng in seeded(60):
         geometry = healthy(rng, rng.choice(["plain", "packed"]))
         made = plan(geometry, rule, **parameters(rng, rule, geometry))
-        if made.status != "ok":
+        if made.status != "ok" or made.rule.noun == "sample":  # A sample leaves no step out.
             continue
         uses = Counter(row for part in made.to_dict()["slices"] for row in rows_of(part))
         unused = [row for row in range(geometry.count) if row not in uses]

@@ -8,7 +8,7 @@ import pytest
 from batchviz.slicing import RULES, Geometry, audit, plan
 
 FOLDER = Path(__file__).parents[1] / "data" / "slicing"
-RECORDED = [name for name, rule in RULES.items() if rule.versions]
+RECORDED = [name for name, rule in RULES.items() if rule.follows_ray]
 
 
 def replay(rule):

@@ -8,6 +8,7 @@ from batchviz.checks.slices import (
     repeated_rows,
     single_row_slice,
     slicing_error,
+    unexpected_slices,
 )
 
 CHECKS = (
@@ -18,4 +19,5 @@ CHECKS = (
     dropped_rows.CHECK,
     repeated_rows.CHECK,
     single_row_slice.CHECK,
+    unexpected_slices.CHECK,
 )

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from batchviz.checks.base import Check, CheckContext, Finding, Severity
-from batchviz.checks.slices.messages import BATCH_FAULTS, hint, rows_in
+from batchviz.checks.slices.messages import BATCH_FAULTS, hint, rows_in, rule_mismatch
+from batchviz.model.describe import sentences
 from batchviz.model.words import counted
+from batchviz.slicing import Gathered
 
 _CAUSES = (*BATCH_FAULTS, "empty-slice", "misaligned-slice")
 
@@ -18,21 +20,26 @@ def run(context: CheckContext) -> Iterator[Finding]:
     detail = f"No {plan.rule.noun} holds {rows_in(*audit.dropped_ranges.T)}."
     if not len(plan):
         detail = f"The rule makes no {plan.rule.noun} at all from this batch."
+    why, remedy = rule_mismatch(context) if isinstance(plan.cuts, Gathered) else ("", "")
     is_alarm = audit.drops_much and not is_consequence
     fraction = audit.dropped / audit.steps
     share = f"{fraction:.0%}" if fraction >= 0.01 else "under 1%"
     fix = "" if is_consequence else "Nothing, if so few do not matter to you."
+    sizeless = "Make the bounds cover every row."
+    causes: tuple[str, ...] = ()
+    if plan.origin == "observed":  # Rows that are drawn twice take the places of others.
+        sizeless, causes = "Make the minibatches cover every row.", ("repeated-rows",)
     yield Finding(
         f"{audit.dropped:,} of {counted(audit.steps, 'step')} ({share}) "
         f"{'is' if audit.dropped == 1 else 'are'} never trained on",
-        detail,
-        hint(plan, sizeless="Make the bounds cover every row.") if is_alarm else fix,
+        sentences(detail, "" if is_consequence else why),
+        hint(plan, remedy, sizeless) if is_alarm else fix,
         unit="slice",
         count=audit.dropped,
         expected=audit.steps,
         actual=audit.steps - audit.dropped,
         severity=Severity.WARNING if is_alarm else Severity.NOTE,
-        follows=_CAUSES if is_consequence else (),
+        follows=_CAUSES if is_consequence else causes,
     )
 
 
@@ -40,10 +47,11 @@ CHECK = Check(
     "dropped-rows",
     Severity.WARNING,
     fires="Over 10% of the steps are in no slice.",
-    why="They were collected but are never learned from. Without shuffling they are always the "
-    "batch's last steps.",
+    why="They were collected but are never learned from. They are often the same ones in every "
+    "update, such as the last steps, the last envs or the short episodes.",
     fix="Choose a size that divides the batch's steps, or nearly does.",
-    silent="A small tail is a note.",
+    silent="A small tail is a note. Samples of a replay buffer, and an update that was stopped "
+    "early, leave no step out.",
     topic="slicing",
     reads_values=False,
     run=run,

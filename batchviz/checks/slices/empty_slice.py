@@ -100,6 +100,21 @@ def _equal_bounds(context: CheckContext, plan: Plan, where: np.ndarray) -> Findi
     )
 
 
+def _no_rows(context: CheckContext, plan: Plan, where: np.ndarray) -> Finding:
+    """The finding on slices whose list of rows is empty."""
+    why, fix = rule_mismatch(context)
+    return Finding(
+        f"{slices(plan, where, 'is', 'are')} empty",
+        why or f"{first_of(plan, where)} is given no rows, so a mean over it is NaN.",
+        hint(plan, fix, f"Make no more {counted(2, plan.rule.noun)[2:]} than there are rows."),
+        unit="slice",
+        where=where,
+        expected="at least 1",
+        actual=0,
+        follows=("empty-batch",),
+    )
+
+
 def _no_state(context: CheckContext, plan: Plan, where: np.ndarray) -> Finding:
     """The finding on slices that have rows but no initial state."""
     geometry = plan.cuts.geometry
@@ -121,13 +136,14 @@ _EXPLAIN = {
     Cause.INSIDE_SEQUENCE: _inside_sequence,
     Cause.EQUAL_BOUNDS: _equal_bounds,
     Cause.NO_STATE: _no_state,
+    Cause.NO_ROWS: _no_rows,
 }
 
 CHECK = Check(
     "empty-slice",
     Severity.ERROR,
     fires="A slice has no rows in some column: it lies past the column's end, lies inside one "
-    "sequence, or has equal bounds.",
+    "sequence, has equal bounds, or is given no rows.",
     why="Slicing raises nothing, and `len()` and `seq_lens` can look normal. The model then fails "
     "on a shape, or the loss is NaN.",
     fix="Make the columns equally long, and the size no smaller than the longest sequence.",

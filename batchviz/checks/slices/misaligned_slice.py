@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, Severity
+from batchviz.checks.slices.gathered import gathered_misalignment
 from batchviz.checks.slices.messages import (
     BATCH_FAULTS,
     asked,
@@ -18,7 +19,8 @@ from batchviz.checks.slices.messages import (
 from batchviz.model import Role
 from batchviz.model.describe import sentences
 from batchviz.model.words import counted
-from batchviz.slicing import Plan
+from batchviz.slicing import Audit, Plan
+from batchviz.slicing.auditing import GatheredAudit
 
 
 class _Misalignment(NamedTuple):
@@ -28,22 +30,28 @@ class _Misalignment(NamedTuple):
     detail: str
     expected: Any
     actual: Any
+    fix: str = ""
 
 
 def run(context: CheckContext) -> Iterator[Finding]:
-    plan, where = context.audit.plan, np.flatnonzero(context.audit.misaligned)
+    audit = context.audit
+    plan, where = audit.plan, np.flatnonzero(audit.misaligned)
     if not len(where):
         return
-    title, detail, expected, actual = (
+    if isinstance(audit, GatheredAudit) and (found := gathered_misalignment(context, audit)):
+        yield found
+        return
+    title, detail, expected, actual, remedy = (
         _other_steps(context, plan, where)
         or _other_lengths(context, plan, where)
+        or _without_state(audit, where)
         or _other_sequences(plan, where)
     )
     why, fix = rule_mismatch(context)
     yield Finding(
         title,
         sentences(detail, why),
-        hint(plan, fix, "Make the columns agree with each other."),
+        hint(plan, fix or remedy, "Make the columns agree with each other."),
         unit="slice",
         where=where,
         expected=expected,
@@ -94,6 +102,29 @@ def _other_lengths(context: CheckContext, plan: Plan, where: np.ndarray) -> _Mis
     )
 
 
+def _without_state(audit: Audit, where: np.ndarray) -> _Misalignment | None:
+    """What is wrong if the first slice starts inside a sequence, away from its state."""
+    plan, first = audit.plan, int(where[0])
+    if not audit.stateless[first]:
+        return None
+    geometry = plan.cuts.geometry
+    starts = plan.cuts.of_slice(first).start
+    inside = starts[geometry.is_mid_sequence(starts)][:1]
+    detail = "The rows are shuffled one by one"
+    if len(inside) and not plan.is_example:
+        step = geometry.steps_before(inside)
+        sequence = geometry.sequence_at(step)
+        offset = (step - geometry.row_of(sequence))[0]
+        detail = f"{first_of(plan, where)} takes up sequence {sequence[0]:,} at its step {offset:,}"
+    return _Misalignment(
+        f"{slices(plan, where, 'cuts', 'cut')} through sequences",
+        f"{detail}, but the batch has a state only for the first step of each sequence.",
+        expected=None,
+        actual=None,
+        fix="Cut between sequences, as the rule `whole_sequences` does.",
+    )
+
+
 def _other_sequences(plan: Plan, where: np.ndarray) -> _Misalignment:
     """What is wrong with slices whose rows or states are not those of their `seq_lens`."""
     first, geometry = int(where[0]), plan.cuts.geometry
@@ -130,7 +161,8 @@ def _other_sequences(plan: Plan, where: np.ndarray) -> _Misalignment:
 CHECK = Check(
     "misaligned-slice",
     Severity.ERROR,
-    fires="Within a slice, columns hold different steps, or its rows disagree with its `seq_lens`.",
+    fires="Within a slice, columns hold different steps or were gathered with different indices; "
+    "or its rows disagree with its `seq_lens`, or cut through a sequence that has one state.",
     why="Often nothing raises: the model learns from observations paired with other steps' "
     "rewards, or from sequences that start in the wrong place.",
     fix="Pad all per-step columns or none, and keep `zero_padded` and `max_seq_len` true to them.",

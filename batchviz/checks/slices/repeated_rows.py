@@ -18,6 +18,11 @@ def run(context: CheckContext) -> Iterator[Finding]:
     if plan.rule.repeats:
         title = f"{steps} used more often than the others"
         detail, fix = f"{capital(plan.rule.repeats)}.", "Nothing: this is intended."
+    elif plan.origin == "observed":
+        passes = "once" if plan.epochs == 1 else f"{plan.epochs:,} times, once for each epoch"
+        title = f"{steps} trained on more often than the others"
+        detail = f"Each step should be used {passes}, but {noun} {where[0]:,} takes some again."
+        fix = "Draw each epoch's minibatches from one permutation, not with replacement."
     else:
         title = f"{steps} in more than one {noun}"
         detail = f"{capital(noun)} {where[0]:,} takes {asked(plan, where[0])}, overlapping another."
@@ -43,7 +48,8 @@ CHECK = Check(
     why="They count twice in the update. Old RLlib rules do this when a slice ends inside a "
     "sequence: the next one starts that sequence again.",
     fix="Choose a size that holds a whole number of sequences.",
-    silent="Wrapping round to fill the last minibatch, and burn-in, are notes.",
+    silent="Wrapping round to fill the last minibatch, and burn-in, are notes. Samples of a "
+    "replay buffer may repeat any step.",
     follows=("empty-slice", "misaligned-slice"),
     topic="slicing",
     reads_values=False,

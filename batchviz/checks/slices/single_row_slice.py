@@ -11,10 +11,11 @@ from batchviz.checks.slices.messages import hint, slices
 def run(context: CheckContext) -> Iterator[Finding]:
     plan, where = context.audit.plan, np.flatnonzero(context.audit.single_row)
     if len(where):
+        neighbour = plan.rule.noun if plan.origin == "observed" else "range"
         yield Finding(
             f"{slices(plan, where, 'has', 'have')} only one row",
             "One advantage has no standard deviation, so normalising it gives NaN.",
-            hint(plan, sizeless="Join that row to the range before it."),
+            hint(plan, sizeless=f"Join that row to the {neighbour} before it."),
             unit="slice",
             where=where,
             expected=plan.size,

@@ -1,20 +1,40 @@
-"""The slicing rules: one module each, listed here in the order of the menu."""
+"""The slicing rules: a module or a folder for each library, listed in the order of the menu."""
 
 from batchviz.slicing.rules import (
     bounds,
+    fixed,
+    rsl_rl,
+    sb3,
+    shuffled,
+    skrl,
+    tianshou,
+    torchrl,
+    whole_sequences,
+)
+from batchviz.slicing.rules.rllib import (
     burn_in,
     cyclic,
-    fixed,
     getitem,
     legacy_timeslices,
     loaded_batch,
     sgd_minibatches,
     shard,
     timeslices,
-    whole_sequences,
 )
 
 BUILT_IN = (
+    shuffled.RULE,
+    fixed.RULE,
+    whole_sequences.RULE,
+    bounds.RULE,
+    sb3.ROLLOUT,
+    sb3.RECURRENT,
+    rsl_rl.MINIBATCHES,
+    rsl_rl.RECURRENT,
+    skrl.SHUFFLED,
+    skrl.MINIBATCHES,
+    tianshou.RULE,
+    torchrl.RULE,
     cyclic.RULE,
     loaded_batch.RULE,
     sgd_minibatches.RULE,
@@ -23,9 +43,6 @@ BUILT_IN = (
     burn_in.RULE,
     getitem.RULE,
     legacy_timeslices.RULE,
-    fixed.RULE,
-    bounds.RULE,
-    whole_sequences.RULE,
 )
 
 # The rules that `--bounds` and `--num-shards` stand for when no rule is named.

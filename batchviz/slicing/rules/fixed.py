@@ -1,4 +1,4 @@
-"""Back-to-back windows of rows, as CleanRL and Stable-Baselines3 cut."""
+"""Back-to-back windows of rows, in the order in which they are stored."""
 
 import numpy as np
 
@@ -22,7 +22,7 @@ def cut(geometry: Geometry, size: int, single_row_ok: bool = False) -> Cuts:
 
 RULE = Rule(
     "fixed",
-    "Fixed size (SB3, CleanRL)",
+    "In order",
     cut,
     parameters=(SIZE, Switch("single_row_ok", False)),
     noun="minibatch",

@@ -1,4 +1,4 @@
-"""From a batch and its settings to a slicing plan."""
+"""The plan that a rule predicts for a batch."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from batchviz import slicing
-from batchviz.model import AxisKind, Batch, Role
+from batchviz.model import AxisKind, Batch, Role, Trait
 from batchviz.model.roles import LEFT_UNPADDED
 from batchviz.settings import Settings
+from batchviz.slicing.rollout import Rollout
 from batchviz.slicing.rules import BOUNDS_RULE, SHARDS_RULE
 
 # The default minibatch size of RLlib's PPO.
@@ -39,6 +40,33 @@ def geometry_of(batch: Batch) -> slicing.Geometry:
     )
 
 
+def rollout_of(batch: Batch) -> Rollout:
+    """Return the batch's envs and episode ends. Envs of unequal lengths count as one."""
+    rows, episodes = batch.row_count, batch.episodes
+    envs = batch.schema.value("envs", 1)
+    if envs > 1 and rows % envs == 0:
+        ends = batch.rows.rows(np.flatnonzero(episodes.ended))
+        return Rollout(rows // envs, envs, ends, is_interleaved=True)
+    envs, first_steps = _envs_end_to_end(batch), episodes.starts
+    if batch.sequences:
+        first_steps = np.union1d(first_steps, batch.segment_starts)
+    elif envs > 1:  # A change of env is no episode's end, unless a flag says so.
+        is_new_env = first_steps % (rows // envs) == 0
+        first_steps = first_steps[~is_new_env | episodes.ended[first_steps - 1]]
+    first_steps = first_steps[(first_steps > 0) & (first_steps < batch.steps)]
+    return Rollout(rows // envs, envs, batch.rows.rows(first_steps) - 1)
+
+
+def _envs_end_to_end(batch: Batch) -> int:
+    """Return how many equally long envs, or padded sequences, the batch's rows hold in turn."""
+    if batch.sequences:
+        return len(batch.sequences) if batch.sequences.width else 1
+    lengths = np.diff(batch.segment_starts, append=batch.row_count)
+    if Trait.PARALLEL in batch.traits and batch.row_count and len(np.unique(lengths)) == 1:
+        return len(lengths)
+    return 1
+
+
 def plan_for(batch: Batch, settings: Settings) -> slicing.Plan | None:
     """Return the plan that `settings` ask for, or None if they say nothing of slicing."""
     name = rule_name(settings, batch.claims.usual_rule)
@@ -50,7 +78,16 @@ def plan_for(batch: Batch, settings: Settings) -> slicing.Plan | None:
     if episode_lens and batch.episodes.ids is not None:
         first_rows = batch.rows.rows(batch.episodes.starts)
         params.setdefault(episode_lens, np.diff(first_rows, append=batch.row_count))
-    return slicing.plan(geometry_of(batch), name, version=settings.rllib_version, **params)
+    geometry = geometry_of(batch)
+    if rule.parameter_for("envs"):
+        geometry = geometry.replace(rollout=rollout_of(batch))
+    return slicing.plan(geometry, name, version=version_for(rule, settings), **params)
+
+
+def version_for(rule: slicing.Rule, settings: Settings) -> str | None:
+    """Return the version of a rule's library. Ray's is a setting, and any other a parameter."""
+    version = settings.rllib_version if rule.follows_ray else settings.params.get("version")
+    return None if version is None else str(version)
 
 
 def usual_slicing(batch: Batch, settings: Settings) -> Settings:
@@ -81,7 +118,7 @@ def _rule_params(rule: slicing.Rule, settings: Settings) -> dict[str, Any]:
     Shards or bounds that the rule does not take keep their own name, so that it refuses them.
     """
     params = dict(settings.params)
-    if "version" in params:
+    if params.pop("version", None) and (rule.follows_ray or not rule.versions):
         raise slicing.SlicingError("`version` is no parameter; give it as `--rllib-version`.")
     if settings.size is not None and rule.size_param:
         params[rule.size_param] = settings.size

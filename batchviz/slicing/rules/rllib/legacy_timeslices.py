@@ -9,7 +9,7 @@ from batchviz.slicing.cuts import NO_PIECES, Cuts, Failure, Pieces
 from batchviz.slicing.geometry import Geometry
 from batchviz.slicing.recordings import Recording
 from batchviz.slicing.rule import Plan, Rule, Script
-from batchviz.slicing.rules.rllib_common import RLLIB, padding_mismatch
+from batchviz.slicing.rules.rllib.common import RLLIB, padding_mismatch
 from batchviz.slicing.windows import back_to_back, by_rows, cannot_fit, gather, numbered
 
 

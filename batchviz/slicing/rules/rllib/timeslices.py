@@ -8,7 +8,7 @@ from batchviz.slicing.geometry import Geometry, SlicingError
 from batchviz.slicing.parameters import SIZE, Integer
 from batchviz.slicing.recordings import Recording
 from batchviz.slicing.rule import Plan, Rule, Script
-from batchviz.slicing.rules.rllib_common import RLLIB, unit_mismatch
+from batchviz.slicing.rules.rllib.common import RLLIB, unit_mismatch
 from batchviz.slicing.windows import back_to_back, evenly, getitem
 
 

@@ -11,7 +11,7 @@ from batchviz.slicing.cuts import Cuts, Failure, taken
 from batchviz.slicing.geometry import Geometry, Ints
 from batchviz.slicing.recordings import Recording
 from batchviz.slicing.rule import Mismatch, Plan, Rule, Script
-from batchviz.slicing.rules.rllib_common import RLLIB, unit_mismatch
+from batchviz.slicing.rules.rllib.common import RLLIB, SGD_MINIBATCH_SIZE, unit_mismatch
 from batchviz.slicing.windows import back_to_back, by_sequences, gather, getitem, whole
 
 
@@ -85,6 +85,7 @@ RULE = Rule(
     cut,
     noun="minibatch",
     setting="minibatch_size",
+    former_setting=SGD_MINIBATCH_SIZE,
     library=RLLIB,
     explain=explain,
     recordings=(Recording(since=(1, 4)),),

@@ -1,8 +1,11 @@
 """What several of RLlib's rules share: their usual misreadings, and a line of their scripts."""
 
+from batchviz.slicing.recordings import ANY_PATCH
 from batchviz.slicing.rule import Mismatch, Plan
 
 RLLIB = "RLlib"
+# Ray 2.38 renamed PPO's `sgd_minibatch_size` to `minibatch_size`.
+SGD_MINIBATCH_SIZE = (2, 37, ANY_PATCH), "sgd_minibatch_size"
 
 
 def unit_mismatch(plan: Plan, by_sequence: bool = False) -> Mismatch | None:

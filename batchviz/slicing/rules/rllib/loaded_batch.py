@@ -13,7 +13,7 @@ from batchviz.slicing.geometry import Geometry, Ints
 from batchviz.slicing.parameters import SIZE, Integer
 from batchviz.slicing.recordings import Recording
 from batchviz.slicing.rule import Mismatch, Plan, Rule, Script
-from batchviz.slicing.rules.rllib_common import RLLIB, unit_mismatch
+from batchviz.slicing.rules.rllib.common import RLLIB, SGD_MINIBATCH_SIZE, unit_mismatch
 from batchviz.slicing.windows import back_to_back, getitem, whole
 
 
@@ -175,6 +175,7 @@ RULE = Rule(
     parameters=(SIZE, Integer("model_max_seq_len", 20)),  # As in RLlib's `MODEL_DEFAULTS`.
     noun="minibatch",
     setting="minibatch_size",
+    former_setting=SGD_MINIBATCH_SIZE,
     library=RLLIB,
     explain=explain,
     recordings=(

@@ -14,7 +14,7 @@ from batchviz.slicing.literals import literal
 from batchviz.slicing.parameters import Integer, Lengths, Switch
 from batchviz.slicing.recordings import Recording
 from batchviz.slicing.rule import Plan, Rule, Script
-from batchviz.slicing.rules.rllib_common import RLLIB, padding_mismatch
+from batchviz.slicing.rules.rllib.common import RLLIB, padding_mismatch
 from batchviz.slicing.windows import numbered
 
 

@@ -9,7 +9,7 @@ from batchviz.slicing.literals import literal
 from batchviz.slicing.parameters import SIZE, Ranges, Switch
 from batchviz.slicing.recordings import Recording
 from batchviz.slicing.rule import Mismatch, Plan, Rule, Script
-from batchviz.slicing.rules.rllib_common import RLLIB, enable_by_sequence, unit_mismatch
+from batchviz.slicing.rules.rllib.common import RLLIB, enable_by_sequence, unit_mismatch
 from batchviz.slicing.windows import back_to_back, getitem
 
 

@@ -1,6 +1,6 @@
 """The minibatches of RLlib's new API stack, which wrap round to the batch's start.
 
-Mirrors `MiniBatchCyclicIterator` in `utils/minibatch_utils.py` of Ray 2.61.0.
+Mirrors `MiniBatchCyclicIterator` in `utils/minibatch_utils.py` of Ray 2.9.3, 2.60.0 and 2.61.0.
 """
 
 import math
@@ -15,7 +15,12 @@ from batchviz.slicing.geometry import Geometry, SlicingError, running_total
 from batchviz.slicing.parameters import SIZE, Integer, Switch
 from batchviz.slicing.recordings import Recording
 from batchviz.slicing.rule import Mismatch, Plan, Rule, Script
-from batchviz.slicing.rules.rllib_common import RLLIB, enable_by_sequence, unit_mismatch
+from batchviz.slicing.rules.rllib.common import (
+    RLLIB,
+    SGD_MINIBATCH_SIZE,
+    enable_by_sequence,
+    unit_mismatch,
+)
 from batchviz.slicing.windows import getitem, numbered
 
 # Each pass is one turn of a Python loop. Trainers make a few dozen at most.
@@ -39,14 +44,32 @@ class WrappedCuts(Cuts):
         return super().seq_lens(index) or None
 
 
-def cut(geometry: Geometry, size: int, num_epochs: int, by_sequence: bool | None) -> Cuts:
+def cut(
+    geometry: Geometry,
+    size: int,
+    num_epochs: int,
+    by_sequence: bool | None,
+    env_runners: bool,
+    counts_wraps: bool = False,
+    scales_size: bool | None = True,
+) -> Cuts:
     """Return the minibatches of a cursor that goes round the batch `num_epochs` times.
 
     The cursor counts units: steps, or sequences. A minibatch takes a quota of them, and one that
     reaches the batch's end takes the rest of its quota from the start.
+
+    Args:
+        env_runners: Whether the algorithm samples with the new env runners.
+        counts_wraps: As before Ray 2.61, the loop ends once the cursor has wrapped round
+            `num_epochs` times, not after a number of minibatches that was worked out beforehand.
+        scales_size: Whether `size` counts steps even where the cursor counts sequences. None
+            leaves that to `env_runners`, as from Ray 2.10 to 2.40.
     """
     by_sequence = _is_by_sequence(geometry, by_sequence)
-    units, quota = _units_and_quota(geometry, size, by_sequence)
+    is_scaled = env_runners if scales_size is None else scales_size
+    units, quota = _units_and_quota(geometry, size, by_sequence, is_scaled)
+    if not quota:
+        raise _no_quota(geometry, size, by_sequence, is_endless=counts_wraps)
     minibatches = math.ceil(num_epochs * units / quota)
     passes = minibatches * quota // units
     if passes > MAX_PASSES:
@@ -58,9 +81,13 @@ def cut(geometry: Geometry, size: int, num_epochs: int, by_sequence: bool | None
             return min(units, geometry.count) - cursor
         return int(getitem(geometry, np.array([cursor]), np.array([0])).steps[0])
 
+    if counts_wraps:
+        walk = _walk(units, quota, math.inf, num_epochs, rest)
+    else:
+        walk = _walk(units, quota, minibatches, math.inf, rest)
     stretches: list[Stretch] = []
     try:
-        for stretch in _walk(units, quota, minibatches, rest):
+        for stretch in walk:
             stretches.append(stretch)
     except Failure as failure:
         failure.done = _join(geometry, stretches, quota, by_sequence)
@@ -68,37 +95,48 @@ def cut(geometry: Geometry, size: int, num_epochs: int, by_sequence: bool | None
     return _join(geometry, stretches, quota, by_sequence)
 
 
-def _units_and_quota(geometry: Geometry, size: int, by_sequence: bool) -> tuple[int, int]:
+def _units_and_quota(
+    geometry: Geometry, size: int, by_sequence: bool, is_scaled: bool
+) -> tuple[int, int]:
     """Return the steps, or the sequences, in the batch and in one minibatch."""
     count, sequences = geometry.count, geometry.sequences
     if not count:
         raise Failure("ValueError", "the batch has no steps")
     if not by_sequence:
-        if not size:
-            raise Failure("ZeroDivisionError", f"{count:,} steps cannot go in minibatches of 0")
         return count, size
     if not sequences:
         raise Failure("AssertionError", "slicing by sequence needs `seq_lens`, and there are none")
-    quota = int(sequences * (size / count))  # In RLlib's order, so that it rounds as RLlib does.
-    if not quota:
-        raise Failure(
-            "ValueError",
+    if not is_scaled:
+        return sequences, size
+    return sequences, int(sequences * (size / count))  # In RLlib's order, to round as it does.
+
+
+def _no_quota(geometry: Geometry, size: int, by_sequence: bool, *, is_endless: bool) -> Failure:
+    """Return the failure of minibatches that take nothing: an error, or empty ones for ever."""
+    count = geometry.count
+    if by_sequence:
+        error = "ValueError"
+        reason = (
             f"a minibatch of {size:,} steps rounds down to 0 sequences, "
-            f"as the average one has {count / sequences:,.1f} steps",
+            f"as the average one has {count / geometry.sequences:,.1f} steps"
         )
-    return sequences, quota
+    else:
+        error, reason = "ZeroDivisionError", f"{count:,} steps cannot go in minibatches of 0"
+    return Failure(None if is_endless else error, reason)
 
 
 def _walk(
-    units: int, quota: int, minibatches: int, rest: Callable[[int], int]
+    units: int, quota: int, minibatches: float, passes: float, rest: Callable[[int], int]
 ) -> Iterator[Stretch]:
     """Yield the windows, one turn of the loop for each pass over the batch.
 
+    It stops after so many `minibatches`, or after the minibatch that ends so many `passes`.
     `rest` gives the units that RLlib counts from a cursor to the end of the batch.
     """
     index = cursor = 0
-    while True:
-        unwrapped = min(max((units - 1 - cursor) // quota, 0), minibatches - index)
+    yield 0, 0, 0, 0  # No windows, so that there is a stretch even if there is no pass.
+    while passes > 0:
+        unwrapped = int(min(max((units - 1 - cursor) // quota, 0), minibatches - index))
         yield index, cursor, cursor + quota, unwrapped
         index, cursor = index + unwrapped, cursor + unwrapped * quota
         if index == minibatches:
@@ -112,7 +150,7 @@ def _walk(
             needed, cursor = needed - rest(cursor), 0
         yield from wraps
         yield index, 0, needed, int(needed > 0)
-        index, cursor = index + 1, needed
+        index, cursor, passes = index + 1, needed, passes - len(wraps)
 
 
 def _join(geometry: Geometry, stretches: list[Stretch], quota: int, by_sequence: bool) -> Cuts:
@@ -163,13 +201,19 @@ RULE = Rule(
     "rllib.cyclic",
     "RLlib Learner minibatches",
     cut,
-    parameters=(SIZE, Integer("num_epochs", 1), Switch("by_sequence")),
+    parameters=(SIZE, Integer("num_epochs", 1), Switch("by_sequence"), Switch("env_runners", True)),
     noun="minibatch",
     setting="minibatch_size",
+    former_setting=SGD_MINIBATCH_SIZE,
     library=RLLIB,
     repeats="the last minibatch wraps round to the start to fill up",
     has_time_axis=True,
     explain=explain,
-    recordings=(Recording(),),
+    recordings=(
+        Recording("2.9.3", (2, 9), (2, 9), {"counts_wraps": True, "scales_size": False}),
+        Recording("2.35.0", (2, 10), (2, 40), {"counts_wraps": True, "scales_size": None}),
+        Recording("2.60.0", (2, 41), (2, 60), {"counts_wraps": True}),
+        Recording(),
+    ),
     script=Script(call),
 )

@@ -1,0 +1,15 @@
+"""From a batch and its settings to a slicing plan, predicted by a rule or observed."""
+
+from batchviz.planning.observed import observation_problems, observed_plan, stored_minibatches
+from batchviz.planning.predicted import geometry_of, plan_for, rule_name, usual_size, usual_slicing
+
+__all__ = [
+    "geometry_of",
+    "observation_problems",
+    "observed_plan",
+    "plan_for",
+    "rule_name",
+    "stored_minibatches",
+    "usual_size",
+    "usual_slicing",
+]

@@ -1,0 +1,1 @@
+"""Slices that are any lists of rows: shuffled, drawn at random, or observed in a trainer."""

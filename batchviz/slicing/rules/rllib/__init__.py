@@ -1,0 +1,1 @@
+"""The ways in which RLlib cuts a batch, one module each."""
