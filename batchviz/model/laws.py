@@ -151,8 +151,8 @@ def fit_gae(
     decay, minus_scale, scaled_gamma, _ = fit.weights
     if not minus_scale < -_EXACT_SHARE * advantages.std() / max(values.std(), _ROUNDING):
         return None
-    gamma = _discount(scaled_gamma / -minus_scale)
-    lambda_ = _discount(decay / gamma) if gamma else None
+    gamma = discount(scaled_gamma / -minus_scale)
+    lambda_ = discount(decay / gamma) if gamma else None
     return None if not gamma or lambda_ is None else GaeFit(gamma, lambda_, fit.fails)
 
 
@@ -160,7 +160,7 @@ def is_discounted_sum(returns: np.ndarray, rewards: np.ndarray, links: Links) ->
     """Whether `G[t] = r[t] + γ G[t+1]` inside episodes, up to a scale and a shift."""
     t, tp1 = links
     fit = exact_fit(returns[t], returns[tp1], rewards[t])
-    if fit is None or not _discount(fit.weights[0]):
+    if fit is None or not discount(fit.weights[0]):
         return False
     return bool(rewards.std() == 0 or fit.weights[1] * rewards.std() > _EXACT_SHARE * returns.std())
 
@@ -171,7 +171,7 @@ def is_sum(returns: np.ndarray, advantages: np.ndarray, values: np.ndarray) -> b
     return fit is not None and bool(fit.weights[0] > 0)
 
 
-def _discount(fitted: float) -> float | None:
+def discount(fitted: float) -> float | None:
     """A fitted number as the discount that was typed; `None` if it is not from 0 to 1."""
     if not -_DISCOUNT_ERROR <= fitted <= 1 + _DISCOUNT_ERROR:
         return None
