@@ -47,11 +47,7 @@ LAYOUTS: tuple[Layout, ...] = (
     d3rlpy.read,
     lerobot.read,
     tokens.read,
-    containers.read_records,
-    containers.read_named,
-    containers.read_list,
-    containers.read_mapping,
-    containers.read_unnamed,
+    containers.read,
 )
 OWN_LAYOUTS: dict[str, Layout] = {}
 """The users' own, by name. They are tried before ours."""

@@ -55,6 +55,9 @@ _RANKED = {
 _USER_RANK = -2
 _LIBRARY_RANK = -1
 _PART_RANK = 100  # Added for a part such as `obs_0`, so that any whole name beats it.
+_GROUPED_RANK = 300  # And for a name in a group, such as `outcome/reward`.
+NEXT_WORDS = {"next", "post", "nxt", "new", "prime", "after", "successor"}
+_OUTCOMES = (Role.NEXT_OBSERVATION, Role.REWARD, Role.DONE, Role.TERMINATED, Role.TRUNCATED)
 _SPREAD_OVER_COLUMNS = (Role.OBSERVATION, Role.NEXT_OBSERVATION, Role.ACTION)
 # Any number of columns may have these roles, whatever their rank.
 _SHARED = (Role.INFO, Role.METADATA, Role.STATE_IN, Role.STATE_OUT)
@@ -73,7 +76,20 @@ def usual_role(name: str) -> tuple[Role, int] | None:
         role, rank = _RANKED.get(plain_name(part[1]), (None, 0))
         if role in (*_SPREAD_OVER_COLUMNS, Role.INFO):
             return role, rank + _PART_RANK
-    return (Role.REWARD, _PART_RANK) if plain == "next.reward" else None
+    return _grouped_role(name)
+
+
+def _grouped_role(name: str) -> tuple[Role, int] | None:
+    """The role of a name such as `outcome/reward` or `next.obs`, whose head only groups fields."""
+    *groups, own = re.split("[./]", name)
+    if not groups or any(map(usual_role, groups)) or (usual := usual_role(own)) is None:
+        return None
+    role, rank = usual[0], usual[1] + _GROUPED_RANK
+    words = set(re.findall("[a-z]+", plain_name(groups[-1])))
+    if words & NEXT_WORDS:  # What a step led to: its reward and flags, but not its action.
+        role = Role.NEXT_OBSERVATION if role is Role.OBSERVATION else role
+        return (role, rank - _PART_RANK) if role in _OUTCOMES else None
+    return role, rank
 
 
 def role_of(name: object) -> Role | None:

@@ -78,6 +78,7 @@ class Batch(StepTable):
         unread: What the source holds that could not be read, each as a phrase. A batch with
             any is never called healthy.
         context: From a capture: `event`, `part`, `versions`, `process`, `traceback` and more.
+        is_inferred: Whether its structure was worked out from its data, and not a library's.
     """
 
     sequences: Sequences | None = None
@@ -89,6 +90,7 @@ class Batch(StepTable):
     assumptions: tuple[str, ...] = ()
     unread: tuple[str, ...] = ()
     context: Mapping[str, Any] = field(default_factory=dict)
+    is_inferred: bool = False
 
     def __repr__(self) -> str:
         return f"Batch({self.layout}, {self.policy}, {self.steps} steps, {list(self.columns)})"

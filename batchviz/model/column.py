@@ -111,6 +111,11 @@ class Column:
         """The dense arrays that hold the values."""
         return self.data.stacks if isinstance(self.data, Ragged) else (self.data,)
 
+    @property
+    def size(self) -> int:
+        """How many values are stored."""
+        return sum(math.prod(stack.shape) for stack in self.stacks)
+
     @cached_property
     def has_values(self) -> bool:
         """False if only shapes are known."""

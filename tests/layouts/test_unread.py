@@ -53,16 +53,8 @@ def unread_of(tree):
             "`obs`, whose cells hold numbers that make no array",
         ),
         (
-            {**TABLE, "extra": SimpleNamespace(costs=np.ones(STEPS))},
-            "`extra`, whose arrays are part of no batch",
-        ),
-        (
             {**TABLE, "env_obs": [[{"x": 0.5}]] * STEPS},
             "`env_obs`, whose cells hold numbers that make no array",
-        ),
-        (
-            {**TABLE, "obs": dict(enumerate(range(STEPS)))},
-            "`obs`, which is a dict of numbers and not an array",
         ),
         (
             {**TABLE, "test": {"x": np.ones(99), "y": np.ones(99)}},
@@ -73,7 +65,6 @@ def unread_of(tree):
             "`blue`, whose arrays are part of no batch",
         ),
         ({"red": TABLE, "blue": ODD_NAMES}, "`blue`, whose arrays are part of no batch"),
-        ({"batch": TABLE, "costs": np.ones(STEPS)}, "`costs`, whose arrays are part of no batch"),
         (
             {"episode_0": EPISODE, "episode_1": EPISODE, "costs": np.ones(2 * STEPS)},
             "`costs`, whose arrays are part of no batch",
@@ -88,6 +79,19 @@ def test_what_reaches_no_check_is_named_also_in_the_copy(tmp_path, value, phrase
     tree = formats.from_live(value)
     formats.write_copy(tree, tmp_path / "copy.h5")
     assert unread_of(tree) == unread_of(formats.read(tmp_path / "copy.h5")) == [phrase]
+
+
+@pytest.mark.parametrize(
+    ("value", "path"),
+    [
+        ({**TABLE, "extra": SimpleNamespace(costs=np.arange(STEPS))}, "extra/costs"),
+        ({**TABLE, "obs": dict(enumerate(range(STEPS)))}, "obs"),
+        ({"batch": TABLE, "costs": np.arange(STEPS)}, "costs"),
+    ],
+)
+def test_what_has_a_row_for_each_step_is_a_column_wherever_it_lies(value, path):
+    (batch,) = batches_in(formats.from_live(value))
+    assert (batch[path].tolist(), batch.unread) == (list(range(STEPS)), ())
 
 
 def test_a_live_container_with_hidden_contents_is_named():

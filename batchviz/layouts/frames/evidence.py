@@ -111,7 +111,7 @@ def end_to_end(column: Column, lengths: np.ndarray) -> Column | None:
     return replace(column, data=concatenate([column.cell(row) for row in range(len(lengths))]))
 
 
-def is_near(length: int, expected: int) -> bool:
+def is_near(length: float, expected: float) -> bool:
     """Whether a column of no known role was evidently meant to have `expected` rows."""
     # A sum tree over n slots has 2n - 1 nodes or more.
     return expected / _NEAR_FACTOR <= length < max(expected * _NEAR_FACTOR - 1, expected + 2)

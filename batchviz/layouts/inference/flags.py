@@ -77,6 +77,15 @@ def flags_at_resets(
     return [f for f in flags if is_single(sample, f) and _marked_by_jumps(sample, sizes, f.on)]
 
 
+def mark_last_steps(sample: Sample, flags: Sequence[Flag]) -> bool:
+    """Whether in stored episodes the flags are on at last steps only, and at most of those."""
+    on = np.any([flag.on for flag in flags], axis=0)
+    is_last = np.ones(len(sample), bool)
+    is_last[sample.links[0]] = False
+    is_episodic = Trait.EPISODIC in sample.batch.traits
+    return is_episodic and not on[~is_last].any() and 2 * int(on.sum()) > int(is_last.sum())
+
+
 def is_single(sample: Sample, flag: Flag) -> bool:
     """Whether it is seldom on twice in a row, as the rarer of two actions often is."""
     earlier, later = sample.links

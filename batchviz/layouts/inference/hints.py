@@ -6,7 +6,7 @@ Unlike a usual name, a hint counts only if the column's data fits the role.
 import re
 from functools import lru_cache
 
-from batchviz.layouts.names import role_of
+from batchviz.layouts.names import NEXT_WORDS, role_of
 from batchviz.model import Role
 
 _WORDS = {
@@ -27,7 +27,7 @@ _WORDS = {
     Role.SEQ_LENS: "len length",
 }
 _ROLE_OF_WORD = {word: role for role, words in _WORDS.items() for word in words.split()}
-_NEXT = {"next", "post", "nxt", "new", "n", "prime", "p", "tp", "after", "successor"}
+_NEXT = {*NEXT_WORDS, "n", "p", "tp"}
 _EARLIER = {"prev", "previous", "old", "last", "current", "cur", "curr", "pre", "before"}
 _NOT = {"not", "non", "no"}
 # A name with one of these words is about something other than a step's own experience.
@@ -44,6 +44,8 @@ def hinted_role(name: str) -> Role | None:
     """The role that a name suggests, usual or not."""
     if usual := role_of(name):
         return usual
+    if "/" in name:
+        return _grouped_hint(*name.rsplit("/", 1))
     words = _words(name)
     if is_about_something_else(name):
         return None
@@ -65,9 +67,23 @@ def hinted_role(name: str) -> Role | None:
     return Role.LOG_PROB if Role.LOG_PROB in roles else roles[-1]
 
 
+def _grouped_hint(group: str, own: str) -> Role | None:
+    """The hint of `obs/position` is that of `obs`, and the hint of `outcome/r` that of `r`."""
+    if role := hinted_role(group):
+        return role
+    role = hinted_role(own)
+    is_next = role is Role.OBSERVATION and not NEXT_WORDS.isdisjoint(_words(group))
+    return Role.NEXT_OBSERVATION if is_next else role
+
+
 def is_about_something_else(name: str) -> bool:
     """Whether a name tells of a statistic, a recurrent state, a priority, an index or the like."""
-    return any(map(_OTHER.fullmatch, _words(name)))
+    return any(map(_OTHER.fullmatch, _words(name.rpartition("/")[2])))
+
+
+def is_first_position(path: str) -> bool:
+    """Whether a column has no name, and comes first, as the `s` of `(s, a, r)` does."""
+    return bool(re.fullmatch(r"(arr_)?0(/.*)?", path))
 
 
 def is_earlier(name: str) -> bool:

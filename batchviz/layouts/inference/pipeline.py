@@ -44,7 +44,7 @@ def infer_table(
         batch = batch.decided(ring.decisions, ring.doubt)
     if _has_open_roles(batch):
         batch = _with_roles_found(batch, columns, ring, context)
-    batch = without_extra_rows(batch, context.assumed)
+    batch = without_extra_rows(replace(batch, is_inferred=True), context.assumed)
     return _with_convention(_with_order(batch, context), list(map(str, fields)))
 
 
@@ -54,7 +54,7 @@ def infer_episodes(batch: Batch, context: LayoutContext) -> Batch:
     batch = batch.with_roles({column.path: column.role for column in judged})
     found = _roles_of(batch, context)
     batch = batch.with_roles(found.by_path).decided(found.decisions, found.doubt)
-    return without_extra_rows(batch, context.assumed)
+    return without_extra_rows(replace(batch, is_inferred=True), context.assumed)
 
 
 def completed(batch: Batch, context: LayoutContext) -> Batch:

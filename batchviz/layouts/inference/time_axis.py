@@ -47,7 +47,7 @@ def find_time_axis(columns: Sequence[Column], shape: Shape) -> tuple[int, Basis,
         for axis, reason in itertools.chain(*witnesses):
             return axis, Basis.DATA, reason
     return (
-        int(np.argmax(shape[:2])),
+        int(np.argmax(shape if len(shape) > 3 else shape[:2])),
         Basis.HABIT,
         "nothing shows which axis is time, and this one is longer",
     )
@@ -158,7 +158,7 @@ def _by_advantages(corner: _Corner) -> Witness:
 
 def _by_final_row(columns: Sequence[Column], shape: Shape, fewest: int) -> Witness:
     possible = [column for column in columns if column.role in (*evidence.MAY_HAVE_ONE_MORE, None)]
-    for axis in range(2):
+    for axis in range(len(shape)):
         longer = [c for c in possible if c.shape[: len(shape)] == evidence.one_more(shape, axis)]
         if len({column.keys[0] for column in longer}) >= fewest:
             yield axis, f"{code(longer[0].path)} has a final row along it"

@@ -6,6 +6,7 @@ import numpy as np
 
 from batchviz.layouts.inference import estimator
 from batchviz.layouts.inference.flags import Flag
+from batchviz.layouts.inference.hints import is_first_position
 from batchviz.layouts.inference.pairs import Pair, find_pairs
 from batchviz.layouts.inference.roles import habits
 from batchviz.layouts.inference.roles.assignment import Assignment
@@ -16,7 +17,6 @@ from batchviz.model.schema import Basis
 BOTH = (Role.OBSERVATION, Role.NEXT_OBSERVATION)
 # With so many fields, as in `(s, a, r, done)`, a table may look like steps by its types alone.
 _FEWEST_FIELDS = 4
-FIRST_POSITION = ("0", "arr_0")
 
 
 def give_next(roles: Assignment) -> None:
@@ -55,7 +55,7 @@ def give_vector(roles: Assignment) -> None:
     if vectors:
         widest = roles.parts_with(max(vectors, key=lambda field: field.width))
         roles.give(Role.OBSERVATION, widest, Basis.HABIT, "it is the widest column")
-    elif is_like_steps and fields[0].is_whole and fields[0].path in FIRST_POSITION:
+    elif is_like_steps and fields[0].is_whole and is_first_position(fields[0].path):
         roles.give(Role.OBSERVATION, fields[:1], Basis.HABIT, "it comes first")
 
 

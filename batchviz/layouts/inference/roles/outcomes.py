@@ -10,6 +10,7 @@ from batchviz.layouts.inference.flags import (
     flag_roles,
     flags_at_resets,
     is_single,
+    mark_last_steps,
     possible_flags,
 )
 from batchviz.layouts.inference.roles import habits
@@ -90,6 +91,8 @@ def give_flags(roles: Assignment, found: Sequence[Flag]) -> None:
     basis, reason = Basis.HABIT, "it is a switch that seldom turns"
     if _at_resets(roles, [flag.field for flag in flags]):
         basis, reason = Basis.DATA, "it marks where the observations start afresh"
+    elif mark_last_steps(roles.sample, flags):
+        basis, reason = Basis.DATA, "it marks the last step of each episode"
     if not roles.has(*FLAGS):
         for role, field in flag_roles(roles.sample, flags).items():
             roles.give(role, [field], basis, reason)

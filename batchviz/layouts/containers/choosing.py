@@ -1,0 +1,96 @@
+"""Reads a tree that no library claims in the usual way, and if that fails the laws, in others."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from batchviz.layouts.containers.lists import read_list, read_records
+from batchviz.layouts.containers.mappings import read_mapping
+from batchviz.layouts.containers.nest_steps import readings_of
+from batchviz.layouts.containers.tables import read_named, read_unnamed
+from batchviz.layouts.context import LayoutContext
+from batchviz.layouts.inference import doubt_about, hinted_role
+from batchviz.layouts.unread import unread_in_columns
+from batchviz.model import DEFAULT_POLICY, Batch, Column, Role, SettingsError, Tree
+from batchviz.model.roles import MAIN_ROLES
+
+# They keep every column in its stored shape, so that a finding can give the index to type.
+_USUAL = (read_records, read_named, read_list, read_mapping, read_unnamed)
+
+
+class Merit(NamedTuple):
+    """How well a reading fits its tree. The earlier fields count first.
+
+    Attributes:
+        is_confirmed: No batch is in doubt.
+        main_roles: How many of them every batch has.
+        rewards: How many stored values it takes for one step's reward each.
+        numbers: How many stored numbers lie in columns that fit its steps.
+        is_named: No action or reward is a mere part of a column that is something else.
+        is_whole: Nothing is left unread.
+    """
+
+    is_confirmed: bool
+    main_roles: int
+    rewards: int
+    numbers: int
+    is_named: bool
+    is_whole: bool
+
+
+def read(tree: Tree, context: LayoutContext) -> list[Batch] | None:
+    """The best reading of any tree, with a doubt if even that one is not borne out."""
+    others = [layout for layout in context.layouts if layout is not read]
+    context = replace(context, layouts=(*others, *_USUAL))
+    best, merit = _judged(context.batches(tree) or [], context)
+    is_settled = context.time_axis is not None or context.assumed.keys() & {"container", "axes"}
+    has_misfit = any(column.mismatch for batch in best for column in batch.columns.values())
+    has_flaw = has_misfit or not (merit.is_confirmed and merit.is_named and merit.is_whole)
+    is_plain = len(best) == 1 and best[0].policy == DEFAULT_POLICY and not has_flaw
+    if is_plain or is_settled or not all(batch.is_inferred for batch in best):
+        return best or None
+    # One that has no flaw may still have missed a part of the tree, but that is all.
+    more_than = 0 if has_flaw or merit.main_roles < len(MAIN_ROLES) else merit.rewards
+    with suppress(SettingsError):  # The user's word fits the usual reading, and need not fit these.
+        for reading in readings_of(tree, context, more_than):
+            batches, own = _judged(reading, context)
+            if own.is_confirmed:
+                is_better = own > merit and not _hides_fault(batches, best, own, merit)
+                return batches if is_better else best
+            if not merit.is_confirmed and own.main_roles > merit.main_roles:
+                best, merit = batches, own
+    return best or None
+
+
+def _judged(batches: Sequence[Batch], context: LayoutContext) -> tuple[list[Batch], Merit]:
+    """The batches with any doubt about their reading, and its merit."""
+    doubts = [doubt_about(batch, context.roles) if batch.is_inferred else "" for batch in batches]
+    columns = [column for batch in batches for column in batch.columns.values()]
+    rewards = [column for batch in batches for column in batch.columns_with(Role.REWARD)[:1]]
+    merit = Merit(
+        is_confirmed=bool(batches) and not any(doubts) and all(b.is_understood for b in batches),
+        main_roles=min((len(MAIN_ROLES) - len(b.missing_roles) for b in batches), default=0),
+        rewards=sum(column.row_count for column in rewards),
+        is_whole=not any(batch.unread for batch in batches) and not any(unread_in_columns(columns)),
+        is_named=all(map(_is_named, columns)),
+        numbers=sum(column.size for column in columns if column.map and not column.mismatch),
+    )
+    pairs = zip(batches, doubts, strict=True)
+    return [batch.decided({}, doubt) if doubt else batch for batch, doubt in pairs], merit
+
+
+def _is_named(column: Column) -> bool:
+    is_part = column.role in (Role.ACTION, Role.REWARD) and len(column.keys) > 1
+    return not is_part or hinted_role(column.keys[0]) is column.role
+
+
+def _hides_fault(
+    batches: Sequence[Batch], usual: Sequence[Batch], own: Merit, other: Merit
+) -> bool:
+    """Whether a reading finds the usual one's steps, and merely leaves a misfit out of them."""
+    if own[:3] != other[:3]:
+        return False
+    misfits = [column for batch in usual for column in batch.columns.values() if column.mismatch]
+    placed = {column.path for batch in batches for column in batch.columns.values() if column.map}
+    return any(column.path not in placed for column in misfits)

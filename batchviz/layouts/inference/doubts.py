@@ -1,0 +1,125 @@
+"""Whether a reading is borne out. One that is not may find faults, but is never called healthy.
+
+A doubt ends with the role that it is about, if the user can settle it by giving that role.
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from batchviz.layouts.inference.hints import is_first_position
+from batchviz.layouts.inference.roles.habits import is_smooth
+from batchviz.layouts.inference.sample import Sample
+from batchviz.layouts.unread import is_machinery
+from batchviz.model import Batch, Column, Role
+from batchviz.model.roles import FLAGS, MAIN_ROLES
+from batchviz.model.schema import Basis
+from batchviz.model.words import code
+
+_BY_LAW = (Role.NEXT_OBSERVATION, Role.ADVANTAGE, Role.VALUE_TARGET, *FLAGS)
+
+
+def doubt_about(batch: Batch, chosen: Mapping[Role, str]) -> str:
+    """Why an inferred batch may have been misread as a whole, as a clause; empty if it was not.
+
+    Args:
+        chosen: The user's roles, which are not doubted.
+    """
+    if not batch.steps:
+        return ""
+    return (
+        _reward_with_axes(batch, chosen)
+        or _missing_role(batch, chosen)
+        or _data_outside(batch)
+        or _unconfirmed_roles(batch, chosen)
+    )
+
+
+def _reward_with_axes(batch: Batch, chosen: Mapping[Role, str]) -> str:
+    """A step has several rewards, and as many of all else, so it is several steps."""
+    rewards = batch.columns_with(Role.REWARD)
+    if not rewards or Role.REWARD in chosen or not rewards[0].has_values:
+        return ""
+    if len({column.keys[0] for column in rewards}) > 1:
+        return "several columns are named like the reward"
+    if _is_one_number(rewards) and rewards[0].is_numeric:
+        return ""
+    if not rewards[0].is_numeric:
+        return "the steps hold no number as their reward"
+    if any(_is_one_number(batch.columns_with(role)) for role in (*FLAGS, Role.ACTION)):
+        return ""
+    shape, observations = rewards[0].cell_type.shape or (), batch.columns_with(Role.OBSERVATION)
+    is_vector = len(rewards) == 1 and len(shape) == 1 and len(rewards[0].stacks) == 1
+    if is_vector and any((c.cell_type.shape or ())[:1] != shape for c in observations):
+        return ""  # It has a reward for each objective.
+    return "a step may be several, as it holds more than one reward"
+
+
+def _is_one_number(columns: list[Column]) -> bool:
+    return len(columns) == 1 and math.prod(columns[0].cell_type.shape or ()) == 1
+
+
+def _missing_role(batch: Batch, chosen: Mapping[Role, str]) -> str:
+    """A main role is missing, and a column of numbers has none."""
+    missing = [role for role in batch.missing_roles if role not in chosen]
+    unknown = next((column for column in _unknown(batch) if column.map), None)
+    if not missing or unknown is None:
+        return ""
+    return f"{code(unknown.path)} has no role, and no column is known as the {missing[-1]}"
+
+
+def _data_outside(batch: Batch) -> str:
+    """Columns that belong to no step hold more numbers than those that do."""
+    outside = {column: column.size for column in _unknown(batch) if not column.map}
+    if not outside:
+        return ""
+    if sum(outside.values()) <= sum(c.size for c in batch.columns.values() if c.map):
+        return ""
+    largest = max(outside, key=outside.__getitem__)
+    return f"most of the numbers belong to no step, and {code(largest.path)} may not be metadata"
+
+
+def _unknown(batch: Batch) -> list[Column]:
+    return [
+        column
+        for column in batch.columns.values()
+        if column.role is None and column.is_numeric
+        if not any(is_machinery(key, None) for key in column.keys)
+    ]
+
+
+def _unconfirmed_roles(batch: Batch, chosen: Mapping[Role, str]) -> str:
+    """Neither the names nor the laws show that this is RL data.
+
+    Features with labels have the types of observations and actions too, and `U, S, V` their names.
+    """
+    decisions = batch.schema.decisions
+    bases = {
+        role: decisions[role].basis if role in decisions else None
+        for role in MAIN_ROLES
+        if batch.columns_with(role)
+    }
+    outcomes = [role for role in bases if role is not Role.OBSERVATION]
+    if not outcomes or not chosen.keys().isdisjoint(outcomes):
+        return ""
+    has_law = any(decisions[role].basis is Basis.DATA for role in _BY_LAW if role in decisions)
+    if all(bases[role] is Basis.HABIT for role in outcomes):
+        is_transition = len(outcomes) == 2 and (has_law or batch.step_column(Role.NEXT_OBSERVATION))
+        # Unnamed features do not run on from row to row, as the first of `(s, a)` does.
+        is_first = any(is_first_position(c.path) for c in batch.columns_with(Role.OBSERVATION))
+        if is_transition or (is_first and _runs_on(batch)):
+            return ""
+        return f"only its type suggests which column is the {outcomes[-1]}"
+    has_usual_name = None in bases.values()
+    is_hinted = list(bases.values()) == [Basis.NAME] * len(MAIN_ROLES)
+    if has_usual_name or is_hinted or has_law or _runs_on(batch):
+        return ""
+    return f"no law of RL data bears out which column is the {outcomes[-1]}"
+
+
+def _runs_on(batch: Batch) -> bool:
+    """Whether the observations change little from step to step."""
+    sample = Sample.of(batch)
+    with np.errstate(all="ignore"):
+        return any(is_smooth(sample, field) for field in sample.with_role(Role.OBSERVATION))
