@@ -45,15 +45,11 @@ def unread_of(tree):
         ({**TABLE, "obs": [["0.5", "nan"]] * STEPS}, "`obs`, which holds text in place of numbers"),
         ({**TABLE, "rewards": ["1.0"] * STEPS}, "`rewards`, which holds text in place of numbers"),
         (
-            {**TABLE, "obs": [[{"x": np.nan}]] * STEPS},
-            "`obs`, whose cells hold numbers that make no array",
-        ),
-        (
             {**TABLE, "obs": [[1.0, None]] * STEPS},
             "`obs`, whose cells hold numbers that make no array",
         ),
         (
-            {**TABLE, "env_obs": [[{"x": 0.5}]] * STEPS},
+            {**TABLE, "env_obs": [[0.5, None]] * STEPS},
             "`env_obs`, whose cells hold numbers that make no array",
         ),
         (
@@ -86,12 +82,13 @@ def test_what_reaches_no_check_is_named_also_in_the_copy(tmp_path, value, phrase
     [
         ({**TABLE, "extra": SimpleNamespace(costs=np.arange(STEPS))}, "extra/costs"),
         ({**TABLE, "obs": dict(enumerate(range(STEPS)))}, "obs"),
+        ({**TABLE, "obs": [[{"x": float(step)}] for step in range(STEPS)]}, "obs/x"),
         ({"batch": TABLE, "costs": np.arange(STEPS)}, "costs"),
     ],
 )
 def test_what_has_a_row_for_each_step_is_a_column_wherever_it_lies(value, path):
     (batch,) = batches_in(formats.from_live(value))
-    assert (batch[path].tolist(), batch.unread) == (list(range(STEPS)), ())
+    assert (batch[path].ravel().tolist(), batch.unread) == (list(range(STEPS)), ())
 
 
 def test_a_live_container_with_hidden_contents_is_named():

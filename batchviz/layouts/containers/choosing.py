@@ -12,7 +12,7 @@ from batchviz.layouts.containers.tables import read_named, read_unnamed
 from batchviz.layouts.context import LayoutContext
 from batchviz.layouts.inference import doubt_about, hinted_role
 from batchviz.layouts.unread import unread_in_columns
-from batchviz.model import DEFAULT_POLICY, Batch, Column, Role, SettingsError, Tree
+from batchviz.model import DEFAULT_POLICY, Batch, Column, Role, Tree
 from batchviz.model.roles import MAIN_ROLES
 
 # They keep every column in its stored shape, so that a finding can give the index to type.
@@ -52,7 +52,7 @@ def read(tree: Tree, context: LayoutContext) -> list[Batch] | None:
         return best or None
     # One that has no flaw may still have missed a part of the tree, but that is all.
     more_than = 0 if has_flaw or merit.main_roles < len(MAIN_ROLES) else merit.rewards
-    with suppress(SettingsError):  # The user's word fits the usual reading, and need not fit these.
+    with suppress(Exception):  # A guess need not fit the tree, or the user's word, at all.
         for reading in readings_of(tree, context, more_than):
             batches, own = _judged(reading, context)
             if own.is_confirmed:

@@ -53,7 +53,12 @@ def column_keys(leaves: Sequence[Leaf]) -> dict[Leaf, Keys]:
     for leaf, keys in paths.items():
         name = 1 + sum(keys[:depth] in groups for depth in range(1, len(keys)))
         joined[leaf] = ("/".join(keys[:name]), *keys[name:])
-    return joined
+    # A key such as `obs/raw` beside an array `obs` is no part of that array.
+    names = set(joined.values())
+    return {
+        leaf: ("/".join(keys),) if any(keys[:n] in names for n in range(len(keys))) else keys
+        for leaf, keys in joined.items()
+    }
 
 
 def nested(columns: Mapping[Keys, Tree]) -> Table:

@@ -50,12 +50,13 @@ def readings_of(tree: Tree, context: LayoutContext, more_than: int) -> Iterator[
         return
     owners = {owner: (own, _step_sizes(own)) for owner, own in by_owner(leaves).items()}
     for guess in range(min(len(guesses) for _, guesses in owners.values())):
-        if sum(round(math.prod(guesses[guess])) for _, guesses in owners.values()) <= more_than:
+        steps = sum(round(math.prod(guesses[guess])) for _, guesses in owners.values())
+        if steps <= more_than:
             return
         batches = []
         for owner, (own, guesses) in owners.items():
             forked = context.fork()
-            found = _read(own, guesses[guess], forked)
+            found = _read(own, guesses[guess], steps, forked)
             batches += [
                 with_unread(replace(b, policy=owner or b.policy), forked.unread) for b in found
             ]
@@ -111,8 +112,8 @@ def _fitted(leaf: Leaf, sizes: Sizes) -> Leaf | None:
     return leaf if len(odd) == 1 and is_meant else None
 
 
-def _read(leaves: Sequence[Leaf], sizes: Sizes, context: LayoutContext) -> list[Batch]:
-    """The batches whose steps are numbered by axes of these sizes."""
+def _read(leaves: Sequence[Leaf], sizes: Sizes, total: int, context: LayoutContext) -> list[Batch]:
+    """The batches whose steps are numbered by axes of these sizes, of `total` steps in the nest."""
     depth = len(sizes)
     fitted = {leaf: own for leaf in leaves if (own := _fitted(leaf, sizes))}
     time, basis, reason = _time_axis(list(fitted.values()), sizes)
@@ -136,13 +137,15 @@ def _read(leaves: Sequence[Leaf], sizes: Sizes, context: LayoutContext) -> list[
     rest = [
         leaf for leaf in rest if not _is_machinery(leaf) and role_in(leaf.keys) not in _NO_STEP_DATA
     ]
-    context.unread.extend(_unread(rest, {batch.steps for batch in batches}))
+    context.unread.extend(_unread(rest, {total, *(batch.steps for batch in batches)}))
     others = {column.path: column for column in map(_as_column, rest) if column}
     return [replace(batches[0], columns={**others, **batches[0].columns}), *batches[1:]]
 
 
 def _may_be_shared(leaf: Leaf, time: int) -> bool:
     """Whether a leaf has a value for each segment, or is known to be no reward or action."""
+    if leaf.shapes.total() < len(leaf.cells):
+        return False
     return len(leaf.sizes) == time or leaf.kind == "flag" or role_in(leaf.keys) is not None
 
 

@@ -112,7 +112,7 @@ def _unconfirmed_roles(batch: Batch, chosen: Mapping[Role, str]) -> str:
             return ""
         return f"only its type suggests which column is the {outcomes[-1]}"
     has_usual_name = None in bases.values()
-    is_hinted = list(bases.values()) == [Basis.NAME] * len(MAIN_ROLES)
+    is_hinted = bases.get(Role.ACTION) is Basis.NAME and bases.get(Role.REWARD) is Basis.NAME
     if has_usual_name or is_hinted or has_law or _runs_on(batch):
         return ""
     return f"no law of RL data bears out which column is the {outcomes[-1]}"
