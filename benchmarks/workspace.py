@@ -27,7 +27,7 @@ def timings(root, count):
             "one page of the list": entries.page,
             "a search with no match": lambda: entries.page(search="absent"),
             "the runs": entries.runs,
-            "a run's trend": lambda: entries.trend("run"),
+            "a run's trend": lambda: entries.points("run", count),
         }
         seconds |= dict(zip(asks, best(*asks.values()), strict=True))
     with visiting(workspace=root) as visitor:

@@ -13,7 +13,7 @@ if feed := live.feed():
             live.history(feed)
     if scene := current_scene():
         with panel("batch"):
-            live.batch(scene, feed)
+            live.batch(scene)
             header.brief_findings(scene)
             notes.noted_timeline(scene)
 else:

@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 
 from batchviz import plugins
+from batchviz.checks.values.collapsed_policy import Fall, fall_of_entropy
 from batchviz.cli.verdicts import Task, Verdict
 from batchviz.diagnosis.inputs import Input
 from batchviz.model import BatchvizError
-from batchviz.runs import BatchRecord, Run, Shapes
+from batchviz.runs import BatchRecord, Run
+from batchviz.runs.records import Shapes
 
 _DIED = "The process that read it died, more than once; it may be out of memory."
 _TRIES = 3  # A worker may die once or twice for another file's sake, as when memory runs out.
@@ -95,14 +97,14 @@ def _is_told_apart(records: Sequence[BatchRecord], past: Run, other: Run) -> boo
     return False
 
 
-def _told_by(past: Run, record: BatchRecord) -> tuple[Shapes, bytes] | None:
-    """All that checks read from a past: the first shapes, and which steps it held already."""
+def _told_by(past: Run, record: BatchRecord) -> tuple[Shapes, bytes, Fall | None] | None:
+    """All that checks read from a past: first shapes, steps that it held, a fall of entropy."""
     if (latest := past.latest(record.stream)) is None:
         return None
     shapes = {path: latest.first_shapes.get(path, own) for path, own in record.shapes.items()}
     earlier = [each.step_hashes for each in past.sharing_episodes(record)]
     repeated = np.intersect1d(record.step_hashes, np.concatenate(earlier)) if earlier else b""
-    return shapes, bytes(repeated)
+    return shapes, bytes(repeated), fall_of_entropy(past, record)
 
 
 def _elsewhere(work: Work) -> Callable[[Task], list[Any]]:

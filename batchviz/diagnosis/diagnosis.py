@@ -168,6 +168,7 @@ class Diagnosis:
             "healthy": self.is_healthy,
             "severity": worst.severity and str(worst.severity),
             "headline": worst.findings[0].title if worst.findings else "",
+            "codes": list(dict.fromkeys(finding.code for finding in self.findings)),
             "errors": severities.count(Severity.ERROR),
             "warnings": severities.count(Severity.WARNING),
             "steps": self.timesteps,

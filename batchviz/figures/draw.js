@@ -53,7 +53,7 @@ function drawFigure(element, figure, handlers = {}) {
     element.addEventListener("transitionend", () => drawFigure(element, state.figure));
     if (layout.meta.lanes) wireTimeline(element, state);
     else if (layout.meta.map) wireMap(element, state);
-    else element.on("plotly_click", ({ points }) => state.onPick?.(points[0].x));
+    else element.on("plotly_click", ({ points }) => state.onPick?.(points[0].customdata ?? points[0].x));
   }
 }
 

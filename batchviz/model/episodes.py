@@ -76,6 +76,11 @@ class Episodes:
         lengths = np.diff(segments, append=self.batch.steps)
         return np.arange(len(segments), dtype=np.int32).repeat(lengths)
 
+    @property
+    def stream_of(self) -> np.ndarray:
+        """A hash of the step's segment, env and agent. Steps that share one are in time order."""
+        return mix([self.segment_of, *self._streams])
+
     @cached_property
     def neighbours(self) -> Links:
         """Pairs `(earlier, later)` stored one after the other for the same env and agent."""
@@ -85,7 +90,7 @@ class Episodes:
             steps = np.arange(self.batch.steps, dtype=np.int32)[later]
             return steps - 1, steps
         order = self.by_stream
-        stream = mix([self.segment_of, *self._streams])[order]
+        stream = self.stream_of[order]
         same = stream[1:] == stream[:-1]
         return order[:-1][same], order[1:][same]
 
@@ -94,7 +99,7 @@ class Episodes:
         """All steps, with those of each env and agent together and in stored order."""
         if not self._streams:
             return np.arange(self.batch.steps, dtype=np.int32)
-        return np.argsort(mix([self.segment_of, *self._streams]), kind="stable")
+        return np.argsort(self.stream_of, kind="stable")
 
     @cached_property
     def is_numbered(self) -> bool:

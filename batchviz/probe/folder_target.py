@@ -30,11 +30,16 @@ class FolderTarget:
 
     def write(self, outgoing: OutgoingFile) -> Path:
         """Put a file in its run's folder, and return its path."""
-        name = re.sub(r"[^\w.-]+", "-", outgoing.run).strip(".")[:100]
-        run = self.path / (name.encode()[:MAX_RUN_BYTES].decode(errors="ignore") or "run")
+        run = self.path / run_folder(outgoing.run)
         run.mkdir(parents=True, exist_ok=True)
         write_whole(run / outgoing.name, outgoing.data)
         return run / outgoing.name
+
+
+def run_folder(run: str) -> str:
+    """Return the name of the folder for a run's captures."""
+    name = re.sub(r"[^\w.-]+", "-", run).strip(".")[:100]
+    return name.encode()[:MAX_RUN_BYTES].decode(errors="ignore") or "run"
 
 
 def inbox_limit(inbox: Path) -> SizeLimit:

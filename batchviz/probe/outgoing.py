@@ -31,7 +31,7 @@ def capture_id(time: float, writer: str, sequence: int, event: str) -> str:
 
 def drop_notice(run: str, writer: str, dropped: int) -> OutgoingFile:
     """Return the file that tells the app how many captures a writer has lost in all."""
-    text = json.dumps({"writer": writer, "dropped": dropped})
+    text = json.dumps({"writer": writer, "dropped": dropped, "run": run})
     return OutgoingFile(run, notice_name(writer, dropped), text.encode())
 
 

@@ -10,14 +10,17 @@ from batchviz.diagnosis.compare import compare, uncompared_columns
 from batchviz.figures import Focus, timeline
 from batchviz.figures.charts import length_histogram
 from batchviz.model import BatchvizError, SettingsError
+from batchviz.model.words import printable
 from batchviz.ui import components, menus, session
 from batchviz.ui.scene import Scene
-from batchviz.ui.templating import short_name, show
+from batchviz.ui.templating import show
 from batchviz.ui.view import View
-from batchviz.workspace import current
+from batchviz.workspace import Entry, current
 
 # Past this many, nearly every column has changed, and the rest tell nothing new.
 _MOST_CHANGES = 150
+# A search with more matches than this needs another word.
+_MOST_MATCHES = 100
 
 
 def choose_earlier(scene: Scene) -> Scene | None:
@@ -30,12 +33,22 @@ def choose_earlier(scene: Scene) -> Scene | None:
     except BatchvizError as error:
         problem = str(error)
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="comparing"):
-        menus.entry_menu(
-            "Compare with",
-            other,
-            lambda chosen: session.go(replace(view, other=chosen, other_batch=None)),
-            width=480,
+        menu_place = st.container(width=480)
+        search = st.text_input(
+            "Find a batch to compare with",
+            key="compare search",
+            placeholder="Find any batch",
+            icon=":material/search:",
+            label_visibility="collapsed",
+            width=220,
         )
+        with menu_place:
+            menus.entry_menu(
+                "Compare with",
+                _candidates(scene, search),
+                other,
+                lambda chosen: session.go(replace(view, other=chosen, other_batch=None)),
+            )
         if earlier:
             menus.batch_menu(
                 "its batch",
@@ -73,8 +86,18 @@ def timelines(earlier: Scene, scene: Scene) -> None:
         components.chart(length_histogram({"before": before, "after": after}), "lengths")
 
 
+def _candidates(scene: Scene, search: str) -> list[Entry]:
+    """Return the entries that match a search; with none, the latest of this run and of all."""
+    entries = current().entries
+    if search.strip():
+        return entries.page(search=search, limit=_MOST_MATCHES)
+    runs = [scene.entry.run if scene.entry else "", "", None]
+    return [entry for run in runs for entry in entries.page(run, limit=menus.RECENT)]
+
+
 def _name(scene: Scene) -> str:
-    name, label = short_name(scene.diagnosis.name), scene.result.label.replace("`", "")
+    name = printable(scene.entry.title if scene.entry else scene.diagnosis.name)
+    label = scene.result.label.replace("`", "")
     label = label[0].lower() + label[1:]
     return f"{name}, {label}" if len(scene.diagnosis.results) > 1 else name
 

@@ -42,7 +42,7 @@ def bridge(page: str) -> None:
     _mount(
         _bridge,
         "bridge",
-        {"page": page, "view": session.view().params},
+        {"page": page, "view": session.address(page)},
         {"go": session.follow_link},
     )
 
@@ -54,7 +54,8 @@ def _mount(
 
     def callback_for(event: str) -> Callable[[], None]:
         def callback() -> None:
-            if (value := st.session_state[key].get(event)) is not None:
+            # A run that was cut short may have dropped the component, and its state with it.
+            if (value := st.session_state.get(key, {}).get(event)) is not None:
                 handlers[event](value)
 
         return callback

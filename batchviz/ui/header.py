@@ -9,6 +9,7 @@ from markupsafe import Markup
 from batchviz.checks import Finding
 from batchviz.figures import focus_on
 from batchviz.figures.positions import positions_of
+from batchviz.model.words import printable
 from batchviz.present.provenance import capture_context
 from batchviz.ui import menus, session, sharing
 from batchviz.ui.scene import Scene
@@ -20,7 +21,7 @@ def title_row(scene: Scene) -> None:
     diagnosis, facts = scene.diagnosis, scene.result.facts
     if diagnosis.verdict != scene.result.verdict:
         facts = [*facts, f"in all: {diagnosis.verdict}"]
-    name = menus.title(scene.entry) if scene.entry else diagnosis.name
+    name = printable(scene.entry.title) if scene.entry else diagnosis.name
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="header"):
         show("header", "title", name, facts)
         menus.batch_menu(

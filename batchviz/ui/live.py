@@ -1,49 +1,51 @@
 """A run's batches as they arrive."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import streamlit as st
 
-from batchviz.figures.charts import trends
-from batchviz.ui import components, session
+from batchviz.runs.curves import RunCurves
+from batchviz.ui import menus, session, trends
 from batchviz.ui.scene import Scene
 from batchviz.ui.templating import show
 from batchviz.ui.view import View
-from batchviz.workspace import Entry, RunSummary, current
+from batchviz.workspace import Entry, RunSummary, Workspace, current
 
-# As many as a menu, a chart and two rows of chips can show legibly.
-_MOST_RUNS, _MOST_BATCHES, _MOST_CHIPS = 200, 500, 48
+# As many as a menu and two rows of chips can show legibly.
+_MOST_RUNS, _MOST_CHIPS = 200, 48
+# The curves of this many batches are worked out in a fraction of a second.
+_MOST_POINTS = 20_000
 # A run that has sent nothing for longer than a slow training iteration is taken to have ended.
 _QUIET_SECONDS = 120
 
 
 @dataclass(frozen=True)
 class Feed:
-    """One run at one moment; `entries` are its latest, oldest first."""
+    """One run at one moment; `entries` are its latest, in order."""
 
     runs: list[RunSummary]
     run: RunSummary
     entries: list[Entry]
+    curves: RunCurves
 
-    @property
-    def first_number(self) -> int:
-        """The number in the run of the first of `entries`. Those left out keep their numbers."""
-        if len(self.entries) < _MOST_BATCHES:
-            return 0
-        return max(self.run.batches + self.run.evicted - _MOST_BATCHES, 0)
+
+def is_paused() -> bool:
+    """Return whether the visitor has paused the run that they are looking at."""
+    run = session.view().run
+    return bool(run) and session.option("paused") == run
 
 
 def feed() -> Feed | None:
-    """The run to show, or `None` if there is none. During a pause, it is the one last returned.
+    """Return the run to show, or `None` if there is none. In a pause it is the one last returned.
 
     A visitor who follows the run is moved to its newest batch.
     """
     workspace, view = current(), session.view()
     held = st.session_state.get("feed")
-    if st.session_state.get("paused") and held and view.run == held.run.name:
+    if is_paused() and held and view.run == held.run.name:
         return held
-    if not (runs := workspace.entries.runs()):
-        return None
+    runs = workspace.entries.runs()
     entry = workspace.entries.get(view.entry)
     name = view.run or (entry.run if entry and not view.follow else "")
     if name:
@@ -52,67 +54,99 @@ def feed() -> Feed | None:
         run = _default_run(runs, held)
     if not run:
         return None
-    entries = workspace.entries.trend(run.name, _MOST_BATCHES)
-    if view.follow or not entry or entry.run != run.name:
-        newest = next((each.id for each in reversed(entries) if not each.removed), "")
-        session.go(View(entry=newest, run=view.run, follow=True))
-    st.session_state.feed = Feed(runs, run, entries)
+    is_in_run = entry is not None and entry.run == run.name
+    if not is_in_run or (view.follow and not is_paused()):
+        newest = workspace.entries.newest(run.name)
+        session.go(View(entry=newest.id if newest else "", run=view.run, follow=True))
+    entries = workspace.entries.latest(run.name, _MOST_CHIPS)
+    st.session_state.feed = Feed(runs, run, entries, _curves(run.name))
     return st.session_state.feed
 
 
 def controls(shown: Feed) -> None:
-    """Shows the run's title and counts, the menu of runs, and the buttons."""
-    run, view = shown.run, session.view()
-    is_paused = st.session_state.get("paused", False)
+    """Draw the run's title and counts, the menus of runs, and the buttons."""
+    run, view, paused = shown.run, session.view(), is_paused()
+    names = [each.name for each in shown.runs[:_MOST_RUNS]]
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="header"):
-        show("live", "title", run, shown.runs[0], is_paused, current().problems)
-        session.synced_widget(
-            st.selectbox,
+        show("live", "title", run, shown.runs[0], paused, current().problems)
+        menus.menu(
             "Run",
+            {name: name for name in [*names, run.name]},
             run.name,
             lambda name: session.go(View(run=name, follow=True)),
-            options=list(dict.fromkeys(each.name for each in [*shown.runs[:_MOST_RUNS], run])),
             label_visibility="collapsed",
-            width=240,
+            width=210,
         )
+        if len(shown.runs) > 1:
+            others = {name: f"Against {name}" for name in names if name != run.name}
+            menus.menu(
+                "Compare with run",
+                {"": "Against no other run"} | others,
+                session.option("other_run") if session.option("other_run") in others else "",
+                lambda name: _set_on_run(run, "other_run", name),
+                label_visibility="collapsed",
+                width=210,
+            )
         first_bad = View(entry=run.first_bad or "", run=run.name)
         st.button(
             "First bad batch", disabled=not run.first_bad, on_click=session.go, args=(first_bad,)
         )
         newest = View(run=run.name, follow=True)
-        st.button("Newest", disabled=view.follow or is_paused, on_click=session.go, args=(newest,))
-        st.button("Resume" if is_paused else "Pause", on_click=_pause, args=(run, not is_paused))
+        st.button("Newest", disabled=view.follow or paused, on_click=session.go, args=(newest,))
+        st.button(
+            "Resume" if paused else "Pause",
+            on_click=_set_on_run,
+            args=(run, "paused", "" if paused else run.name),
+        )
 
 
 def history(shown: Feed) -> None:
-    """Shows the trends and the latest batches; a click on either selects one."""
-    entries, chosen = shown.entries, session.view().entry
-    first = shown.first_number
-    numbered = list(enumerate(entries, first))
-
-    def select(number: int) -> None:
-        session.go(View(entry=entries[int(number) - first].id, run=shown.run.name))
-
-    selected = next((number for number, entry in numbered if entry.id == chosen), None)
-    if any(summaries := [entry.summary for entry in entries]):
-        components.chart(trends(summaries, first, selected), "trends", pick=select)
-    show("live", "chips", numbered[-_MOST_CHIPS:], chosen)
+    """Draw the trends, and a chip for each of the latest batches."""
+    other_name = session.option("other_run")
+    is_other = other_name != shown.run.name and any(run.name == other_name for run in shown.runs)
+    other = _curves(other_name) if is_other else None
+    trends.charts(
+        shown.run.name, shown.curves, other_name, other if other and other.points else None
+    )
+    show("live", "chips", shown.entries, session.view().entry)
 
 
-def batch(scene: Scene, shown: Feed) -> None:
-    """Names the batch that is shown under the trends, by the number of its chip."""
-    numbered = enumerate(shown.entries, shown.first_number)
-    number = next((n for n, entry in numbered if entry.id == scene.view.entry), None)
-    show("live", "batch", number, scene.diagnosis.name, scene.result.facts[1:], scene.view.follow)
+def batch(scene: Scene) -> None:
+    """Draw the name of the batch that is shown under the trends, and the links from it."""
+    compared = trends.beside_previous(scene.view.entry)
+    show("live", "batch", scene.entry, scene.result.facts[1:], scene.view.follow, compared)
 
 
 def waiting() -> None:
-    """Shows how to send the first batch."""
-    show("live", "waiting", session.view().run, current().problems)
+    """Draw how to send the first batch."""
+    workspace = current()
+    runs = workspace.entries.runs()
+    folders = [folder.name for folder in workspace.followed]
+    show("live", "waiting", session.view().run, folders, runs[:1], workspace.problems)
 
 
-def _default_run(runs: list[RunSummary], held: Feed | None) -> RunSummary:
-    """The run to show unasked: a new one, else the one on screen for as long as it sends."""
+def _curves(run: str) -> RunCurves:
+    workspace = current()
+    return _shared_curves(workspace, run, workspace.revision)
+
+
+@lru_cache(maxsize=8)
+def _shared_curves(workspace: Workspace, run: str, revision: int) -> RunCurves:
+    """Return a run's curves, which are worked out once a revision for all visitors."""
+    return RunCurves.of(workspace.entries.points(run, _MOST_POINTS))
+
+
+def _default_run(runs: list[RunSummary], held: Feed | None) -> RunSummary | None:
+    """Return the run to show unasked: a new one, else the one on screen for as long as it sends.
+
+    An app that was started on folders is for their runs, and not for what was there before.
+    """
+    workspace = current()
+    if workspace.followed:
+        followed = workspace.entries.runs_in(workspace.followed)
+        runs = [run for run in runs if run.name in followed or run.time > workspace.started]
+    if not runs:
+        return None
     if held is None:
         return runs[0]
     known = {run.name for run in held.runs}
@@ -122,6 +156,7 @@ def _default_run(runs: list[RunSummary], held: Feed | None) -> RunSummary:
     return (new or on_screen or active)[0]
 
 
-def _pause(run: RunSummary, is_paused: bool) -> None:
-    st.session_state.paused = is_paused
-    session.go(View.from_params(session.view().params | {"run": run.name}))
+def _set_on_run(run: RunSummary, option: str, value: str) -> None:
+    """Set an option of the page, and stay on this run even if a newer one starts."""
+    session.set_options(**{option: value})
+    session.go(replace(session.view(), run=run.name))

@@ -1,7 +1,7 @@
 """Menus of the workspace's entries, and of the batches in one."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import streamlit as st
@@ -10,47 +10,54 @@ from batchviz.diagnosis import Diagnosis
 from batchviz.model.words import printable
 from batchviz.present.terminal import mark
 from batchviz.ui import session
-from batchviz.ui.templating import short_name
 from batchviz.workspace import Entry, current
 
 # As many entries of each kind as one can look through in a menu.
-_RECENT = 25
+RECENT = 25
 # A menu is sent again on every zoom, so it lists this many before, after, and with faults.
 _MOST_BATCHES = 300
 
 
-def title(entry: Entry) -> str:
-    """Return what an entry is called on screen."""
-    return short_name(entry.name) + printable(f" of {entry.run}" if entry.run else "")
+def menu(
+    label: str,
+    labels: Mapping[str, str],
+    chosen: str | None,
+    on_change: Callable[[str], None],
+    **options: Any,
+) -> None:
+    """Draw a menu of the keys of `labels`. With `chosen` not among them, it starts empty."""
+    is_listed = chosen in labels
+    session.synced_widget(
+        st.selectbox,
+        label,
+        chosen if is_listed else None,
+        lambda picked: on_change(picked or ""),
+        options=list(labels),
+        index=0 if is_listed else None,
+        format_func=lambda key: printable(labels.get(key, key)),
+        placeholder="Choose one",
+        **options,
+    )
 
 
 def current_entry() -> None:
     """Draw the menu of entries in the sidebar."""
-    entry_menu("Batch", session.view().entry, session.return_to)
-
-
-def entry_menu(label: str, chosen: str, on_change: Callable[[str], None], **options: Any) -> None:
-    """Draw a menu of the chosen entry, the latest uploads, and the latest entries of any kind."""
     entries = current().entries
-    listed = [*entries.page("", limit=_RECENT), *entries.page(limit=_RECENT)]
-    if (open_entry := entries.get(chosen)) and not open_entry.removed:
-        listed.append(open_entry)
-    titles = {entry.id: title(entry) for entry in listed}
-    if not titles:
-        return
+    recent = [*entries.page("", limit=RECENT), *entries.page(limit=RECENT)]
+    entry_menu("Batch", recent, session.view().entry, session.return_to)
+
+
+def entry_menu(
+    label: str, listed: list[Entry], chosen: str, on_change: Callable[[str], None], **options: Any
+) -> None:
+    """Draw a menu of some entries and the chosen one. Those of one title show their ids too."""
+    if (open_entry := current().entries.get(chosen)) and not open_entry.removed:
+        listed = [*listed, open_entry]
+    titles = {entry.id: entry.title for entry in listed}
     uses = Counter(titles.values())
     labels = {id: f"{text} ({id[:6]})" if uses[text] > 1 else text for id, text in titles.items()}
-    session.synced_widget(
-        st.selectbox,
-        label,
-        chosen if chosen in titles else None,
-        lambda picked: on_change(picked or ""),
-        options=list(titles),
-        index=0 if chosen in titles else None,
-        format_func=labels.get,
-        placeholder="Choose one",
-        **options,
-    )
+    if labels:
+        menu(label, labels, chosen, on_change, **options)
 
 
 def batch_menu(

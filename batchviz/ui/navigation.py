@@ -1,12 +1,13 @@
 """What is around every page: the navigation, the choice of batch, and noticing changes."""
 
+import time
 from collections.abc import Hashable
 
 import streamlit as st
 
 from batchviz import plugins
 from batchviz.app_files import APP_ROOT
-from batchviz.ui import components, menus, session
+from batchviz.ui import components, live, menus, session
 from batchviz.ui.templating import show, style
 from batchviz.ui.view import View
 from batchviz.workspace import State, WorkspaceError, current
@@ -23,6 +24,8 @@ PAGES = {
 }
 # Seconds between looks for others' changes: quick while the visitor is waiting for something.
 _QUICK_POLL, _POLL = 0.3, 1.0
+# A page that is slow to draw, such as Live on a long run, rests for this many times as long.
+_PAUSE_PER_WORK, _SLOWEST_POLL = 2, 3.0
 # How long a first visit waits for the captures that arrived while no app ran to be checked.
 _PATIENCE_SECONDS = 5
 
@@ -63,13 +66,16 @@ def _run_page() -> None:
     session.note_visit(name)
     unseen = st.container(key="unseen")
     seen = _change_token(name)
+    began = time.monotonic()
     page.run()
+    took = time.monotonic() - began
     with picker:
         menus.current_entry()
     with unseen:
         components.bridge(page.url_path)
         is_urgent = name == "live" or State.DECODING in seen
-        st.fragment(_rerun_if_changed, run_every=_QUICK_POLL if is_urgent else _POLL)(name, seen)
+        pause = max(_QUICK_POLL if is_urgent else _POLL, min(_PAUSE_PER_WORK * took, _SLOWEST_POLL))
+        st.fragment(_rerun_if_changed, run_every=round(pause, 1))(name, seen)
 
 
 def _arrive(page: str) -> None:
@@ -80,7 +86,7 @@ def _arrive(page: str) -> None:
     if workspace.opened:
         session.go(View(entry=workspace.opened[0]))
     elif workspace.followed:
-        session.go(View(run=workspace.followed[0], follow=True), "live")
+        session.go(View(follow=True), "live")
     elif workspace.awaited and (bad := workspace.first_bad(workspace.awaited, _PATIENCE_SECONDS)):
         session.go(View(entry=bad))
 
@@ -89,7 +95,7 @@ def _change_token(page: str) -> tuple[Hashable, ...]:
     """Return a value that changes when someone else changes what this page shows."""
     workspace = current()
     if page == "live":
-        return () if st.session_state.get("paused") else (workspace.revision,)
+        return () if live.is_paused() else (workspace.revision,)
     entry = workspace.entries.get(session.view().entry)
     if not entry or page in ("workspace", "open", "compare"):
         return (workspace.revision, *workspace.problems)

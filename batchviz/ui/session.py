@@ -8,6 +8,34 @@ import streamlit as st
 
 from batchviz.ui.view import View
 
+# By page, what its address holds besides the view.
+_PAGE_OPTIONS = {"live": ("paused", "other_run"), "workspace": ("search", "list_run", "list_page")}
+# The labels that one menu remembers: many times what it lists.
+_MOST_LABELS = 2000
+
+
+def option(name: str) -> str:
+    """Return an option of a page, such as the search; at first, as the address gives it."""
+    return _options()[name]
+
+
+def set_options(**values: str) -> None:
+    """Change some options of a page."""
+    _options().update(values)
+
+
+def address(page: str) -> dict[str, str]:
+    """Return the parameters of a link to what the visitor sees on a page."""
+    names = _PAGE_OPTIONS.get(page, ())
+    return view().params | {name: option(name) for name in names if option(name)}
+
+
+def _options() -> dict[str, str]:
+    if "options" not in st.session_state:
+        names = [name for names in _PAGE_OPTIONS.values() for name in names]
+        st.session_state.options = {name: st.query_params.get(name, "") for name in names}
+    return st.session_state.options
+
 
 def view() -> View:
     """Return the current view; at first, the one in the address."""
@@ -85,9 +113,25 @@ def synced_widget(
     key = f"{name} {serial}"
     state.setdefault(key, value)
 
+    choices = list(options.get("options", ()))
+    labelled = _remember_labels(name, choices, options.get("format_func", str))
+
     def changed() -> None:
+        picked = state[key]
+        # A browser sends a choice by its label. Streamlit hands on one that the menu no longer has.
+        if choices and isinstance(picked, str) and picked not in choices:
+            picked = labelled.get(picked, value)
         # A browser goes on sending a replaced widget's value, which Streamlit takes for a change.
-        if state[key] != value:
-            on_change(state[key])
+        if picked != value:
+            on_change(picked)
 
     widget(label, key=key, on_change=changed, **options)
+
+
+def _remember_labels(menu: str, choices: list[Any], label: Callable[[Any], str]) -> dict[str, Any]:
+    """Return the choice for each label that a menu has shown lately, these included."""
+    labelled = st.session_state.setdefault(f"labels of {menu}", {})
+    labelled.update((label(choice), choice) for choice in choices)
+    for oldest in list(labelled)[:-_MOST_LABELS]:
+        del labelled[oldest]
+    return labelled

@@ -4,7 +4,7 @@ Streamlit's own labels and messages are Markdown, which fetches images: they get
 """
 
 import json
-import re
+import math
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -12,10 +12,13 @@ from typing import Any
 import streamlit as st
 from markupsafe import Markup
 
+from batchviz.model.digits import spelled
 from batchviz.model.words import printable
 from batchviz.present.templating import environment, message_html
+from batchviz.runs.curves import number_in
 from batchviz.ui.controls_named import with_controls
 
+_LONGEST_CHIP = 12
 _SECONDS_IN = {"d": 86400, "h": 3600, "min": 60}
 
 
@@ -30,9 +33,14 @@ def show(template: str, macro: str, *arguments: Any, **keywords: Any) -> None:
     st.html(str(getattr(module, macro)(*arguments, **keywords)))
 
 
-def short_name(name: str) -> str:
-    """Return a file's name; for a capture, which is named by time and writer, "capture 7"."""
-    return printable(re.sub(r"^\d{16}-[\w-]+-(\d+)\.bvz$", r"capture \1", name))
+def _chip_text(name: str) -> str:
+    """Return a batch's name at its shortest: its number, or else its first letters."""
+    number = number_in(name)
+    return printable(name.partition(".")[0][:_LONGEST_CHIP]) if number is None else str(number)
+
+
+def _measure_text(value: float) -> str:
+    return spelled(value, 3) if math.isfinite(value) else "NaN"
 
 
 def link_attributes(patch: Mapping[str, str]) -> Markup:
@@ -49,5 +57,5 @@ def _ago(moment: float) -> str:
 
 
 _TEMPLATES = environment(__package__)
-_TEMPLATES.filters.update(link=link_attributes, when=_ago, short=short_name)
+_TEMPLATES.filters.update(link=link_attributes, when=_ago, chip=_chip_text, measure=_measure_text)
 _TEMPLATES.filters["message"] = lambda message: message_html(with_controls(message))

@@ -5,7 +5,7 @@ import math
 import streamlit as st
 
 from batchviz.ui import session
-from batchviz.ui.templating import short_name, show
+from batchviz.ui.templating import show
 from batchviz.workspace import Entry, WorkspaceError, current
 
 # About one screen of rows.
@@ -53,9 +53,7 @@ def listing() -> None:
 def _manage(entry: Entry) -> None:
     """Shows the controls to rename, download and delete the selected entry."""
     with st.container(border=True, horizontal=True, vertical_alignment="center", key="managing"):
-        session.synced_widget(
-            st.text_input, "Name", short_name(entry.name), lambda name: _rename(entry, name)
-        )
+        session.synced_widget(st.text_input, "Name", entry.name, lambda name: _rename(entry, name))
         with st.container(width="content"):
             show("share", "originals", entry)
         with st.popover("Delete", key=f"delete {entry.id}"):

@@ -110,6 +110,11 @@ class Entry:
         return Settings.from_dict(orjson.loads(self.settings_json))
 
     @property
+    def title(self) -> str:
+        """What it is called outside its run's own page, as in "batch 12 of ppo"."""
+        return f"{self.name} of {self.run}" if self.run else self.name
+
+    @property
     def removed(self) -> bool:
         """Whether only a tombstone is left."""
         return self.state in (State.DELETED, State.EVICTED)

@@ -225,6 +225,8 @@ def recorded_run(path: Path) -> str:
 
     The name follows the key `run` among the first strings of the pickle, which is not run.
     """
+    if not is_capture(path):
+        return ""
     with suppress(OSError, ValueError), path.open("rb") as file:
         opcodes = pickletools.genops(file.read(_ENVELOPE_BYTES))
         texts = (argument for _, argument, _ in opcodes if isinstance(argument, str))

@@ -18,13 +18,14 @@ from batchviz.diagnosis.stored_results import StoredResults
 from batchviz.formats import Source
 from batchviz.model import BatchvizError
 from batchviz.model.words import code, printable
+from batchviz.probe.folder_target import run_folder
 from batchviz.probe.paths import INBOX, is_workspace
 from batchviz.runs import Run
 from batchviz.workspace.entry import LISTED, SELECT_ENTRIES, Entry, State, WorkspaceError
-from batchviz.workspace.files import WorkspacePaths
+from batchviz.workspace.files import WorkspacePaths, recorded_run, safe_filename
 from batchviz.workspace.index import database, run_history
-from batchviz.workspace.index.entries import label
 from batchviz.workspace.index.membership import in_named_run
+from batchviz.workspace.index.names import label
 from batchviz.workspace.intake.drops import DropNotice
 from batchviz.workspace.workers.checking import fingerprint
 
@@ -43,7 +44,13 @@ def inbox_files(folder: WorkspacePaths) -> list[tuple[str, Path]]:
         if not path.name.startswith(".") and path.suffix not in UNFINISHED and path.is_file():
             with suppress(FileNotFoundError):
                 found.append((path.stat().st_mtime_ns, path))
-    return [(path.parent.name, path) for _, path in sorted(found)]
+    return [(_run_in_inbox(path), path) for _, path in sorted(found)]
+
+
+def _run_in_inbox(path: Path) -> str:
+    """Return the run of a file in the inbox: its folder's name, as the Recorder spelled that."""
+    recorded = recorded_run(path)
+    return recorded if run_folder(recorded) == path.parent.name and recorded else path.parent.name
 
 
 def stored_inputs(path: Path) -> list[Input]:
@@ -85,7 +92,8 @@ def stored_losses(path: Path, run: str | None = None) -> Losses:
     for name, file in inbox_files(WorkspacePaths(path)):
         with suppress(FileNotFoundError):  # A running app has moved it to the index.
             if notice := DropNotice.read(file):
-                drops[name, notice.writer] = max(drops[name, notice.writer], notice.dropped)
+                key = notice.run or name, notice.writer
+                drops[key] = max(drops[key], notice.dropped)
     if is_workspace(path):
         with closing(database.read_only(path)) as db:
             for name, writer, dropped in db.execute("SELECT run, writer, dropped FROM writers"):
@@ -125,10 +133,10 @@ def _held(path: Path) -> list[_Held]:
                 held.append(_Held(entry.run, entry.position, stored))
         digests = defaultdict(set)
         for entry in entries:
-            digests[entry.run, entry.name].add(entry.digest)
+            digests[entry.run, entry.filename].add(entry.digest)
         position = entries[-1].position if entries else 0
         for run, file in waiting:
-            if not _is_stored(file, digests[run, file.name]):
+            if not _is_stored(file, digests[run, safe_filename(file.name)]):
                 key, position = in_named_run(label(run)).run_key, position + 1
                 if key not in runs:
                     runs[key] = _StoredRun(db, key)

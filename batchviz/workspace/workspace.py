@@ -33,7 +33,8 @@ class Workspace:
         notes: Reads and writes notes.
         opened: Ids of the entries for the files given to `open`, as on the command line.
         awaited: The run whose captures were the last to arrive while no app was running.
-        followed: The run names of the folders given to `open`.
+        followed: The folders given to `open`.
+        started: When it was opened, in seconds since the epoch.
 
     Raises:
         WorkspaceError: The folder is read-only, its index is damaged, or its format is newer.
@@ -47,7 +48,8 @@ class Workspace:
         self.entries = self._store.entries
         self.notes = Notes(self._store.database)
         self.opened: list[str] = []
-        self.followed: list[str] = []
+        self.followed: list[Path] = []
+        self.started = time.time()
         waiting_runs = [run for run, _ in inbox_files(self._store.folder)]
         self.awaited = waiting_runs[-1] if waiting_runs else ""
 
@@ -104,7 +106,7 @@ class Workspace:
         path, starting = path.resolve(), settings.to_dict() if settings else None
         if path.is_dir() and not formats.is_dataset(path):
             self._watcher.follow(path, starting)
-            self.followed.append(path.name)
+            self.followed.append(path)
         else:
             with _plain_errors(f"Cannot open {path}"):
                 self.opened += self._store.open(path, Arrival(path.name, settings=starting))

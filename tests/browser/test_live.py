@@ -4,7 +4,7 @@ import numpy as np
 from playwright.sync_api import expect
 
 from batchviz import Recorder
-from tests.browser.screen import TIMELINE, address
+from tests.browser.screen import TIMELINE, address, choose, enter, settle
 from tests.server.running import eventually
 from tests.workspace.test_database import damage
 
@@ -38,6 +38,41 @@ def test_a_recorded_batch_appears_and_a_zoom_survives_the_next(app, visit):
     expect(title).to_contain_text("3 batches")
     page.get_by_role("button", name="Resume").click()
     expect(title).to_contain_text("4 batches")
+
+
+def test_a_break_is_marked_and_a_click_compares_its_batch_with_the_one_before(app, visit):
+    rng = np.random.default_rng(0)
+    for run in ("good", "bad"):
+        recorder = Recorder(app.link, run)
+        for number in range(12):
+            obs, values = rng.normal(size=(200, 4)), rng.normal(5, 1, 200)
+            if run == "bad" and number >= 8:
+                obs[:, 2], values = 0, 100 * values
+            batch = {"obs": obs, "rewards": rng.random(200), "values": values}
+            recorder.record(batch, step=200 * (number + 1))
+        recorder.flush()
+    page = visit(app, "/live?run=bad")
+    expect(page.locator(".bv-title")).to_contain_text("12 batches")
+    expect(page.locator(".bv-chips > *")).to_have_count(12)
+    expect(page.locator(".bv-breakaways")).to_contain_text(
+        "Value scale breaks away at batch 8, step 1,800"
+    )
+    choose(page, "Compare with run", "Against good")
+    expect(page.locator(".bv-gaps tbody tr").first).to_contain_text("Value scale")
+    eventually(lambda: address(page).get("other_run") == "good")
+
+    settle(page)
+    ring = page.locator(".st-key-panel-trends .trace").last.locator(".point").bounding_box()
+    page.mouse.click(ring["x"] + ring["width"] / 2, ring["y"] + ring["height"] / 2, delay=100)
+    changes = page.locator(".st-key-panel-changes")
+    expect(changes).to_contain_text("Before: batch 7 of bad")
+    expect(changes).to_contain_text("After: batch 8 of bad")
+    expect(changes.locator("tbody tr").first).to_contain_text("obs[2]")
+
+    enter(page, "Find a batch to compare with", "good batch 3")
+    settle(page)
+    choose(page, "Compare with", "batch 3 of good")
+    expect(changes).to_contain_text("Before: batch 3 of good")
 
 
 def test_drops_and_evicted_faults_are_shown_as_what_they_are(start_app, visit, monkeypatch):

@@ -32,6 +32,12 @@ def rollout(width=5):
     return synthetic.flat(synthetic.rollout(0, envs=1, width=width))
 
 
+def acting(probability):
+    """A batch whose actions were each taken with this probability."""
+    obs = np.random.default_rng(int(1000 * probability)).normal(size=(64, 2))
+    return {"obs": obs, "actions": np.zeros(64, int), "log_probs": np.full(64, np.log(probability))}
+
+
 def capture(batch, **settings):
     return {"batchviz_capture": 1, "batch": batch, "settings": settings}
 
@@ -78,6 +84,8 @@ MADE = {
     "mask": (recurrent([6, 4], loss_mask=np.ones(12, bool)), {}),
     "offsets": (table(cu_seqlens=[2, 8, 14]), {}),
     "wider": ([table(), table(obs=np.arange(36.0).reshape(12, 3))], {}),
+    "collapsed": ([acting(0.5), acting(0.999)], {}),
+    "deterministic": (acting(0.999), {}),
     "again": ([rollout(), rollout()], {}),
     "out of bounds": (capture(table(), observation_space=BOX), {}),
     "other than declared": (capture(table(obs=np.ones((12, 3))), observation_space=BOX), {}),

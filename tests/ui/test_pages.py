@@ -101,7 +101,7 @@ class TestCompare:
             table = {"obs": np.arange(first, first + 4.0), "rewards": np.ones(4)}
             return {"type": "MultiAgentBatch", "policy_batches": {"a": table, "b": table}}
 
-        shown = text(run_app("compare", entry=stored([both(0), both(4)]), batch="3"))
+        shown = text(run_app("compare", entry=stored([both(0), both(40)]), batch="3"))
         assert "Before: batch.pkl, batch 0, policy b" in shown
 
 

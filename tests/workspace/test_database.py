@@ -161,7 +161,7 @@ def test_all_that_a_workspace_makes_is_private(open_umask, save, tmp_path):
     with Workspace(root) as workspace:
         workspace.wait(workspace.add(save(tmp_path / "a.npz"))[0])
         save(root / "inbox" / "ppo" / "b.npz")
-        eventually(lambda: len(workspace.entries.trend("ppo")) == 1)
+        eventually(lambda: len(workspace.entries.latest("ppo")) == 1)
         assert len(list(root.glob("cache/*.h5"))) == 2
         assert open_to_others(root) == {"tmp", "inbox/ppo"}
     assert stat.S_IMODE(root.stat().st_mode) == 0o755

@@ -42,7 +42,7 @@ def test_a_run_is_diagnosed_in_sequence_also_when_reopened(workspace, save, tmp_
     assert workspace.wait(alone).severity == ""
     (run,) = workspace.entries.runs()
     assert (run.name, run.batches, run.faulty, run.first_bad) == ("ppo", 5, 2, ids[2])
-    assert [entry.id for entry in workspace.entries.trend("ppo")] == ids
+    assert [entry.id for entry in workspace.entries.latest("ppo")] == ids
     with closing(Workspace(workspace.root)) as reopened:
         found = [codes(reopened.diagnosis(each)) for each in ids]
     assert found == [[], [], ["shape-drift"], ["shape-drift"], []]

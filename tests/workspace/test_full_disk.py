@@ -62,7 +62,7 @@ class TestSmallDisk:
                     workspace.add(path, run="ppo")
                 else:
                     shutil.copy(path, inbox / ".part").rename(inbox / path.name)
-                eventually(lambda count=number + 1: len(workspace.entries.trend("ppo")) == count)
+                eventually(lambda count=number + 1: len(workspace.entries.latest("ppo")) == count)
             assert (faulty(workspace), workspace.problems) == (["12.bvz"], [])
             assert workspace.entries.page()[0].name == "15.bvz"
             assert workspace.used <= workspace.room < 16 << 20

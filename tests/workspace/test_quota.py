@@ -45,7 +45,7 @@ def test_healthy_batches_go_first_and_uploads_and_noted_ones_never(small, add):
     assert "make room" in small.entries.get(plain).problem
     (run,) = small.entries.runs()
     assert (run.batches, run.evicted, run.faulty, run.evicted_faulty) == (3, 1, 1, 0)
-    assert len(small.entries.trend("ppo")) == 4
+    assert len(small.entries.latest("ppo")) == 4
     assert small.used <= small.budget
     assert len(list((small.root / "sources").iterdir())) == 4
 

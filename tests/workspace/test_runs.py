@@ -79,7 +79,7 @@ def test_a_folder_that_widens_is_the_same_error_everywhere(workspace, save, tmp_
     for number, width in [(10, 5), (2, 4), (1, 4)]:  # The last of the run is the oldest file.
         save(folder / f"batch_{number}.npz", width=width)
     workspace.open(folder)
-    eventually(lambda: len(workspace.entries.trend("dump")) == 3)
+    eventually(lambda: len(workspace.entries.latest("dump")) == 3)
     (finding,) = batchviz.check(folder).findings
     assert finding.title == "`obs` has shape (5,), but had (4,) in earlier batches"
     expected = {"batch_1.npz": [], "batch_2.npz": [], "batch_10.npz": [finding.message]}
@@ -92,7 +92,7 @@ def test_a_folder_that_widens_is_the_same_error_everywhere(workspace, save, tmp_
 def test_a_file_that_comes_late_takes_its_place_by_name(workspace, save, tmp_path):
     save(tmp_path / "dump" / "batch_2.npz", width=5)
     workspace.open(tmp_path / "dump")
-    eventually(lambda: workspace.entries.trend("dump"))
+    eventually(lambda: workspace.entries.latest("dump"))
     save(tmp_path / "dump" / "batch_1.npz", width=4)
     assert eventually(lambda: faulty(workspace)) == {"batch_2.npz"}
     assert (1, in_app(workspace)) == on_command_line(tmp_path / "dump")
@@ -103,7 +103,7 @@ def test_a_restarted_trainer_is_compared_with_its_own_files(workspace, save, tmp
     workspace.open(folder)
     for count, (number, width) in enumerate([(1, 4), (2, 4), (1, 5), (2, 5)], 1):
         save(tmp_path / f"batch_{number}.npz", width=width).replace(folder / f"batch_{number}.npz")
-        eventually(lambda count=count: len(workspace.entries.trend("dump")) == count)
+        eventually(lambda count=count: len(workspace.entries.latest("dump")) == count)
     assert [workspace.diagnosis(each.id).findings for each in workspace.entries.page()] == [[]] * 4
     assert on_command_line(workspace.root)[0] == 0
 

@@ -37,10 +37,10 @@ def test_names_alone_decide_which_files_are_compared(workspace, save, tmp_path):
     for name, width in [("a_1.npz", 4), ("a_2.npz", 5), ("other.npz", 6)]:
         save(tmp_path / "dump" / name, width=width)
     workspace.open(tmp_path / "dump")
-    eventually(lambda: len(workspace.entries.trend("dump")) == 3)
+    eventually(lambda: len(workspace.entries.latest("dump")) == 3)
     for name in ("new.npz", "b_3.npz", "a_3.npz"):
         save(tmp_path / "dump" / name, width=7)
-    eventually(lambda: len(workspace.entries.trend("dump")) == 6)
+    eventually(lambda: len(workspace.entries.latest("dump")) == 6)
     drifted = {entry.name for entry in workspace.entries.page() if entry.severity}
     assert drifted == {"a_2.npz", "a_3.npz"}
     assert len(list((tmp_path / "dump").iterdir())) == 6
@@ -93,12 +93,12 @@ def test_a_refused_lease_means_nothing_on_nfs(tmp_path, monkeypatch, file_system
         assert is_open_for_writing(tmp_path / "a") is is_believed
 
 
-def test_loose_arrays_are_stamped_alone_and_run_under_their_folders_name(tmp_path):
-    folder = tmp_path / "dump"
-    folder.mkdir()
+def test_loose_arrays_are_stamped_alone_and_run_under_their_folders_name(workspace, tmp_path):
+    (folder := tmp_path / "dump").mkdir()
+    workspace.open(folder)
     np.save(folder / "obs.npy", np.arange(9.0))
     np.save(folder / "rewards.npy", np.ones(9))
     stamp = Stamp.of(folder)
     (folder / "notes.txt").write_text("Tried a lower rate.")
     assert Stamp.of(folder) == stamp
-    assert watcher._run_of(SimpleNamespace(root=folder), folder) == "dump"
+    assert eventually(workspace.entries.page)[0].run == "dump"

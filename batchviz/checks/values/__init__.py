@@ -1,10 +1,17 @@
 """Checks on single values, in the order in which their findings are told."""
 
-from batchviz.checks.values import flat_groups, illegal_action, non_finite, out_of_space
+from batchviz.checks.values import (
+    collapsed_policy,
+    flat_groups,
+    illegal_action,
+    non_finite,
+    out_of_space,
+)
 
 CHECKS = (
     non_finite.CHECK,
     illegal_action.CHECK,
     out_of_space.CHECK,
     flat_groups.CHECK,
+    collapsed_policy.CHECK,
 )

@@ -52,7 +52,7 @@ _SIGNATURES = {
     "a notebook": rb'\s*\{\s*"cells": \[\s*(\]|\{\s*"(cell_type|attachments)")',
     # Weights & Biases, SB3's Monitor, and the progress tables of SB3 and of Ray Tune.
     "a log": rb':W&B|#\{"t_start"|[^\n]*(time/total_timesteps|time_this_iter_s)',
-    "a notice of dropped captures": rb'\{"writer": "[^"]*", "dropped": \d+\}\Z',
+    "a notice of dropped captures": rb'\{"writer": "[^"]*", "dropped": \d+(\}\Z|, "run": ")',
 }
 
 _NUMBER = r"[-+]?(?:\d[\d.]*(?:e[-+]?\d+)?|\.\d+|nan|inf(?:inity)?)"

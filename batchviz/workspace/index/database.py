@@ -21,6 +21,7 @@ from batchviz.model import BatchvizError
 from batchviz.probe.paths import INDEX
 from batchviz.workspace.entry import SELECT_ENTRIES, DamagedError, Entry, WorkspaceError
 from batchviz.workspace.files import PRIVATE_FILE, PRIVATE_FOLDER, WorkspacePaths
+from batchviz.workspace.index import search
 from batchviz.workspace.index.migrations import migrate
 from batchviz.workspace.index.reserve import Reserve
 
@@ -176,6 +177,7 @@ def _connect(
     uri = f"{path.absolute().as_uri()}?{mode}"
     db = sqlite3.connect(uri, timeout, isolation_level=None, check_same_thread=False, uri=True)
     db.row_factory = sqlite3.Row
+    db.create_function("matches", 2, search.matches, deterministic=True)
     return db
 
 

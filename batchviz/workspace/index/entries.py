@@ -1,9 +1,14 @@
 """The list of what is stored: finding, renaming and removing entries, and summing up runs."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Iterable
+from pathlib import Path
 
+import orjson
+
+from batchviz.runs.curves import Point
 from batchviz.workspace.entry import (
     LISTED,
     SELECT_ENTRIES,
@@ -14,42 +19,42 @@ from batchviz.workspace.entry import (
     WorkspaceError,
 )
 from batchviz.workspace.files import WorkspacePaths
-from batchviz.workspace.index import run_history
+from batchviz.workspace.index import run_history, search
 from batchviz.workspace.index.database import Database, stored_values
+from batchviz.workspace.index.names import label
 
-# Both only bound what a visitor can send; real names and searches are far shorter.
-MAX_NAME, MAX_SEARCH_WORDS = 300, 20
 # Someone is waiting while these are checked. Format 1 compared an entry with as many.
 _LATEST_UNRECORDED = 8
 _FAULTY = "severity != '' AND state != 'deleted'"
+_FIRST_OF_RUN = "SELECT id FROM entries WHERE run = runs.run AND {} ORDER BY run_order, position"
 _RUNS = f"""
     WITH tallies AS (
         SELECT run, sum({LISTED}) AS batches, sum(state = 'evicted') AS evicted,
             sum({_FAULTY}) AS faulty, sum({_FAULTY} AND state = 'evicted') AS evicted_faulty,
             sum(state IN ('ready', 'evicted') AND severity = '' AND NOT healthy) AS unverified,
-            0 AS dropped, max(time) AS time,
-            min(position) FILTER (WHERE {_FAULTY}) AS first_bad,
-            min(position) FILTER (WHERE {_FAULTY} AND {LISTED}) AS first_stored_bad
+            0 AS dropped, max(time) AS time
         FROM entries WHERE run > '' GROUP BY run
         UNION ALL
-        SELECT run, 0, 0, 0, 0, 0, dropped, time, NULL, NULL FROM writers WHERE run > ''
+        SELECT run, 0, 0, 0, 0, 0, dropped, time FROM writers WHERE run > ''
     ), runs AS (
         SELECT run, sum(batches) AS batches, sum(evicted) AS evicted, sum(faulty) AS faulty,
             sum(evicted_faulty) AS evicted_faulty, sum(unverified) AS unverified,
-            sum(dropped) AS dropped, max(time) AS time,
-            min(first_bad) AS first_bad, min(first_stored_bad) AS first_stored_bad
+            sum(dropped) AS dropped, max(time) AS time
         FROM tallies GROUP BY run
     )
     SELECT run, batches, evicted, faulty, evicted_faulty, unverified, dropped, time,
-        (SELECT id FROM entries WHERE position = first_bad),
-        (SELECT id FROM entries WHERE position = first_stored_bad)
+        iif(faulty, ({_FIRST_OF_RUN.format(_FAULTY)}), NULL),
+        iif(faulty, ({_FIRST_OF_RUN.format(f"{_FAULTY} AND +{LISTED}")}), NULL)
     FROM runs WHERE batches OR evicted OR dropped ORDER BY time DESC
 """
+_LATEST_OF_RUN = (
+    "run = ? AND +state NOT IN ('decoding', 'deleted') "
+    "ORDER BY run_order DESC, position DESC LIMIT ?"
+)
 _HAS_WAITING_PREDECESSOR = """EXISTS (
     SELECT 1 FROM entries AS earlier WHERE earlier.run_key = entries.run_key
         AND earlier.state = 'decoding' AND earlier.run_order < entries.run_order
 )"""
-_SEARCHED = "printf('%s %s %s %s', name, run, problem, json_extract(summary, '$.headline'))"
 
 
 class Entries:
@@ -75,13 +80,15 @@ class Entries:
 
         Args:
             run: Only this run's; with `""`, only those in no run.
-            search: Only those with every one of these words in their name, run or verdict.
+            search: Only those with every one of these words in their name, run, verdict or codes.
             offset: How many to skip.
             limit: How many at most.
         """
         condition, values = _matching(run, search)
-        order = "ORDER BY position DESC LIMIT ? OFFSET ?"
-        return self._select(f"{condition} {order}", *values, limit, offset)
+        order = "run_order DESC, position DESC" if run else "position DESC"
+        return self._select(
+            f"{condition} ORDER BY {order} LIMIT ? OFFSET ?", *values, limit, offset
+        )
 
     def count(self, run: str | None = None, search: str = "") -> int:
         """How many entries there are to page through."""
@@ -92,20 +99,45 @@ class Entries:
         """The runs with a stored, evicted or dropped batch, the most recently active first."""
         return [RunSummary(*row) for row in self._database.rows(_RUNS)]
 
-    def trend(self, run: str, limit: int = 1000) -> list[Entry]:
-        """A run's latest decoded entries, oldest first. Evicted ones keep their summaries."""
-        latest = "run = ? AND +state NOT IN ('decoding', 'deleted') ORDER BY position DESC LIMIT ?"
-        return self._select(latest, run, limit)[::-1]
+    def latest(self, run: str, limit: int = 1000) -> list[Entry]:
+        """Return a run's last decoded entries in the run's order, evicted ones included."""
+        return self._select(_LATEST_OF_RUN, run, limit)[::-1]
+
+    def points(self, run: str, limit: int) -> list[Point]:
+        """Return what `latest` does, as the points of the run's trends."""
+        query = f"SELECT {', '.join(Point._fields)} FROM entries WHERE {_LATEST_OF_RUN}"
+        rows = self._database.rows(query, run, limit)
+        with stored_values(self._folder.root):
+            return [Point._make((*row[:-1], orjson.loads(row[-1]))) for row in reversed(rows)]
+
+    def newest(self, run: str) -> Entry | None:
+        """Return the stored entry that a run has got to. A file that comes late is not it."""
+        is_shown = "run = ? AND +state IN ('ready', 'unreadable')"
+        arrived = self._first(f"{is_shown} ORDER BY time DESC, position DESC", run)
+        if arrived is None or not arrived.run_key:
+            return arrived
+        last = "ORDER BY run_order DESC, position DESC"
+        return self._first(f"{is_shown} AND +run_key = ? {last}", run, arrived.run_key)
+
+    def previous(self, entry: Entry) -> Entry | None:
+        """Return the nearest entry before this one in its run that can be shown."""
+        return self._first(
+            "run = ? AND +run_key = ? AND +state = 'ready' AND (run_order, position) < (?, ?) "
+            "ORDER BY run_order DESC, position DESC",
+            *(entry.run, entry.run_key, entry.run_order, entry.position),
+        )
 
     def baseline(self, entry: Entry | None) -> Entry | None:
-        """What to compare an entry with: by preference of its run, healthy, earlier and near."""
+        """Return what to compare an entry with: at best of its run, healthy and just before."""
+        best = "severity != '', NOT healthy"
         if entry is None:
-            return self._first(
-                "+state = 'ready' ORDER BY run != '', severity != '', NOT healthy, position DESC"
-            )
-        order = "run != ?, severity != '', NOT healthy, position > ?, abs(position - ?)"
-        values = entry.id, entry.run, entry.position, entry.position
-        return self._first(f"+state = 'ready' AND id != ? ORDER BY {order}", *values)
+            return self._first(f"+state = 'ready' ORDER BY run != '', {best}, position DESC")
+        is_earlier = "(run_order, position) < (?3, ?4)"
+        order = f"iif({is_earlier}, run_order, NULL) DESC, run_order, abs(position - ?4)"
+        return self._first(
+            f"+state = 'ready' AND id != ?1 ORDER BY run != ?2, {best}, {order}",
+            *(entry.id, entry.run, entry.run_order, entry.position),
+        )
 
     def unrecorded_before(self, entry: Entry) -> list[Entry]:
         """Those of the run's first entry and the few before `entry` that have no records, in order.
@@ -148,6 +180,16 @@ class Entries:
     def any_decoding(self) -> bool:
         """Whether an entry is waiting to be decoded."""
         return self._first("state = 'decoding'") is not None
+
+    def runs_in(self, folders: Iterable[Path]) -> set[str]:
+        """Return the runs that are fed from these followed folders, or from folders inside them."""
+        known = self._database.rows("SELECT path, run FROM folders")
+        return {
+            run
+            for folder in folders
+            for path, run in known
+            if Path(os.fsdecode(path)).is_relative_to(folder)
+        }
 
     def rename(self, entry_id: str, name: str) -> None:
         """Changes what an entry is listed as; links to it keep working."""
@@ -221,11 +263,6 @@ class Entries:
         return next(iter(self._select(f"{condition} LIMIT 1", *values)), None)
 
 
-def label(text: str) -> str:
-    """A user's name for something, trimmed and as valid Unicode."""
-    return text.strip()[-MAX_NAME:].encode(errors="replace").decode()
-
-
 def _release(db: sqlite3.Connection, digest: str) -> int:
     """Marks a stored file for `sweep` if no entry needs it any more, and returns its size."""
     if db.execute(f"SELECT 1 FROM entries WHERE digest = ? AND {LISTED}", (digest,)).fetchone():
@@ -236,10 +273,13 @@ def _release(db: sqlite3.Connection, digest: str) -> int:
     return freed
 
 
-def _matching(run: str | None, search: str) -> tuple[str, list[str]]:
-    """The SQL condition, and its values, for the listed entries of a run that match a search."""
-    words = search.split()[:MAX_SEARCH_WORDS]
-    conditions = [f"+{LISTED}"] + [f"instr(lower({_SEARCHED}), lower(?))"] * len(words)
-    if run is None:
-        return " AND ".join(conditions), words
-    return " AND ".join([*conditions, "run = ?"]), [*words, run]
+def _matching(run: str | None, words: str) -> tuple[str, list[str]]:
+    """Return the SQL condition, and its values, for a run's listed entries that match a search."""
+    conditions, values = [f"+{LISTED}"], []
+    if run is not None:
+        conditions.append("run = ?")
+        values.append(run)
+    if pattern := search.pattern_for(words):
+        conditions.append(f"matches(?, {search.SHOWN_TEXT})")
+        values.append(pattern)
+    return " AND ".join(conditions), values

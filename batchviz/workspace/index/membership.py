@@ -39,8 +39,9 @@ def by_file_name(container: str, name: str) -> Membership:
     key = run_key(name)
     if key == name:
         return Membership()
-    padded = re.sub(r"\d+", lambda digits: digits[0].zfill(_DIGITS), name)
-    return Membership(_digest(container, key), ascii(f"{padded} {name}"))
+    # Numbers first, so that `eval_2` lies between `batch_1` and `batch_3` when both are shown.
+    numbers = [digits.zfill(_DIGITS) for digits in re.findall(r"\d+", name.rpartition("/")[2])]
+    return Membership(_digest(container, key), ascii(" ".join([*numbers, name])))
 
 
 def _digest(*texts: str) -> str:

@@ -97,6 +97,14 @@ def read(db: sqlite3.Connection, rows: Iterable[Earlier]) -> list[Packed]:
     return [found[position] for position in positions]
 
 
+def unfinished_after(db: sqlite3.Connection, past: Sequence[Earlier]) -> bytes | None:
+    """Return the episodes that the last of these rows left open, packed, if they are still kept."""
+    if not past:
+        return None
+    query = "SELECT unfinished FROM records WHERE position = ?"
+    return db.execute(query, (past[-1].position,)).fetchone()[0]
+
+
 def run_of(past: Iterable[Packed]) -> Run:
     """The run that these entries' records make."""
     global _last_past
@@ -120,7 +128,7 @@ def drop_unneeded_hashes(db: sqlite3.Connection, run_key: str) -> None:
     """Removes the hashes of a run that no check will ask for, inside a transaction."""
     db.execute(
         f"""
-        UPDATE records INDEXED BY records_with_hashes SET hashes = NULL
+        UPDATE records INDEXED BY records_with_hashes SET hashes = NULL, unfinished = NULL
         WHERE run_key = ? AND hashes IS NOT NULL AND run_order < ? AND NOT EXISTS (
             SELECT 1 FROM entries INDEXED BY entries_repeating
             WHERE run_key = records.run_key AND {LISTED}

@@ -26,11 +26,13 @@ CREATE TABLE entries (
     problem       TEXT NOT NULL DEFAULT '',
     summary       TEXT NOT NULL DEFAULT '{}',
     run_key       TEXT NOT NULL DEFAULT '',           -- shared by the entries that are checked as one run
-    run_order     TEXT NOT NULL DEFAULT '',           -- sorts them
+    run_order     TEXT NOT NULL DEFAULT '',           -- sorts a run, for checking and for showing
     repeats_from  TEXT,                               -- the run_order of the first whose steps it repeats
-    checked_by    TEXT NOT NULL DEFAULT ''            -- checking.fingerprint(); empty if known to be stale
+    checked_by    TEXT NOT NULL DEFAULT '',           -- checking.fingerprint(); empty if known to be stale
+    step          INTEGER,                            -- the trainer's, if it was recorded
+    trends        TEXT NOT NULL DEFAULT '{}'          -- `Measured.lines`; null for what is not finite
 );
-CREATE INDEX entries_by_run ON entries (run, position, state, severity, healthy, time);
+CREATE INDEX entries_by_run ON entries (run, run_order, position, state, severity, healthy, time);
 CREATE INDEX entries_by_state ON entries (state, position);
 CREATE INDEX entries_by_digest ON entries (digest, state);
 CREATE INDEX entries_cached ON entries (position, cache_size) WHERE cache_size > 0;
@@ -57,7 +59,8 @@ CREATE TABLE records (
     digest    TEXT NOT NULL,                          -- of shapes and hashes
     until     INTEGER,                                -- the newest position when the entry was deleted
     shapes    BLOB NOT NULL,
-    hashes    BLOB
+    hashes    BLOB,
+    unfinished BLOB                                   -- open episodes; dropped with the hashes
 );
 CREATE INDEX records_in_order ON records (run_key, run_order);
 CREATE INDEX records_with_hashes ON records (run_key, run_order) WHERE hashes IS NOT NULL;
@@ -68,6 +71,12 @@ CREATE INDEX sources_by_size ON sources (size);
 
 -- Files outside the workspace that have been taken in, so that none is taken in twice.
 CREATE TABLE seen (path TEXT PRIMARY KEY, stamp TEXT NOT NULL, entries TEXT NOT NULL);
+
+-- How many captures each run has had. The count names the next, so no name is used twice.
+CREATE TABLE captures (run TEXT PRIMARY KEY, count INTEGER NOT NULL);
+
+-- The run that each followed folder feeds. `wanted` is the name it would have if no other had it.
+CREATE TABLE folders (path BLOB, wanted TEXT, run TEXT NOT NULL, PRIMARY KEY (path, wanted));
 
 -- How many batches of a run have had each finding.
 CREATE TABLE findings (run TEXT, code TEXT, batches INTEGER NOT NULL, PRIMARY KEY (run, code));

@@ -1,7 +1,8 @@
 """Counting the captures that Recorders had to drop.
 
 A Recorder delivers its running total like a capture, as a notice named `<writer>-<count>.dropped`
-that holds `{"writer": str, "dropped": int}`. Each capture carries the total too.
+that holds `{"writer": str, "dropped": int, "run": str}`; the first release left out the run.
+Each capture carries the total too.
 """
 
 import re
@@ -24,6 +25,7 @@ class DropNotice(NamedTuple):
 
     writer: str
     dropped: int
+    run: str = ""
 
     @classmethod
     def parse(cls, data: bytes) -> Self | None:
@@ -34,7 +36,8 @@ class DropNotice(NamedTuple):
             return None
         match content:
             case {"writer": str(writer), "dropped": int(dropped)} if 0 <= dropped < MAX_DROPPED:
-                return cls(ascii(writer), dropped)  # As `worker_jobs.check` spells a writer.
+                # The writer is spelled as `worker_jobs.check` spells it.
+                return cls(ascii(writer), dropped, str(content.get("run", "")))
         return None
 
     @classmethod

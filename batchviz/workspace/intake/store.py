@@ -28,13 +28,14 @@ from batchviz.workspace.files import (
     safe_filename,
 )
 from batchviz.workspace.index.database import Database
-from batchviz.workspace.index.entries import Entries, label
+from batchviz.workspace.index.entries import Entries
 from batchviz.workspace.index.membership import (
     ORDER_OF_ARRIVAL,
     Membership,
     by_file_name,
     in_named_run,
 )
+from batchviz.workspace.index.names import label, name_new_entry
 from batchviz.workspace.intake.drops import DropNotice
 from batchviz.workspace.intake.quota import MARGIN_SHARE, Quota
 from batchviz.workspace.workers import worker_jobs
@@ -73,8 +74,8 @@ class Arrival:
     Attributes:
         settings: `Settings.to_dict()` to start from; `None` leaves a known file's as they are.
         streamed: Whether a Recorder or a followed folder sent it, so that it may be evicted.
-        followed_in: The folder that it lies in, if that is followed. Its name then decides which
-            batches it is checked against; otherwise `run` does.
+        followed_in: The folder that it lies in, if that is followed and the file is no capture. Its
+            name then decides which batches it is checked against; otherwise `run` does.
         patient_until: Until this time, a file that cannot be read is taken to be unfinished.
         is_recovered: Whether only a lost index knew its true run, so that it is checked alone.
     """
@@ -278,9 +279,10 @@ def _insert(
         name, run = label(arrival.name + suffix) or "unnamed", label(arrival.run)
         identity = [run, name, member, common["digest"], common["path"], common["stamp"]]
         ids.append(hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16])
+        is_new = not db.execute("SELECT 1 FROM entries WHERE id = ?", ids[-1:]).fetchone()
         row = {
             "id": ids[-1],
-            "name": name,
+            "name": name_new_entry(db, name, run) if is_new else name,
             "run": run,
             "time": time.time(),
             "size": size,

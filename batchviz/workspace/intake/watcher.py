@@ -17,7 +17,8 @@ from batchviz import formats
 from batchviz.model import BatchvizError
 from batchviz.runs import run_key
 from batchviz.workspace.entry import BusyError, Entry, FullError, State, WorkspaceError
-from batchviz.workspace.files import Stamp, files_of
+from batchviz.workspace.files import Stamp, files_of, recorded_run
+from batchviz.workspace.index.names import run_of_folder
 from batchviz.workspace.intake.drops import NOTICE_GLOB, DropNotice, is_notice_name
 from batchviz.workspace.intake.open_files import is_open_for_writing
 from batchviz.workspace.intake.store import Arrival, Store
@@ -42,12 +43,14 @@ class _Followed:
     Attributes:
         taken: Each file's stamp when it was taken in.
         changing: Each file's latest stamp, and when that was first seen.
+        noticed: When each file was first seen.
     """
 
     root: Path
     settings: dict[str, Any] | None
     taken: dict[Path, Stamp] = field(default_factory=dict)
     changing: dict[Path, tuple[Stamp, float]] = field(default_factory=dict)
+    noticed: dict[Path, float] = field(default_factory=dict)
 
 
 class FolderWatcher:
@@ -115,7 +118,7 @@ class FolderWatcher:
         for path in self._store.folder.inbox.glob(f"*/{NOTICE_GLOB}"):
             with suppress(FileNotFoundError, PermissionError):
                 if notice := DropNotice.read(path):
-                    self._store.record_drops(path.parent.name, notice)
+                    self._store.record_drops(notice.run or path.parent.name, notice)
                     path.unlink()
         refusal: WorkspaceError | None = None
         refused_size = math.inf
@@ -154,17 +157,25 @@ class FolderWatcher:
                 continue
             with suppress(FileNotFoundError, PermissionError):
                 if notice := DropNotice.read(path):
-                    self._store.record_drops(_run_of(followed, path), notice)
+                    run = self._run_of(followed, path, notice.run)
+                    self._store.record_drops(run, notice)
                     followed.taken[path] = Stamp.of(path)
 
     def _scan(self, followed: _Followed) -> None:
-        """Takes in the new and changed files whose writers have finished."""
+        """Takes in the new and changed files whose writers have finished, each run in order."""
         self._read_notices(followed)
         due, refusal = {}, None
+        waiting_runs = set()
         for path in self._found(followed.root):
             with suppress(FileNotFoundError, PermissionError):
                 stamped = Stamp.of(path)
-                if followed.taken.get(path) != stamped and _settled(followed, path, stamped):
+                if followed.taken.get(path) == stamped:
+                    continue
+                key = run_key(path.as_posix())
+                if not _settled(followed, path, stamped):
+                    if _is_worth_waiting_for(followed, path):
+                        waiting_runs.add(key)
+                elif key not in waiting_runs:
                     due[path] = stamped
         for path, stamped in _in_order(due):
             if self._stopping.is_set():
@@ -187,17 +198,25 @@ class FolderWatcher:
             return
         if seen:
             self._forget_drafts(seen[0]["entries"].split(), path)
+        recorded = recorded_run(path)
         arrival = Arrival(
             path.name,
-            _run_of(followed, path),
+            self._run_of(followed, path, recorded),
             followed.settings,
             streamed=True,
-            followed_in=path.parent,
+            followed_in=None if recorded else path.parent,
             patient_until=min(stamped.time, time.time()) + PATIENCE_S,
         )
         ids = store.open(path, arrival)
         with store.database.write() as db:
             db.execute("REPLACE INTO seen VALUES (?, ?, ?)", (key, version, " ".join(ids)))
+
+    def _run_of(self, followed: _Followed, path: Path, recorded: str) -> str:
+        """Return a followed file's run: the one that it `recorded`, or else its folder's."""
+        folder = path if path == followed.root else path.parent  # Loose arrays are their folder.
+        wanted = recorded or folder.relative_to(followed.root.parent).as_posix()
+        with self._store.database.write() as db:
+            return run_of_folder(db, folder, wanted, is_recorded=bool(recorded))
 
     def _forget_drafts(self, entry_ids: list[str], path: Path) -> None:
         """Deletes those of a changed file's entries that held only an unfinished state of it."""
@@ -218,12 +237,6 @@ class FolderWatcher:
             return hashlib.sha256(file.read(entry.size)).hexdigest() == entry.digest
 
 
-def _run_of(followed: _Followed, path: Path) -> str:
-    """A followed file's run: the followed folder's name, and any folders between the two."""
-    folder = path if path == followed.root else path.parent  # Loose arrays are their folder.
-    return folder.relative_to(followed.root.parent).as_posix()
-
-
 def _settled(followed: _Followed, path: Path, stamped: Stamp) -> bool:
     """Whether a file's writer seems to have finished, going by our clock and not the file's."""
     last, since = followed.changing.get(path, (None, 0.0))
@@ -233,6 +246,11 @@ def _settled(followed: _Followed, path: Path, stamped: Stamp) -> bool:
     if time.monotonic() - since < SETTLE_S or not stamped.size:
         return False
     return not any(map(is_open_for_writing, files_of(path)))
+
+
+def _is_worth_waiting_for(followed: _Followed, path: Path) -> bool:
+    """Return whether the later files of a run should wait for this unfinished one."""
+    return time.monotonic() - followed.noticed.setdefault(path, time.monotonic()) < PATIENCE_S
 
 
 def _in_order(files: dict[Path, Stamp]) -> list[tuple[Path, Stamp]]:

@@ -42,6 +42,7 @@ class Checking:
         with store.database.read() as db:
             self._past = run_history.past_of(db, entry)
             self._records = run_history.read(db, self._past)
+            self._unfinished = run_history.unfinished_after(db, self._past)
 
     def run(self, worker: Worker, seconds: float) -> Checked:
         """Returns what a worker finds.
@@ -52,7 +53,8 @@ class Checking:
         """
         store, entry = self._store, self._entry
         store.quota.keep_free(entry.size, spare=entry.id, spare_faults=True)  # For its cache.
-        return Checked(*worker.call(seconds, worker_jobs.check, store.folder, entry, self._records))
+        arguments = store.folder, entry, self._records, self._unfinished
+        return Checked(*worker.call(seconds, worker_jobs.check, *arguments))
 
     def keep(self, checked: Checked) -> None:
         """Stores the outcome, unless the entry was checked, removed or changed meanwhile."""
@@ -78,7 +80,7 @@ class Checking:
         has_same_past = run_history.past_of(db, entry) == self._past
         changed = db.execute(
             "UPDATE entries SET state = ?, problem = ?, severity = ?, healthy = ?, summary = ?, "
-            "checked_by = ?, repeats_from = ? "
+            "step = ?, trends = ?, checked_by = ?, repeats_from = ? "
             "WHERE id = ? AND position = ? AND state = ? AND settings_json = ?",
             (
                 State.READY if checked.results else State.UNREADABLE,
@@ -86,6 +88,8 @@ class Checking:
                 checked.severity,
                 checked.healthy,
                 checked.summary_json,
+                checked.step,
+                checked.trends_json,
                 self._fingerprint if has_same_past else "",
                 checked.repeats_from if checked.results else entry.repeats_from,
                 *(entry.id, entry.position, entry.state, entry.settings_json),
@@ -125,10 +129,10 @@ def _keep_records(db: sqlite3.Connection, entry: Entry, checked: Checked) -> Non
         )
     db.execute(
         "REPLACE INTO records (position, entry, run_key, run_order, digest, batches, steps, "
-        "shapes, hashes) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "shapes, hashes, unfinished) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
             *(entry.position, entry.id, entry.run_key, entry.run_order, digest),
-            *(checked.batches, checked.steps, checked.shapes, checked.hashes),
+            *(checked.batches, checked.steps, checked.shapes, checked.hashes, checked.unfinished),
         ),
     )
 

@@ -12,9 +12,10 @@ import orjson
 
 from batchviz import formats
 from batchviz.bundle.checked import pack_results
-from batchviz.bundle.records import pack_hashes, pack_shapes
+from batchviz.bundle.records import pack_hashes, pack_shapes, pack_unfinished, unpack_unfinished
 from batchviz.diagnosis import Diagnosis, Settings, diagnose
 from batchviz.model import BatchvizError, Tree
+from batchviz.runs.trends import measure
 from batchviz.workspace.entry import Entry, WorkspaceError
 from batchviz.workspace.files import WorkspacePaths
 from batchviz.workspace.index import run_history
@@ -30,9 +31,10 @@ class Checked(NamedTuple):
 
     Attributes:
         problem, severity, healthy, summary_json, repeats_from: For its row in `entries`.
+        step, trends_json: For the same row, as `measure` gives them.
         codes: Those of its findings.
         results: Every batch's, packed; empty if it is unreadable.
-        shapes, hashes, batches, steps: For its row in `records`, if it is in a run.
+        shapes, hashes, unfinished, batches, steps: For its row in `records`, if it is in a run.
         writer, dropped: Of a capture, the Recorder that sent it, and how many that has dropped.
     """
 
@@ -40,11 +42,14 @@ class Checked(NamedTuple):
     severity: str = ""
     healthy: bool = False
     summary_json: str = "{}"
+    step: int | None = None
+    trends_json: str = "{}"
     repeats_from: str | None = None
     codes: Sequence[str] = ()
     results: bytes = b""
     shapes: bytes = b""
     hashes: bytes = b""
+    unfinished: bytes = b""
     batches: int = 0
     steps: int = 0
     writer: str = ""
@@ -85,15 +90,26 @@ def needs_cache(folder: WorkspacePaths, entry: Entry) -> bool:
     return not (path.is_dir() or (not entry.member and h5py.is_hdf5(path)))
 
 
-def check(folder: WorkspacePaths, entry: Entry, past: list[run_history.Packed]) -> Checked:
-    """Reads, checks and caches an entry."""
+def check(
+    folder: WorkspacePaths, entry: Entry, past: list[run_history.Packed], unfinished: bytes | None
+) -> Checked:
+    """Reads, checks, measures and caches an entry.
+
+    Args:
+        past: The records of the entries before it in its run.
+        unfinished: The episodes that the last of those left open, packed.
+    """
     tree = read_original(folder, entry)
     diagnosis = diagnose(tree, entry.settings, entry.name, run_history.run_of(past))
     if not (needs_cache(folder, entry) and write_cache(folder, entry, tree)):
         folder.cache(entry.id).unlink(missing_ok=True)  # An earlier batchviz may have written one.
     capture = diagnosis.worst.batch.context
     dropped, worst = capture.get("dropped"), diagnosis.worst.severity
+    measured = measure(diagnosis.batches, unpack_unfinished(unfinished) if unfinished else {})
     checked = Checked(
+        step=measured.step,
+        trends_json=orjson.dumps(measured.lines).decode(),
+        unfinished=pack_unfinished(measured.unfinished),
         severity=str(worst) if diagnosis.worst.is_faulty else "",
         healthy=diagnosis.is_healthy,
         summary_json=orjson.dumps(diagnosis.summary(), option=orjson.OPT_SERIALIZE_NUMPY).decode(),

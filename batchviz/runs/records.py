@@ -1,7 +1,5 @@
-"""Which batches form a run, and what is remembered of them for checking the next one."""
+"""What is remembered of a run's batches, for checking the next one."""
 
-import posixpath
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -11,32 +9,17 @@ from batchviz.model import Batch, Column, Ragged, Role, Trait
 from batchviz.model.hashing import mix
 from batchviz.model.schema import Order
 from batchviz.probe.labels import Part
+from batchviz.runs.entropy import Entropy, entropy_of
 
 # A run remembers this many batches and steps, so that its past takes at most 8 MB.
 MOST_BATCHES = 256
 MOST_STEPS = 1_000_000
+# The largest whole number that a browser holds exactly.
+_LARGEST_STEP = 2**53
 # Columns whose shape may change from batch to batch.
 _FREE_WIDTH = (Role.INFO, Role.METADATA, Role.PROMPT)
-# A stem, then a number or a date and time, then suffixes: `batch_`, `12`, `.pkl.gz`.
-_NUMBERED = re.compile(r"(?P<stem>.*?)\d+(?:[-_:.T]\d+)*(?P<suffixes>(?:\.[A-Za-z]\w*)*)")
-# Files that are numbered by these hold different agents or tasks, not different times.
-_NOT_TIME = re.compile(r"(agent|policy|player|task|env|seed)[-_ ]?$", re.IGNORECASE)
 
 Shapes = Mapping[str, tuple[int, ...]]
-
-
-def run_key(name: str) -> str:
-    """A key that files of one run share: a folder's captures, or its files numbered alike.
-
-    `batch_1.pkl` and `batch_2.pkl` both give `batch_*.pkl`. Any other file gives its own name.
-    """
-    folder, file = posixpath.split(name)
-    if file.endswith(".bvz"):
-        return posixpath.join(folder, "*.bvz")
-    numbered = _NUMBERED.fullmatch(file)
-    if numbered is None or _NOT_TIME.search(numbered["stem"]):
-        return name
-    return posixpath.join(folder, f"{numbered['stem']}*{numbered['suffixes']}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +32,8 @@ class BatchRecord:
         episode_ids: Its episodes; none for a replay sample, which may repeat any.
         step_hashes: (steps,) of each step's episode, agent, number and observation.
         first_shapes: Each column's shape when the run first had it. `Run.after` fills it in.
+        entropy: That of the policy, if the batch shows it.
+        step: The trainer's step, if it was recorded.
     """
 
     stream: str
@@ -56,11 +41,19 @@ class BatchRecord:
     episode_ids: frozenset[int] = frozenset()
     step_hashes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
     first_shapes: Shapes = field(default_factory=dict)
+    entropy: Entropy | None = None
+    step: int | None = None
 
     @classmethod
     def of(cls, batch: Batch) -> "BatchRecord":
         """The record of a batch."""
-        return cls(stream_of(batch), _fixed_shapes(batch), *_identified_steps(batch))
+        return cls(
+            stream_of(batch),
+            _fixed_shapes(batch),
+            *_identified_steps(batch),
+            entropy=entropy_of(batch),
+            step=trainer_step(batch),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +103,14 @@ def stream_of(batch: Batch) -> str:
     """The batch's policy, and for the steps of a watched environment, that environment."""
     env = batch.context.get("env") if batch.context.get("part") == Part.STEPS else ""
     return f"{batch.policy}/{env}"
+
+
+def trainer_step(batch: Batch) -> int | None:
+    """Return the step that the trainer recorded with the batch, if it did."""
+    step = batch.context.get("step")
+    if isinstance(step, int | np.integer) and 0 <= step <= _LARGEST_STEP:
+        return int(step)
+    return None
 
 
 def _fixed_shapes(batch: Batch) -> Shapes:

@@ -1,0 +1,196 @@
+"""The numbers that Live follows from batch to batch. To add one, add a `Trend` to `TRENDS`."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from batchviz.model import DEFAULT_POLICY, Batch, Role
+from batchviz.model.words import printable
+from batchviz.probe.labels import Part
+from batchviz.runs.entropy import entropy_of
+from batchviz.runs.episode_totals import Totals, Unfinished, episode_totals
+from batchviz.runs.records import trainer_step
+
+# A scalar's key is its name after this, so that it cannot be taken for one of `TRENDS`.
+_SCALAR = "scalar "
+_REWARD_NAME = re.compile(r"return|reward|rew_mean|success|score|win_rate", re.IGNORECASE)
+# More scalars than a trainer logs, and more policies than one chart can tell apart.
+_MOST_SCALARS, _MOST_POLICIES = 64, 8
+# More processes than stream to one run at once.
+_MOST_WRITERS = 64
+_LONGEST_NAME = 80
+# Targets that vary by less than this share of their size leave the critic nothing to explain, as
+# when every episode runs to its time limit. The ratio is then noise.
+_LEAST_TARGET_SPREAD = 0.05
+
+Measures = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Trend:
+    """One number of each batch, as Live draws it.
+
+    Attributes:
+        key: What it is stored under.
+        measure: Gives it from a batch and the episodes that end in it; `None` if they lack it.
+        is_reward: Whether its rise is learning, which moves the other trends too.
+        is_better_high: Whether a rise is ordinary, and a fall over several batches is not.
+        least_change: A smaller change is never marked, however steady the trend has been.
+        is_share: Whether it is shown in percent.
+        may_be_setting: Whether it needs no chart for as long as it is constant.
+    """
+
+    key: str
+    title: str
+    measure: Callable[[Batch, Totals], float | None] = lambda batch, episodes: None
+    is_reward: bool = False
+    is_better_high: bool = False
+    least_change: float = 0.0
+    is_share: bool = False
+    may_be_setting: bool = False
+
+
+def _episode_return(batch: Batch, episodes: Totals) -> float | None:
+    return episodes.returns.mean() if len(episodes.returns) else None
+
+
+def _episode_length(batch: Batch, episodes: Totals) -> float | None:
+    return episodes.lengths.mean() if len(episodes.lengths) else None
+
+
+def _reward(batch: Batch, _: Totals) -> float | None:
+    rewards = batch.series(Role.REWARD)
+    return None if rewards is None else rewards.mean(dtype=float)
+
+
+def _entropy(batch: Batch, _: Totals) -> float | None:
+    entropy = entropy_of(batch)
+    return entropy.nats if entropy else None
+
+
+def _explained_variance(batch: Batch, _: Totals) -> float | None:
+    """Return `1 - Var(target - value) / Var(target)`, and at least -1, as RLlib 2 logs it."""
+    values, targets = batch.series(Role.VALUE), batch.series(Role.VALUE_TARGET)
+    if values is None or targets is None:
+        return None
+    spread = targets.std(dtype=float)
+    if spread <= _LEAST_TARGET_SPREAD * abs(targets.mean(dtype=float)):
+        return None
+    return np.maximum(1 - (targets.astype(float) - values).var() / spread**2, -1)
+
+
+def _value_scale(batch: Batch, _: Totals) -> float | None:
+    values = batch.series(Role.VALUE)
+    return None if values is None else np.abs(values).mean(dtype=float)
+
+
+def _sequence_length(batch: Batch, _: Totals) -> float | None:
+    return batch.sequences.lengths.mean() if batch.sequences else None
+
+
+def _padding_share(batch: Batch, _: Totals) -> float | None:
+    return 1 - batch.steps / batch.row_count if batch.sequences else None
+
+
+TRENDS = (
+    Trend("return", "Episode return", _episode_return, is_reward=True, is_better_high=True),
+    Trend("length", "Episode length", _episode_length),
+    Trend("reward", "Reward a step", _reward, is_reward=True, is_better_high=True),
+    Trend("entropy", "Entropy", _entropy, least_change=0.15),
+    Trend(
+        "explained",
+        "Explained variance",
+        _explained_variance,
+        is_better_high=True,
+        least_change=0.7,
+    ),
+    Trend("value", "Value scale", _value_scale),
+    Trend("steps", "Steps", lambda batch, _: batch.steps, may_be_setting=True),
+    Trend("seq_len", "Mean of seq_lens", _sequence_length),
+    Trend("padding", "Padding share", _padding_share, least_change=0.15, is_share=True),
+)
+
+
+def trends_of(keys: Collection[str]) -> list[Trend]:
+    """Return the trends that have these keys: ours in their order, then the scalars by name."""
+    scalars = sorted(key for key in keys if key.startswith(_SCALAR))
+    ours = [trend for trend in TRENDS if trend.key in keys]
+    return ours + [_scalar_trend(key) for key in scalars]
+
+
+def _scalar_trend(key: str) -> Trend:
+    """Return a scalar's trend. One that is named like a reward is judged as one."""
+    name = key.removeprefix(_SCALAR)
+    if "explained_var" in name:  # Unlike ours, it falls to 0 whenever the targets stop varying.
+        return Trend(key, name, least_change=math.inf)
+    is_reward = _REWARD_NAME.search(name) is not None
+    return Trend(key, name, is_reward=is_reward, is_better_high=is_reward, may_be_setting=True)
+
+
+class Measured(NamedTuple):
+    """What one file adds to its run's trends.
+
+    Attributes:
+        step: The trainer's step, if it was recorded.
+        lines: The measures of each policy; the only policy's name is empty. A file with several
+            batches of a policy gives their mean.
+        unfinished: The open episodes of each policy and writer, for measuring the next file.
+    """
+
+    step: int | None
+    lines: dict[str, Measures]
+    unfinished: dict[str, Unfinished]
+
+
+def measure(batches: Sequence[Batch], unfinished: Mapping[str, Unfinished]) -> Measured:
+    """Return the trends of one file's batches, given the episodes that earlier ones left open."""
+    unfinished, step = dict(unfinished), None
+    found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for batch in batches:
+        if not batch.steps or batch.context.get("part") == Part.STEPS:
+            continue
+        step, stream = trainer_step(batch), f"{_line_of(batch)} {batch.context.get('writer')}"
+        with np.errstate(all="ignore"):
+            episodes, left_open = episode_totals(batch, step, unfinished.pop(stream, None))
+            measures = {trend.key: trend.measure(batch, episodes) for trend in TRENDS}
+        if left_open:
+            unfinished[stream] = left_open
+        for key, value in (measures | _scalars(batch)).items():
+            if value is not None:
+                found[_line_of(batch)][key].append(float(value))
+    lines = {
+        line: {key: sum(values) / len(values) for key, values in measured.items()}
+        for line, measured in islice(found.items(), _MOST_POLICIES)
+    }
+    return Measured(step, lines, dict(list(unfinished.items())[-_MOST_WRITERS:]))
+
+
+def _line_of(batch: Batch) -> str:
+    """Return the name of the batch's line in a chart: its policy, and its part if it is one."""
+    words = [] if batch.policy == DEFAULT_POLICY else [batch.policy]
+    if (part := str(batch.context.get("part", "batch"))) != "batch":
+        words.append(part)
+    return printable(" ".join(words))[:_LONGEST_NAME]
+
+
+def _scalars(batch: Batch) -> Measures:
+    """Return the numbers that were recorded with the batch, by their keys."""
+    scalars = batch.context.get("scalars")
+    if not isinstance(scalars, Mapping):
+        return {}
+    return {
+        _SCALAR + printable(name)[:_LONGEST_NAME]: float(value)
+        for name, value in islice(scalars.items(), _MOST_SCALARS)
+        if _is_number(value)
+    }
+
+
+def _is_number(value: object) -> bool:
+    """Return whether a value is an integer or a float that NumPy can hold. A flag is not."""
+    return np.isscalar(value) and np.asarray(value).dtype.kind in "iuf"

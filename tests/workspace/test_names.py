@@ -1,0 +1,89 @@
+"""A run has one identity and one order, and a batch has one name that a search finds."""
+
+import shutil
+import time
+
+import numpy as np
+import pytest
+
+from batchviz import Recorder
+from batchviz.workspace import Workspace
+from batchviz.workspace.intake import watcher
+from tests.server.running import eventually
+
+
+@pytest.fixture(autouse=True)
+def quick(monkeypatch):
+    monkeypatch.setattr(watcher, "POLL_S", 0.02)
+    monkeypatch.setattr(watcher, "SETTLE_S", 0.2)
+
+
+def names(workspace, run, count):
+    eventually(lambda: len(workspace.entries.latest(run)) == count)
+    return [entry.name for entry in workspace.entries.latest(run)]
+
+
+def record(target, run, *rewards):
+    recorder = Recorder(target, run)
+    for reward in rewards:
+        recorder.record({"obs": np.random.default_rng().random(4), "rewards": np.full(4, reward)})
+    recorder.flush()
+    return recorder
+
+
+def test_two_folders_of_one_name_are_two_runs_in_any_later_app(save, tmp_path):
+    for number, (name, width) in enumerate([("expA", 4), ("expB", 5), ("expA", 4)]):
+        save(tmp_path / name / "batches" / f"batch_{number}.npz", width=width)
+        with Workspace(tmp_path / "workspace") as workspace:
+            workspace.open(tmp_path / name / "batches")
+            eventually(lambda n=number: sum(e.healthy for e in workspace.entries.page()) == n + 1)
+            runs = {run.name: run.batches for run in workspace.entries.runs()}
+    assert runs == {"batches": 2, "expB/batches": 1}
+
+
+def test_a_recorders_run_is_the_same_by_any_way_in(workspace, tmp_path):
+    record(tmp_path / "sent", "läuft 1", 1.0)
+    workspace.add(next(tmp_path.glob("sent/*/*.bvz")), run="läuft 1")
+    record(workspace.root, "läuft 1", 1.0)._own_outbox().count_drop("läuft 1", "too slow")
+    record(tmp_path / "captures", "läuft 1", 1.0)
+    workspace.open(tmp_path / "captures")
+    assert names(workspace, "läuft 1", 3) == ["batch 0", "batch 1", "batch 2"]
+    eventually(lambda: [(r.name, r.dropped) for r in workspace.entries.runs()] == [("läuft 1", 1)])
+    assert workspace.entries.runs_in([tmp_path / "captures"]) == {"läuft 1"}
+
+
+def test_no_number_is_used_twice_after_a_delete_or_a_resumed_job(workspace):
+    record(workspace.root, "ppo", 1.0, 1.0)
+    names(workspace, "ppo", 2)
+    workspace.entries.delete(workspace.entries.newest("ppo").id)
+    record(workspace.root, "ppo", 1.0)
+    assert names(workspace, "ppo", 2) == ["batch 0", "batch 2"]
+
+
+def test_a_folder_that_is_copied_in_any_order_is_shown_in_its_own(workspace, save, tmp_path):
+    (folder := tmp_path / "dump").mkdir()
+    (folder / "params.json").write_text('{"lr": 0.001}')
+    workspace.open(folder)
+    for number in (10, 4, 11, 9):
+        shutil.copy(save(tmp_path / f"batch_{number}.npz", nan=number in (10, 2)), folder)
+        time.sleep(0.03)
+    names(workspace, "dump", 4)
+    save(folder / "batch_2.npz", nan=True)
+    assert names(workspace, "dump", 5) == [f"batch_{n}.npz" for n in (2, 4, 9, 10, 11)]
+    entries = workspace.entries
+    assert entries.get(entries.runs()[0].first_bad).name == "batch_2.npz"
+    assert entries.newest("dump").name == "batch_11.npz"
+    assert entries.previous(entries.newest("dump")).name == "batch_10.npz"
+
+
+def test_a_search_finds_what_the_rows_show(workspace):
+    record(workspace.root, "Übung", *[1.0] * 12, np.nan)
+    names(workspace, "Übung", 13)
+
+    def found(search):
+        return [entry.name for entry in workspace.entries.page(search=search)]
+
+    assert found("batch 1") == ["batch 1"]
+    assert found("11") == ["batch 11"]
+    assert found("error") == found("non-finite") == found("rewards is nan") == ["batch 12"]
+    assert (len(found("healthy")), len(found("übung")), found("(.*")) == (12, 13, [])
