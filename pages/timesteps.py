@@ -8,6 +8,6 @@ if scene := welcome.scene_or_welcome():
     header.title_row(scene)
     with panel("map"):
         inspector.controls(scene)
-        inspector.fault_map(scene)
+        inspector.faults_by_column(scene)
     with panel("step"):
         inspector.values(scene)

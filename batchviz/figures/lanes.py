@@ -1,4 +1,4 @@
-"""The lanes that the timeline and the map of steps share."""
+"""The lanes that the timeline and the figure of faults by column share."""
 
 from collections.abc import Sequence
 

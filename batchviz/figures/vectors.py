@@ -8,6 +8,7 @@ import numpy as np
 from batchviz.diagnosis.alignment import Alignment
 from batchviz.figures import style
 from batchviz.figures.style import Figure, Mark, axis
+from batchviz.model.digits import spelled_apart
 
 # As many entries as get two pixels each, and as many as leave room for a gap between them.
 MOST_ENTRIES, _MOST_PARTED_ENTRIES = 512, 220
@@ -77,8 +78,8 @@ def vector_strips(strips: Sequence[Strip], odd: int, alignment: Alignment | None
 
 def _heatmap(grid: np.ndarray, first: int) -> dict[str, object]:
     finite = grid[np.isfinite(grid)]
-    ends = style.numbers(np.array([finite.min(), finite.max()])) if finite.size else []
-    ticks = {"tickvals": ends, "tickformat": ".3~g", "tickfont": {"size": 11}}
+    ends = [float(finite.min()), float(finite.max())] if finite.size else []
+    ticks = {"tickvals": ends, "ticktext": spelled_apart(ends, least=3), "tickfont": {"size": 11}}
     return {
         "type": "heatmap",
         "z": [style.numbers(row) for row in grid],
@@ -88,7 +89,7 @@ def _heatmap(grid: np.ndarray, first: int) -> dict[str, object]:
         "colorscale": [[0, style.PALE_BLUE], [1, style.BLUE]],
         "colorbar": {"thickness": 8, "outlinewidth": 0, "ypad": 5, "len": 1, "x": 1} | ticks,
         "hoverongaps": False,
-        "hovertemplate": "[%{x}] = %{z}<extra></extra>",
+        "hovertemplate": "[%{x}] = %{z:.8~g}<extra></extra>",
     }
 
 

@@ -29,6 +29,7 @@ class ColumnStats:
         is_sample: Whether the column has more rows than that.
         least, mean, most, deviation: Of the finite numbers; NaN if there is none.
         non_finite: How many numbers are NaN or infinite.
+        at_ends: How many numbers equal the least or the most.
         is_whole: Whether all finite numbers are whole.
         histogram: (dimensions, BINS) counts in equal bins from `least` to `most`.
         counts: For each dimension of whole numbers in a short range, how often each occurs.
@@ -41,6 +42,7 @@ class ColumnStats:
     most: np.ndarray
     deviation: np.ndarray
     non_finite: np.ndarray
+    at_ends: np.ndarray
     is_whole: np.ndarray
     histogram: np.ndarray
     counts: dict[int, dict[int, int]]
@@ -77,6 +79,7 @@ def column_stats(column: Column) -> ColumnStats | None:
             most=most,
             deviation=np.sqrt(squares / count),
             non_finite=values.shape[1] - count,
+            at_ends=((values == least[:, None]) | (values == most[:, None])).sum(axis=1),
             is_whole=is_whole,
             histogram=_histogram(above_least / (most - least)[:, None], finite),
             counts={i: _counts(above_least[i, finite[i]], int(least[i])) for i in counted},

@@ -10,6 +10,7 @@ from batchviz.checks import Finding, Severity
 from batchviz.diagnosis import Result
 from batchviz.figures.positions import positions_of
 from batchviz.model import AxisKind, Batch, CellType, Column, Ragged, Role
+from batchviz.model.digits import digits_to_tell_apart, spelled
 from batchviz.model.places import index_of, place_of
 from batchviz.model.words import printable
 from batchviz.planning.spans import batch_rows
@@ -20,6 +21,8 @@ _NEIGHBOURS = 2
 _MOST_COLUMNS = 32
 # As many numbers, and characters, as a cell holds in two or three lines.
 MOST_NUMBERS, _LONGEST_TEXT = 6, 120
+# Numbers that agree in so many digits differ only by the rounding of float64 arithmetic.
+_MOST_DIGITS = 14
 # Columns with final observations have them at the same steps, so a few show where those are.
 _FINAL_COLUMNS_ASKED = 8
 
@@ -36,7 +39,7 @@ class Moment(NamedTuple):
         return f"step {self.step:,} (final)" if self.final else f"step {self.step:,}"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class StepCell:
     """What one column holds at one moment.
 
@@ -44,6 +47,7 @@ class StepCell:
         row: -1 where the column has no row for that moment.
         index: What to type to get a blamed cell from the source, if that is known.
         blame: The severity of the worst finding that names this cell.
+        digits: The significant digits that tell its numbers from those in the cells beside it.
     """
 
     column: Column
@@ -51,6 +55,7 @@ class StepCell:
     row: int
     blame: Severity | None
     index: str = ""
+    digits: int = 4
 
     @cached_property
     def value(self) -> Any:
@@ -90,11 +95,13 @@ class StepCell:
         """The first few numbers as text, each with whether it is at fault."""
         if self.numbers is None:
             return []
-        spelled = []
+        texts = []
         for value, outside in zip(self.numbers.flat[:MOST_NUMBERS], self.outside, strict=False):
-            text = f"{value:.4g}" if isinstance(value, np.floating) else str(value)
-            spelled.append((text, bool(self.blame and (outside or not np.isfinite(value)))))
-        return spelled
+            text = (
+                spelled(float(value), self.digits) if isinstance(value, np.floating) else str(value)
+            )
+            texts.append((text, bool(self.blame and (outside or not np.isfinite(value)))))
+        return texts
 
     @property
     def text(self) -> str:
@@ -157,7 +164,7 @@ def steps_table(result: Result, step: int) -> StepsTable:
     more_blamed = [column for column in columns[_MOST_COLUMNS:] if column.path in blamed]
     findings = {moment: findings_at(result, moment.step) for moment in moments}
     rows = {
-        column: [_cell(batch, column, moment, findings[moment]) for moment in moments]
+        column: _told_apart([_cell(batch, column, moment, findings[moment]) for moment in moments])
         for column in columns[:_MOST_COLUMNS] + more_blamed[:_MOST_COLUMNS]
     }
     places = [place_of(batch, *moment) for moment in moments]
@@ -237,6 +244,15 @@ def _cell(batch: Batch, column: Column, moment: Moment, findings: list[Finding])
     )
     blame = min(severities, key=lambda severity: severity.rank, default=None)
     return StepCell(column, moment, row, blame, index_of(batch, column, row) if blame else "")
+
+
+def _told_apart(cells: list[StepCell]) -> list[StepCell]:
+    """Give a column's cells enough digits that each number differs from itself at other steps."""
+    shown = [c.numbers.flat[:MOST_NUMBERS].tolist() for c in cells if c.numbers is not None]
+    digits = max(map(digits_to_tell_apart, zip(*shown, strict=False)), default=4)
+    for cell in cells:
+        cell.digits = min(digits, _MOST_DIGITS)
+    return cells
 
 
 def _row(column: Column, moment: Moment) -> int:

@@ -8,7 +8,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from batchviz.checks import Severity
-from batchviz.figures import style
+from batchviz.figures import sketches, style
 from batchviz.model.words import counted, printable, spans
 from batchviz.present.coverage import coverage_rows
 from batchviz.present.pins import describe_pin
@@ -42,6 +42,9 @@ def environment(package: str) -> Environment:
     made.globals |= {
         "COLOURS": {name: (colour, style.DARK[colour]) for name, colour in light.items()},
         "MARKS": MARKS | {Severity.NOTE: "○"},  # As the timeline marks it.
+        "evidence_sketch": sketches.evidence_sketch,
+        "END_COLOUR": sketches.END_COLOUR,
+        "FAULT_COLOUR": sketches.FAULT_COLOUR,
         "mark": mark,
         "coverage_rows": coverage_rows,
         "readings": readings,

@@ -7,12 +7,13 @@ import streamlit as st
 from markupsafe import Markup
 
 from batchviz.diagnosis.alignment import Alignment, align
+from batchviz.figures.column_lanes import column_lanes
 from batchviz.figures.focus import Focus, next_finding, with_a_step
-from batchviz.figures.step_map import step_map
 from batchviz.figures.vectors import Strip, vector_strips
 from batchviz.model import Batch, Column, Role, Trait
+from batchviz.model.dimensions import Dimension
 from batchviz.present.steps_table import MOST_NUMBERS, StepCell, findings_at, steps_table
-from batchviz.ui import components
+from batchviz.ui import components, maps
 from batchviz.ui.images import data_url, is_image
 from batchviz.ui.scene import Scene
 from batchviz.ui.session import synced_widget
@@ -45,12 +46,16 @@ def controls(scene: Scene) -> None:
         for label, later in (("Previous finding", False), ("Next finding", True)):
             found = next_finding(result, scene.focus, later)
             st.button(label, disabled=not found, on_click=scene.look, args=(found,))
+        maps.dimension_menu(scene, "Curve", Dimension.named(result.batch, scene.view.dimension))
         show("steps", "findings_here", result, findings_at(result, step, with_padding=True))
 
 
-def fault_map(scene: Scene) -> None:
-    """Draw the map of faults by column and step, with the curves."""
-    components.interactive_chart(scene, step_map(scene.result, scene.focus), "step_map")
+def faults_by_column(scene: Scene) -> None:
+    """Draw the faults by column and step, with the curves."""
+    dimension = Dimension.named(scene.result.batch, scene.view.dimension)
+    components.interactive_chart(
+        scene, column_lanes(scene.result, scene.focus, dimension), "column_lanes"
+    )
 
 
 def values(scene: Scene) -> None:

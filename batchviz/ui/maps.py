@@ -74,7 +74,7 @@ def dimension_menu(scene: Scene, label: str, current: Dimension | None) -> None:
         index=None if current is None else 0,
         placeholder="any column",
         accept_new_options=True,
-        width=320,
+        width=300,
     )
 
 

@@ -6,8 +6,10 @@ import numpy as np
 from markupsafe import Markup
 
 from batchviz.figures.positions import positions_of
+from batchviz.model import Trait
 from batchviz.model.caching import weak_cache
 from batchviz.present.column_table import column_table
+from batchviz.present.distributions import distributions
 from batchviz.present.slice_table import notable_slices, slice_table
 from batchviz.ui.scene import Scene
 from batchviz.ui.templating import link_attributes, show
@@ -19,8 +21,14 @@ _notable_slices = weak_cache(notable_slices)
 
 
 def columns(scene: Scene) -> None:
-    """Draw the columns, the faulty ones first; with a slice selected, what it gets of each."""
-    show("tables", "columns", column_table(scene.result, _MOST_COLUMNS, scene.focus.slice))
+    """Draw what the columns hold or, with a slice selected, how many rows it gets of each."""
+    result, view = scene.result, scene.view
+    is_withheld = Trait.VALUES_WITHHELD in result.batch.traits
+    if scene.focus.slice is not None or is_withheld or not scene.entry:
+        show("tables", "columns", column_table(result, _MOST_COLUMNS, scene.focus.slice))
+        return
+    table, rows = distributions(result, view.unfolded), result.batch.row_count
+    show("distributions", "columns", table, rows, link_attributes, view.unfolded, view.dimension)
 
 
 def slices(scene: Scene) -> None:

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from batchviz.figures.column_lanes import Envelope
 from batchviz.figures.spans import Spans, bin_edges, runs
-from batchviz.figures.step_map import Envelope
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from batchviz.figures import Focus, NoteMarker, timeline
-from batchviz.figures.step_map import step_map
+from batchviz.figures.column_lanes import column_lanes
 from batchviz.report.still_image import still_image
 from tests.report.reading import classic
 
@@ -19,7 +19,7 @@ def test_a_note_is_drawn_as_a_star():
 
 def test_a_curve_is_refused():
     with pytest.raises(ValueError, match=r"cannot draw a trace .*'lines'"):
-        still_image(step_map(classic().worst, Focus()))
+        still_image(column_lanes(classic().worst, Focus()))
 
 
 def test_an_unknown_marker_is_refused():

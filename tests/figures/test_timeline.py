@@ -9,8 +9,8 @@ import pytest
 
 import batchviz
 from batchviz.figures import Focus, NoteMarker, focus_on, opening, picked, timeline
+from batchviz.figures.column_lanes import column_lanes
 from batchviz.figures.positions import positions_of
-from batchviz.figures.step_map import step_map
 
 CLASSICS = Path(__file__).parents[1] / "data" / "classics"
 MILLION = 1_000_000
@@ -66,7 +66,10 @@ def test_the_first_classic_opens_on_slices_past_the_end_of_obs(classic):
 
 
 def test_figures_are_valid_plotly(classic):
-    for figure in (timeline(classic, notes=[NoteMarker("see")]), step_map(classic, Focus(step=3))):
+    for figure in (
+        timeline(classic, notes=[NoteMarker("see")]),
+        column_lanes(classic, Focus(step=3)),
+    ):
         assert len(go.Figure(figure).data) == len(figure["data"])
 
 
@@ -100,7 +103,7 @@ def test_one_empty_slice_and_one_outlier_are_seen_in_a_million_steps(million):
 @pytest.mark.parametrize("rows", [1, 30, 800, 1600, 6000, 24_000, MILLION])
 def test_a_view_is_small(million, rows):
     focus = Focus((0, rows), step=0)
-    for figure in (timeline(million, focus), step_map(million, focus)):
+    for figure in (timeline(million, focus), column_lanes(million, focus)):
         assert len(json.dumps(figure, allow_nan=False)) < 100_000
 
 
@@ -128,7 +131,7 @@ def test_a_focus_from_a_stale_link_is_fitted(classic):
 def test_names_and_notes_are_not_markup():
     name = '<a href="x">%{y}'
     result = result_of({"obs": np.arange(9), "rewards": np.ones(9), name: np.ones(5)})
-    text = json.dumps([timeline(result, notes=[NoteMarker(name)]), step_map(result, Focus())])
+    text = json.dumps([timeline(result, notes=[NoteMarker(name)]), column_lanes(result, Focus())])
     assert "&lt;a href" in text
     assert "<a " not in text and "%{" not in text
 

@@ -19,6 +19,7 @@ from batchviz.model.words import counted
 # In pixels. Rows share the usual height, within these limits.
 _USUAL_HEIGHT, _LOWEST_ROW, _HIGHEST_ROW = 240, 5, 28
 _CURVE_HEIGHT, _ABOVE_CURVE, _LABEL_HEIGHT = 56, 24, 16
+_ROW_HEIGHT_PER_GAP = 7
 _MARGIN = {"l": 120, "r": 76, "t": 28, "b": 40, "autoexpand": False}
 _PLAIN = Colouring("", lambda steps: np.zeros(len(steps)))
 
@@ -86,7 +87,7 @@ def _heatmap(
         "type": "heatmap",
         "z": style.packed(numbers),
         "x": (cells.edges - 0.5).tolist(),
-        "ygap": 2 if row_height >= _LABEL_HEIGHT else 1,
+        "ygap": min(row_height // _ROW_HEIGHT_PER_GAP, 2),
         "hoverongaps": False,
     }
     if not colouring:

@@ -12,6 +12,8 @@ function listen(bridge) {
   document.addEventListener("click", ({ target }) => {
     const { go: patch, copy: what, choose: kind } = target.closest("[data-go],[data-copy],[data-choose]")?.dataset ?? {};
     if (patch) go(JSON.parse(patch));
+    // A link that changes the picture may be far below it.
+    if (patch && JSON.parse(patch).picture) document.querySelector(".st-key-panel-picture")?.scrollIntoView({ block: "nearest", behavior: "smooth" });
     if (kind) choose(kind === "folder", go);
     if (what) {
       copy(location.origin + bridge.exactLink);

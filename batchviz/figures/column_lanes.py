@@ -1,4 +1,4 @@
-"""The map of steps: which column is at fault where, above rewards, values and advantages."""
+"""Faults by column: which column is at fault where, above rewards, values and advantages."""
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from batchviz.figures.spans import Spans, bin_edges, runs
 from batchviz.figures.style import Figure, Paint, literal
 from batchviz.model import Batch, Column, Role
 from batchviz.model.caching import weak_cache
+from batchviz.model.digits import spelled_apart
+from batchviz.model.dimensions import Dimension
 from batchviz.model.roles import STRUCTURE
 
 # As many lanes as leave the table of steps on the screen. A few columns with no finding are shown
@@ -60,8 +62,26 @@ def _envelopes(batch: Batch) -> dict[Role, Envelope]:
     return {role: Envelope(values) for role, values in series.items() if values is not None}
 
 
-def step_map(result: Result, focus: Focus) -> Figure:
-    """Return the map: a lane for each column, the faulty ones first, and one for each curve."""
+@weak_cache
+def _last_envelope(batch: Batch) -> dict[str, Envelope]:
+    return {}
+
+
+def _envelope_of(batch: Batch, dimension: Dimension) -> Envelope:
+    """Return a dimension's envelope. Only the last is kept, since it holds a number a step."""
+    kept = _last_envelope(batch)
+    if (envelope := kept.get(dimension.name)) is None:
+        kept.clear()
+        envelope = kept[dimension.name] = Envelope(dimension.at(np.arange(batch.steps)))
+    return envelope
+
+
+def column_lanes(result: Result, focus: Focus, dimension: Dimension | None = None) -> Figure:
+    """Return a lane for each column, the faulty ones first, and one for each curve.
+
+    Args:
+        dimension: What to draw a curve of, beside the reward, the value and the advantage.
+    """
     positions, focus = positions_of(result), focus.fitted(result)
     canvas = Canvas(positions.extent, focus.rows)
     lanes.strip(canvas, positions)
@@ -70,7 +90,10 @@ def step_map(result: Result, focus: Focus) -> Figure:
     for column in _columns(result):
         _column(canvas, positions, column, result.batch.rows_present(column))
     for role, envelope in _envelopes(result.batch).items():
-        _curve(canvas, positions, role, envelope)
+        _curve(canvas, positions, role, envelope, _CURVES[role])
+    if dimension and result.batch.steps:
+        envelope = _envelope_of(result.batch, dimension)
+        _curve(canvas, positions, literal(dimension.label, 18), envelope, style.GREEN)
     lanes.selection(canvas, positions, Focus(step=focus.step))
     return canvas.figure("Findings by column and step", lanes.axis_unit(positions))
 
@@ -107,9 +130,11 @@ def _column(canvas: Canvas, positions: Positions, column: Column, reach: int) ->
         canvas.blocks(lane, found, Paint(fill))
 
 
-def _curve(canvas: Canvas, positions: Positions, role: Role, envelope: Envelope) -> None:
+def _curve(
+    canvas: Canvas, positions: Positions, name: str, envelope: Envelope, colour: str
+) -> None:
     """Draw each step's value or, in bins, a line between each bin's extremes."""
-    lane = canvas.lane("curves", str(role), 28, gap=7)
+    lane = canvas.lane("curves", name, 28, gap=7)
     edges = bin_edges(canvas.drawn, _CURVE_BINS)
     low, high = envelope.extremes(positions.rows.map.steps_before(edges))
     if np.isnan(low + high).all():
@@ -124,10 +149,11 @@ def _curve(canvas: Canvas, positions: Positions, role: Role, envelope: Envelope)
         "mode": "lines",
         "x": (edges[:-1] + 0.5).repeat(1 if is_exact else 2).tolist(),
         "y": style.numbers(y),
-        "line": {"color": _CURVES[role], "width": 1.2},
+        "line": {"color": colour, "width": 1.2},
         "hoverinfo": "text" if is_exact else "skip",
     }
-    canvas.add(trace | {"hovertext": [f"{value:.4g}" for value in values] if is_exact else ""})
-    span = f"{least:.3g} to {most:.3g}" if most > least else f"all {most:.3g}"
+    canvas.add(trace | {"hovertext": spelled_apart(values) if is_exact else ""})
+    ends = spelled_apart([least, most], least=3)
+    span = " to ".join(ends) if most > least else f"all {ends[0]}"
     scale = f'<span style="font-size:10px;opacity:.7">{span}</span>'
-    canvas.lanes[-1] = lane, f"{role}<br>{scale}"
+    canvas.lanes[-1] = lane, f"{name}<br>{scale}"

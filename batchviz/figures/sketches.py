@@ -1,0 +1,145 @@
+"""Small pictures that need no script: a finding's evidence, and histograms for a table's rows.
+
+Each is an SVG image that stretches to its box. It has no text, which the page puts around it, and
+its colours suit both a light and a dark page.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeGuard
+from urllib.parse import quote
+
+import numpy as np
+
+from batchviz.checks.evidence import Evidence
+from batchviz.model.digits import spelled_apart
+
+_CURVE_COLOURS = ("#4c84d0", "#d9952b", "#2fa383", "#9a72dc")
+END_COLOUR, FAULT_COLOUR = "#8792a6", "#e04a4a"
+# The first curve is thick and the others are dashed, so that all show where they coincide.
+_STROKES = ('stroke-width="3"', 'stroke-width="2" stroke-dasharray="4 6"')
+# The share of an axis that is left free at either end.
+_MARGIN = 0.04
+_MOST_X_TICKS, _MOST_Y_TICKS = 8, 4
+# A histogram's height, in units of which a bar and its gap take four.
+_BAR_HEIGHT = 20
+
+
+class Tick(NamedTuple):
+    """A number on an axis, `percent` of the way from its left or lower end."""
+
+    percent: float
+    text: str
+
+
+class Sketch(NamedTuple):
+    """The `data:` address of a picture, with the colour of each curve and the axes' numbers."""
+
+    image: str
+    colours: Sequence[str]
+    x_ticks: list[Tick]
+    y_ticks: list[Tick]
+
+
+class _Scale(NamedTuple):
+    least: float
+    most: float
+
+    @classmethod
+    def around(cls, values: Sequence[float], room: float = 0) -> "_Scale":
+        """Return the scale that holds the values, with this much more at either end."""
+        least, most = min(values, default=0) - room, max(values, default=0) + room
+        if least == most:
+            return cls(least - (abs(least) or 1), most + (abs(most) or 1))
+        return cls(least, most)
+
+    def percent(self, value: float) -> float:
+        share = (value / 2 - self.least / 2) / (self.most / 2 - self.least / 2)  # Cannot overflow.
+        return round(100 * (_MARGIN + share * (1 - 2 * _MARGIN)), 2)
+
+    def ticks(self, most: int, are_whole: bool = False) -> list[Tick]:
+        """Return up to `most` numbers, 1, 2 or 5 times a power of ten apart."""
+        wanted = self.most / most - self.least / most
+        power = 10.0 ** math.floor(math.log10(wanted))
+        gap = next((digit * power for digit in (1, 2, 5) if digit * power >= wanted), 10 * power)
+        gap = max(gap, 1) if are_whole else gap
+        multiples = range(math.ceil(self.least / gap), math.floor(self.most / gap) + 1)
+        values = [multiple * gap for multiple in multiples]
+        return list(map(Tick, map(self.percent, values), spelled_apart(values)))
+
+
+def evidence_sketch(evidence: Evidence) -> Sketch:
+    """Return the picture of a finding's evidence."""
+    xs = sorted({x for x in evidence.x if _is_drawn(x)})
+    ys = [y for curve in evidence.curves for y in curve.values if _is_drawn(y)]
+    gap = float(np.diff(xs).min()) if len(xs) > 1 else 1.0
+    is_bars = evidence.style == "bars"
+    across = _Scale.around(xs, room=gap / 2 if is_bars else 0)
+    up = _Scale.around([0, *ys] if is_bars else ys)
+    y_ticks = up.ticks(_MOST_Y_TICKS)
+    grid = "".join(f"M0 {tick.percent}H100" for tick in y_ticks)
+    parts = [_path(grid, END_COLOUR, 'opacity=".25"'), *_landmarks(evidence, across, gap)]
+    for number in range(len(evidence.curves)):
+        parts.append(_curve(evidence, number, across, up, gap))
+    upright = f'<g transform="matrix(1 0 0 -1 0 100)" fill="none">{"".join(parts)}</g>'
+    x_ticks = across.ticks(_MOST_X_TICKS, are_whole=all(x % 1 == 0 for x in xs))
+    return Sketch(_image(upright, 100, 100), _CURVE_COLOURS, x_ticks, y_ticks)
+
+
+def histogram_image(counts: Sequence[int]) -> str:
+    """Return the `data:` address of a row of bars. A bar that counts anything can be seen."""
+    most = max([*counts, 1])
+    bars = "".join(
+        f"M{4 * number + 2} {_BAR_HEIGHT}v-{max(round(_BAR_HEIGHT * count / most), 1)}"
+        for number, count in enumerate(counts)
+        if count
+    )
+    path = f'<path d="{bars}" stroke="#6f9bd4" stroke-width="3"/>'
+    return _image(path, 4 * len(counts), _BAR_HEIGHT)
+
+
+def _is_drawn(value: float | None) -> TypeGuard[float]:
+    """Return whether a number is finite, and of a size that scales can be worked out for."""
+    return value is not None and (value == 0 or 1e-290 < abs(value) < 1e300)
+
+
+def _landmarks(evidence: Evidence, across: _Scale, gap: float) -> Iterator[str]:
+    """Yield a line after each episode's last step, and a band behind each fault."""
+    for x in filter(_is_drawn, evidence.faults):
+        left, right = across.percent(x - gap / 2), across.percent(x + gap / 2)
+        yield f'<path d="M{left} 0H{right}V100H{left}" fill="{FAULT_COLOUR}" opacity=".16"/>'
+    ends = "".join(f"M{across.percent(x + gap / 2)} 0V100" for x in evidence.ends if _is_drawn(x))
+    yield _path(ends, END_COLOUR, 'stroke-width="1.5"')
+
+
+def _curve(evidence: Evidence, number: int, across: _Scale, up: _Scale, gap: float) -> str:
+    """Return one of the curves as a line, as dots or as bars. Bars of one `x` share its room."""
+    colour, path, is_joined = _CURVE_COLOURS[number], "", False
+    width = 0.8 * gap / len(evidence.curves)
+    for x, y in zip(evidence.x, evidence.curves[number].values, strict=True):
+        if not _is_drawn(x) or not _is_drawn(y):
+            is_joined = False
+        elif evidence.style == "bars":
+            left = x - 0.4 * gap + number * width
+            sides = across.percent(left), across.percent(left + width)
+            path += f"M{sides[0]} {up.percent(0)}V{up.percent(y)}H{sides[1]}V{up.percent(0)}"
+        else:
+            point = f"{across.percent(x)} {up.percent(y)}"
+            path += f"L{point}" if is_joined else f"M{point}h0"  # A lone point shows as a dot.
+            is_joined = evidence.style == "lines"
+    if evidence.style == "bars":
+        return _path(path, colour, f'fill="{colour}"')
+    stroke = _STROKES[min(number, 1)]
+    if evidence.style == "points":
+        stroke = f'stroke-width="{4 if number else 6}" opacity=".75"'
+    return _path(path, colour, f'{stroke} stroke-linecap="round" stroke-linejoin="round"')
+
+
+def _path(path: str, colour: str, attributes: str) -> str:
+    return f'<path d="{path}" stroke="{colour}" {attributes} vector-effect="non-scaling-stroke"/>'
+
+
+def _image(body: str, width: int, height: int) -> str:
+    box = f'viewBox="0 0 {width} {height}" preserveAspectRatio="none"'
+    svg = f'<svg xmlns="http://www.w3.org/2000/svg" {box}>{body}</svg>'
+    return "data:image/svg+xml," + quote(svg.replace('"', "'"), safe=" '=/:")

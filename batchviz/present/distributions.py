@@ -1,0 +1,171 @@
+"""The table of what each column holds: a histogram, least, mean and most of each dimension."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from batchviz.diagnosis import Result
+from batchviz.figures.sketches import histogram_image
+from batchviz.model import Column, Role
+from batchviz.model.caching import weak_cache
+from batchviz.model.column_stats import BINS, ColumnStats, column_stats
+from batchviz.model.digits import spelled_apart
+from batchviz.model.dimensions import Dimension, is_pooled
+from batchviz.model.roles import FLAGS, IDS, STRUCTURE
+from batchviz.model.words import counted, listed
+from batchviz.present.column_table import ColumnRow, column_table
+
+# The table is sent again on every zoom. Its columns share so many lines, and one may be unfolded.
+_MOST_COLUMNS, _MOST_LINES, _MOST_LINES_OF_COLUMN, _MOST_UNFOLDED = 60, 48, 4, 512
+# Networks learn badly from features whose spreads differ by more than this factor.
+_ODD_SCALE = 100
+# A normal variable never strays so many deviations from its mean, nor does a skewed one as a rule.
+_ODD_DEVIATIONS = 12
+# A continuous action that sits on its two extremes more often than this was clipped or saturates.
+_ODD_SHARE_AT_ENDS = 0.2
+# In fewer rows than this, a constant or a pile-up may be chance.
+_LEAST_ROWS = 16
+# As many actions as a line has room to count.
+_MOST_ACTIONS_LISTED = 6
+# These are often constant by design, as CartPole's reward is, or a Gaussian policy's log of std.
+_MAY_BE_CONSTANT = (
+    *STRUCTURE,
+    Role.REWARD,
+    Role.LOGITS,
+    Role.ACTION_MASK,
+    Role.INFO,
+    Role.METADATA,
+    None,
+)
+
+
+class Remark(NamedTuple):
+    """A few words on a dimension. One with a higher `oddness` is listed earlier."""
+
+    text: str = ""
+    oddness: int = 0
+
+
+class Line(NamedTuple):
+    """One dimension. `numbers` are its least, mean and most."""
+
+    dimension: Dimension
+    histogram: str
+    numbers: list[str]
+    remark: Remark
+
+
+class Group(NamedTuple):
+    """A column with its first lines, and how many more dimensions it has."""
+
+    row: ColumnRow
+    lines: list[Line]
+    more: int
+
+
+class Distributions(NamedTuple):
+    """The columns shown, how many there are in all, and those of which a sample was read."""
+
+    groups: list[Group]
+    total: int
+    sampled: list[ColumnStats]
+
+
+def distributions(result: Result, unfolded: str = "") -> Distributions:
+    """Return the table. Columns that a finding names come first, and then the odd ones.
+
+    Args:
+        unfolded: The path of a column whose dimensions are all listed.
+    """
+    table = column_table(result, _MOST_COLUMNS)
+    room = min(max(_MOST_LINES // max(len(table.rows), 1), 1), _MOST_LINES_OF_COLUMN)
+    groups = []
+    for row in table.rows:
+        column = row.column
+        # The next observation has much the same values as the observation.
+        most = 1 if column.role is Role.NEXT_OBSERVATION else room
+        ranked = _ranked(column)
+        shown = ranked[: _MOST_UNFOLDED if column.path == unfolded else most]
+        groups.append(
+            Group(row, [_line(column, *each) for each in shown], len(ranked) - len(shown))
+        )
+    blamed = {path for finding in result.findings for path in finding.columns}
+
+    def rank(group: Group) -> tuple[bool, int]:
+        oddness = group.lines[0].remark.oddness if group.lines else 0
+        return group.row.column.path not in blamed, -oddness
+
+    stats = (column_stats(row.column) for row in table.rows)
+    sampled = [each for each in stats if each and each.is_sample]
+    return Distributions(sorted(groups, key=rank), table.total, sampled)
+
+
+@weak_cache
+def _ranked(column: Column) -> list[tuple[int, Remark]]:
+    """Return each dimension's index and remark, the odd ones first."""
+    if not (stats := column_stats(column)):
+        return []
+    spreads = stats.deviation[stats.deviation > 0]
+    usual_spread = float(np.median(spreads)) if len(spreads) > 2 else 0.0
+    remarks = [_remark(column, stats, index, usual_spread) for index in range(len(stats.mean))]
+    return sorted(enumerate(remarks), key=lambda pair: -pair[1].oddness)
+
+
+def _line(column: Column, index: int, remark: Remark) -> Line:
+    stats = column_stats(column)
+    assert stats
+    least, mean, most = stats.least[index], stats.mean[index], stats.most[index]
+    numbers = [] if np.isnan(least) else spelled_apart([least, mean, most], least=3)
+    bars = stats.histogram[index].tolist()
+    if least == most:
+        bars = [0, 1, 0]
+    elif index in stats.counts and most - least < BINS:
+        bars = [stats.counts[index].get(value, 0) for value in range(int(least), int(most) + 1)]
+    return Line(Dimension(column, index), histogram_image(bars), numbers, remark)
+
+
+def _remark(column: Column, stats: ColumnStats, index: int, usual_spread: float) -> Remark:
+    """Return the first thing worth saying of a dimension, from the oddest to the most ordinary."""
+    least, mean, most = stats.least[index], stats.mean[index], stats.most[index]
+    spread, is_whole = stats.deviation[index], stats.is_whole[index]
+    if non_finite := int(stats.non_finite[index]):
+        return Remark(f"{non_finite:,} NaN or infinite", 4)
+    if column.role in FLAGS and is_whole:
+        return Remark(f"on in {counted(int(stats.counts.get(index, {}).get(1, 0)), 'row')}")
+    if least == most:
+        is_odd = stats.rows >= _LEAST_ROWS and column.role not in _MAY_BE_CONSTANT
+        return Remark(f"always {spelled_apart([least])[0]}", 3 if is_odd else 0)
+    if column.role is Role.ACTION and index in stats.counts:
+        return _action_counts(column, stats.counts[index])
+    if is_pooled(column):
+        return Remark("all its numbers together")
+    if column.role in IDS or stats.rows < _LEAST_ROWS:
+        return Remark()
+    if usual_spread and spread > _ODD_SCALE * usual_spread:
+        return Remark(f"{spread / usual_spread:,.0f} times as wide as most others", 2)
+    if spread * _ODD_SCALE < usual_spread and not is_whole:
+        return Remark(f"under 1/{_ODD_SCALE} as wide as most others", 2)
+    share_at_ends = stats.at_ends[index] / stats.rows
+    if column.role is Role.ACTION and share_at_ends > _ODD_SHARE_AT_ENDS:
+        return Remark(f"{share_at_ends:.0%} at the least or the most", 1)
+    farthest = max(most - mean, mean - least)
+    if not is_whole and column.role is not Role.REWARD and farthest > _ODD_DEVIATIONS * spread > 0:
+        return Remark(f"an outlier, {farthest / spread:.0f} deviations out", 1)
+    return Remark()
+
+
+def _action_counts(column: Column, counts: dict[int, int]) -> Remark:
+    """Return how often each action was taken or, if there are many, how many were."""
+    known = set(range(min(min(counts), 0), max(counts) + 1))
+    if column.bounds and column.space and column.space.discrete and len(column.bounds[0]) == 1:
+        low, high = (int(end[0]) for end in column.bounds)
+        known = set(range(low, high + 1)) if high - low < BINS else known
+    if len(known) <= _MOST_ACTIONS_LISTED:
+        each = (f"{action}: {counts.get(action, 0):,}" for action in sorted({*known, *counts}))
+        return Remark("action " + " · ".join(each))
+    commonest = max(counts, key=lambda action: counts[action])
+    share = counts[commonest] / sum(counts.values())
+    text = f"{len(counts):,} actions used, most often {commonest} ({share:.0%})"
+    if len(known) <= BINS and (unused := sorted(known - counts.keys())):
+        text += f"; never {listed(map(str, unused))}"
+    return Remark(text)
