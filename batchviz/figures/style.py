@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from pybase64 import b64encode_as_string
+from pybase64 import b64decode, b64encode_as_string
 
 from batchviz.checks import Severity
 from batchviz.model.digits import spelled_apart
@@ -81,8 +81,8 @@ MARKS = {
 FOLLOWS = Mark("triangle-down-open", MUTED, "follows from it")
 # As many numbers as fit along an axis.
 _MOST_TICKS = 9
-# float32 keeps seven digits. Numbers that differ only past the fourth are sent as float64.
-_LEAST_SPREAD = 1e-4
+# float32 keeps seven digits. Numbers that differ only past the third are sent as float64.
+_LEAST_SPREAD = 1e-3
 
 
 def literal(text: object, most: int = 200) -> str:
@@ -93,8 +93,8 @@ def literal(text: object, most: int = 200) -> str:
 
 
 def numbers(values: np.ndarray) -> list[float | None]:
-    """Return values as JSON numbers of up to eight digits; `None` for those that are not finite."""
-    return [float(f"{value:.8g}") if math.isfinite(value) else None for value in values.tolist()]
+    """Return values as short JSON numbers; `None` for those that are not finite."""
+    return [float(f"{value:.5g}") if math.isfinite(value) else None for value in values.tolist()]
 
 
 def packed(values: np.ndarray) -> dict[str, str]:
@@ -106,6 +106,12 @@ def packed(values: np.ndarray) -> dict[str, str]:
     dtype = "f8" if needs_double else "f4"
     data = b64encode_as_string(values.astype(f"<{dtype}").tobytes())
     return {"dtype": dtype, "bdata": data, "shape": ",".join(map(str, values.shape))}
+
+
+def unpacked(data: dict[str, str]) -> np.ndarray:
+    """Return the numbers that `packed` was given."""
+    shape = [int(length) for length in data["shape"].split(",")]
+    return np.frombuffer(b64decode(data["bdata"]), f"<{data['dtype']}").reshape(shape)
 
 
 def round_gap(length: float) -> int:

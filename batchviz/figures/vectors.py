@@ -82,14 +82,14 @@ def _heatmap(grid: np.ndarray, first: int) -> dict[str, object]:
     ticks = {"tickvals": ends, "ticktext": spelled_apart(ends, least=3), "tickfont": {"size": 11}}
     return {
         "type": "heatmap",
-        "z": [style.numbers(row) for row in grid],
+        "z": style.packed(np.where(np.isfinite(grid), grid, np.nan)),
         "x0": first,
         "ygap": 3,
         "xgap": 1 if grid.shape[1] <= _MOST_PARTED_ENTRIES else 0,
         "colorscale": [[0, style.PALE_BLUE], [1, style.BLUE]],
         "colorbar": {"thickness": 8, "outlinewidth": 0, "ypad": 5, "len": 1, "x": 1} | ticks,
         "hoverongaps": False,
-        "hovertemplate": "[%{x}] = %{z:.8~g}<extra></extra>",
+        "hovertemplate": "[%{x}] = %{z:.7~g}<extra></extra>",
     }
 
 

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable
 
-# Enough for any two float64 numbers.
-_MOST_DIGITS = 17
+# Numbers that agree in so many digits differ only by the rounding of float64 arithmetic.
+_MOST_DIGITS = 14
 # Below this, 123,456 reads better than 1.235e+05, and is no longer.
 _LARGEST_PLAIN = 1e9
 
@@ -18,7 +18,7 @@ def spelled(value: float, digits: int = 4) -> str:
 
 def digits_to_tell_apart(values: Iterable[float], least: int = 4) -> int:
     """Return the fewest significant digits at which different numbers read differently."""
-    distinct = {float(value) for value in values if math.isfinite(value)}
+    distinct = {float(spelled(value, _MOST_DIGITS)) for value in values if math.isfinite(value)}
     for digits in range(least, _MOST_DIGITS):
         if len({spelled(value, digits) for value in distinct}) == len(distinct):
             return digits

@@ -16,7 +16,7 @@ from batchviz.model.words import counted, listed
 from batchviz.present.column_table import ColumnRow, column_table
 
 # The table is sent again on every zoom. Its columns share so many lines, and one may be unfolded.
-_MOST_COLUMNS, _MOST_LINES, _MOST_LINES_OF_COLUMN, _MOST_UNFOLDED = 60, 48, 4, 512
+_MOST_COLUMNS, _MOST_LINES, _MOST_LINES_OF_COLUMN, _MOST_UNFOLDED = 40, 48, 4, 512
 # Networks learn badly from features whose spreads differ by more than this factor.
 _ODD_SCALE = 100
 # A normal variable never strays so many deviations from its mean, nor does a skewed one as a rule.

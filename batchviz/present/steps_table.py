@@ -21,8 +21,6 @@ _NEIGHBOURS = 2
 _MOST_COLUMNS = 32
 # As many numbers, and characters, as a cell holds in two or three lines.
 MOST_NUMBERS, _LONGEST_TEXT = 6, 120
-# Numbers that agree in so many digits differ only by the rounding of float64 arithmetic.
-_MOST_DIGITS = 14
 # Columns with final observations have them at the same steps, so a few show where those are.
 _FINAL_COLUMNS_ASKED = 8
 
@@ -251,7 +249,7 @@ def _told_apart(cells: list[StepCell]) -> list[StepCell]:
     shown = [c.numbers.flat[:MOST_NUMBERS].tolist() for c in cells if c.numbers is not None]
     digits = max(map(digits_to_tell_apart, zip(*shown, strict=False)), default=4)
     for cell in cells:
-        cell.digits = min(digits, _MOST_DIGITS)
+        cell.digits = digits
     return cells
 
 

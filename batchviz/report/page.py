@@ -16,16 +16,20 @@ from batchviz.bundle.schema import DataLevel, ReportMeta
 from batchviz.checks import Finding
 from batchviz.diagnosis import Diagnosis, Result
 from batchviz.figures import Focus
+from batchviz.figures.maps import batch_map, colouring_named
 from batchviz.formats.report import element
 from batchviz.model.notes import Note
+from batchviz.model.tracks import tracks_of
 from batchviz.present.batch_table import batches_to_show
 from batchviz.present.column_table import column_table
+from batchviz.present.distributions import distributions
+from batchviz.present.pictures import first_picture
 from batchviz.present.slice_table import notable_slices, slice_table
 from batchviz.present.steps_table import StepsTable, steps_table
 from batchviz.present.view_params import parse_number
 from batchviz.report import levels, reproduction, templating
 from batchviz.report.sharing import Draft, SharedCopy
-from batchviz.report.still_image import still_image
+from batchviz.report.stills import still_map, still_timeline
 from batchviz.report.zoom_levels import ZoomLevels, senders_focus
 
 # Each batch brings its own figures, and each row of a table some 200 bytes; these keep a report
@@ -47,7 +51,7 @@ def html_report(
         with_data: Embed the values and the capture's context too.
         notes: The workspace's notes. Those that came with a received report are kept too.
         view: The parameters of the sender's link. The page opens on its `batch`, `rows`, and
-            `step` or `slice`.
+            `step` or `slice`; with the data, its map follows `dimension` and `tracks` too.
         source_hash: The SHA-256 of what was diagnosed.
     """
     draft = Draft.of([diagnosis], levels.wanted(with_data))
@@ -65,9 +69,9 @@ def page_of(copy: SharedCopy) -> tuple[str, DataLevel]:
 
 def _rendered(copy: Diagnosis, meta: ReportMeta, payload: str) -> str:
     sections = [
-        _section(result, focus, meta.notes) for result, focus in _focuses(copy, meta.view).items()
+        _section(result, focus, meta) for result, focus in _focuses(copy, meta.view).items()
     ]
-    timelines = json.dumps([section["timeline"] for section in sections], separators=(",", ":"))
+    drawn = [{"timeline": section["timeline"], "map": section["map"]} for section in sections]
     script = figures.script() + templating.source("page.js")
     plotly_hash, plotly = _plotly()
     return templating.render(
@@ -78,7 +82,7 @@ def _rendered(copy: Diagnosis, meta: ReportMeta, payload: str) -> str:
         level=meta.origin.level,
         contents=levels.sentences(meta.origin.level),
         payload=Markup(payload),
-        timelines=Markup(_compressed(timelines.encode())),
+        figures=Markup(_compressed(json.dumps(drawn, separators=(",", ":")).encode())),
         plotly=Markup(plotly),
         script=Markup(script),
         hashes=[plotly_hash, _hash(script.encode())],
@@ -98,10 +102,11 @@ def _focuses(copy: Diagnosis, view: Mapping[str, str]) -> dict[Result, Focus]:
     return focuses
 
 
-def _section(result: Result, focus: Focus, notes: Sequence[Note]) -> dict[str, Any]:
+def _section(result: Result, focus: Focus, meta: ReportMeta) -> dict[str, Any]:
     """Return what `page.html` needs to show one batch."""
     zoom = ZoomLevels.of(result, focus)
-    timeline = zoom.drawn(notes)
+    timeline = zoom.drawn(meta.notes)
+    its_map = _map(result, focus, meta.view)
     slices = []
     if result.plan:
         selectable = {each.slice for each in zoom.focuses if each.slice is not None}
@@ -117,12 +122,25 @@ def _section(result: Result, focus: Focus, notes: Sequence[Note]) -> dict[str, A
         "focus": focus,
         "link": link,
         "timeline": timeline,
-        "image": still_image(timeline["levels"][0]["figure"]),
+        "timeline_image": still_timeline(timeline["levels"][0]["figure"]),
+        "map": its_map,
+        "map_image": still_map(its_map) if its_map else "",
+        "first_picture": first_picture(result) if focus.slice is None else "timeline",
+        "distributions": distributions(result) if meta.origin.level is DataLevel.DATA else None,
         "steps": _steps_around_fault(result),
         "slices": slices,
         "columns": column_table(result, _MOST_COLUMNS),
         "script": reproduction.script_for(result),
     }
+
+
+def _map(result: Result, focus: Focus, view: Mapping[str, str]) -> figures.Figure | None:
+    """Return the whole map. Where the report withholds the values, it has no colours."""
+    if not result.batch.steps:
+        return None
+    colouring = colouring_named(result, view.get("dimension", ""))
+    tracks = tracks_of(result.batch, view.get("tracks", ""))
+    return batch_map(result, colouring, tracks, step=focus.step, static=True)
 
 
 def _steps_around_fault(result: Result) -> StepsTable | None:

@@ -26,6 +26,8 @@ from batchviz.version import __version__
 
 # Of the sender's link, only what says where to look. The rest may name entries or columns.
 _SHARED_PARAMETERS = ("page", "batch", "rows", "step", "slice")
+# A report that holds all names and values also keeps how the map was drawn.
+_MAP_PARAMETERS = ("dimension", "tracks")
 
 
 @dataclass(frozen=True)
@@ -86,9 +88,10 @@ class Draft:
             view = received.view if view is None else view
         unreadable = self._unreadable + unreadable_files
         losses = Losses.total([losses, *self._losses])
+        shared = _SHARED_PARAMETERS + (_MAP_PARAMETERS if self.level is DataLevel.DATA else ())
         meta = ReportMeta(
             Origin(name, source_hash or "", self.level, __version__, unreadable, losses),
-            {key: text for key, text in (view or {}).items() if key in _SHARED_PARAMETERS},
+            {key: text for key, text in (view or {}).items() if key in shared},
             tuple(self._repinned(note) for note in (*self._notes, *notes)),
         )
         copy = diagnose(report_tree(meta, self._checked), Settings(), name)

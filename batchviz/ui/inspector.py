@@ -1,7 +1,5 @@
 """One step beside its neighbours, and the ways to get to another."""
 
-from dataclasses import replace
-
 import numpy as np
 import streamlit as st
 from markupsafe import Markup
@@ -27,8 +25,7 @@ _TOKENS_AROUND = 100
 
 def on_a_step(scene: Scene) -> Scene:
     """Return the scene with a step selected, as `with_a_step` chooses it."""
-    focus = with_a_step(scene.result, scene.focus)
-    return replace(scene, view=replace(scene.view, focus=focus))
+    return scene.focused(with_a_step(scene.result, scene.focus))
 
 
 def controls(scene: Scene) -> None:

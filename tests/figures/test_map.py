@@ -1,6 +1,5 @@
 """The map: its cells, what is marked on them, and what a click selects."""
 
-import base64
 import json
 
 import numpy as np
@@ -8,6 +7,7 @@ import pytest
 
 import batchviz
 from batchviz.figures.maps import Area, Colouring, batch_map, picked_step, usual_dimension
+from batchviz.figures.style import unpacked
 from batchviz.model.dimensions import Dimension
 from batchviz.model.tracks import tracks_of
 
@@ -18,11 +18,6 @@ def result_of(**columns):
 
 def by(result, name):
     return Colouring.of_dimension(Dimension.named(result.batch, name))
-
-
-def unpacked(packed):
-    shape = [int(length) for length in packed["shape"].split(",")]
-    return np.frombuffer(base64.b64decode(packed["bdata"]), packed["dtype"]).reshape(shape)
 
 
 def cells(figure):

@@ -14,7 +14,7 @@ FILES = [
     for path in sorted(folder.iterdir())
     if path.name not in ("manifest.json", "README.md")
 ]
-PAGES = ("overview", "slices", "timesteps", "compare", "share")
+PAGES = ("overview", "slices", "timesteps", "episodes", "compare", "share")
 
 
 def every_page_of(entries, pages):

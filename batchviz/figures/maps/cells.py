@@ -1,10 +1,12 @@
 """The cells of a map: a row for each track shown, and a column for each bin of time."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from batchviz.figures import style
 from batchviz.figures.maps.colouring import Colouring
 from batchviz.model.tracks import Tracks
 
@@ -21,17 +23,19 @@ class Cells:
     Attributes:
         shown: (rows,) the track in each row.
         times: `[start, stop)` of the time in view.
+        detail: How many times more bins than a screenful there may be.
     """
 
     tracks: Tracks
     shown: np.ndarray
     times: tuple[int, int]
+    detail: int = 1
 
     @cached_property
     def bin_width(self) -> int:
         """How many slots of a track one cell covers."""
-        bins = min(_MOST_BINS, _MOST_CELLS // len(self.shown))
-        return -((self.times[0] - self.times[1]) // bins)
+        bins = min(_MOST_BINS, _MOST_CELLS // len(self.shown)) * self.detail
+        return math.ceil((self.times[1] - self.times[0]) / bins)
 
     @cached_property
     def edges(self) -> np.ndarray:
@@ -41,7 +45,8 @@ class Cells:
     @cached_property
     def slots_read(self) -> int:
         """How many of a cell's slots are read: all, or an even sample."""
-        return min(self.bin_width, _MOST_STEPS_READ // (len(self.shown) * (len(self.edges) - 1)))
+        cell_count = len(self.shown) * (len(self.edges) - 1)
+        return min(self.bin_width, _MOST_STEPS_READ * self.detail // cell_count)
 
     @cached_property
     def steps(self) -> np.ndarray:
@@ -57,6 +62,15 @@ class Cells:
         values[held] = colouring.at(self.steps[held])
         values[np.isinf(values)] = np.nan
         return values
+
+    def curve(self, values: np.ndarray) -> style.Trace:
+        """Return one row of what `read` gave as a line, through the extremes of each bin."""
+        x, y = (self.edges[:-1] + self.edges[1:] - 1) / 2, values[:, 0]
+        if self.bin_width > 1:
+            extremes = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+            x, y = x.repeat(2), np.column_stack(extremes).ravel()
+        points = {"type": "scatter", "mode": "lines", "x": style.packed(x), "y": style.packed(y)}
+        return points | {"line": {"color": style.BLUE, "width": 1.3}}
 
     def holding(self, slots: np.ndarray, edges: np.ndarray) -> np.ndarray:
         """Return (rows, bins) whether any of the ascending `slots` lies between these times."""

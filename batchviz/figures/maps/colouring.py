@@ -80,6 +80,12 @@ def usual_dimension(result: Result) -> Dimension | None:
     return dimensions[0] if dimensions else None
 
 
+def colouring_named(result: Result, name: str = "") -> Colouring | None:
+    """Return the colouring by the dimension of this name, or else by the usual one, if any."""
+    dimension = Dimension.named(result.batch, name) or usual_dimension(result)
+    return Colouring.of_dimension(dimension) if dimension else None
+
+
 def _is_worth_reading(column: Column) -> bool:
     if not column.map or column.role in STRUCTURE or not dimension_count(column):
         return False

@@ -21,6 +21,9 @@ _USUAL_HEIGHT, _LOWEST_ROW, _HIGHEST_ROW = 240, 5, 28
 _CURVE_HEIGHT, _ABOVE_CURVE, _LABEL_HEIGHT = 56, 24, 16
 _ROW_HEIGHT_PER_GAP = 7
 _MARGIN = {"l": 120, "r": 76, "t": 28, "b": 40, "autoexpand": False}
+_STATIC_DETAIL = 4
+# Over this few times, plotly would put ticks between whole numbers.
+_FEW_TIMES = 20
 _PLAIN = Colouring("", lambda steps: np.zeros(len(steps)))
 
 
@@ -30,6 +33,8 @@ def batch_map(
     tracks: Tracks | None = None,
     area: Area | None = None,
     step: int | None = None,
+    *,
+    static: bool = False,
 ) -> Figure:
     """Return the map of a batch that has steps, at a cost that does not grow with the batch.
 
@@ -39,13 +44,14 @@ def batch_map(
         tracks: By default the batch's most telling kind.
         area: What is in view; by default everything.
         step: The selected step. Its track has a row, and the curve.
+        static: Whether it is for a page with no server, which cannot bin again after a zoom.
     """
     batch = result.batch
     tracks = tracks or tracks_of(batch)
     area, landmarks = fitted(area, tracks), marks.landmarks(result, tracks)
     selected = tracks.slots_of(np.array([] if step is None else [step], np.int64))
     shown = shown_tracks(area, tracks.width, [selected, *landmarks.findings.values()])
-    cells = Cells(tracks, shown, area.times)
+    cells = Cells(tracks, shown, area.times, _STATIC_DETAIL if static else 1)
     names = [literal(track_name(batch, tracks, track), 20) for track in shown.tolist()]
     row_height = min(max(_USUAL_HEIGHT // len(shown), _LOWEST_ROW), _HIGHEST_ROW)
     rows_height = height = row_height * len(shown)
@@ -57,7 +63,7 @@ def batch_map(
     if colouring and not colouring.categories:
         height += _ABOVE_CURVE + _CURVE_HEIGHT
         row = int(np.argmax(np.isin(shown, selected // tracks.width)))
-        traces.append(_curve(cells, values[row]))
+        traces.append(cells.curve(values[row]) | {"yaxis": "y2", "hoverinfo": "skip"})
         layout = _curve_layout(
             values[row], f"{literal(colouring.name, 40)} in {names[row]}", height
         )
@@ -102,23 +108,14 @@ def _heatmap(
         "len": max(row_height * len(numbers), 48),
     }
     digits = digits_to_tell_apart([trace.get("zmin", 0), trace.get("zmax", 0)], least=3) + 2
-    value = f"{literal(colouring.name, 40)}: %{{z:.{digits}~g}}"
+    trace["meta"] = literal(colouring.name, 40)
+    value = f"{trace['meta']}: %{{z:.{digits}~g}}"
     if colouring.categories:
         value = "%{text}"
         names = np.array(["", *(literal(name, 40) for name in colouring.categories)], object)
         trace["text"] = names[np.nan_to_num(numbers + 1).astype(int)].tolist()
     tip = f"{where}<br>{value}<extra></extra>"
     return trace | {"colorbar": bar | trace.get("colorbar", {}), "hovertemplate": tip}
-
-
-def _curve(cells: Cells, values: np.ndarray) -> Trace:
-    """Return one track's (bins, slots_read) values as a line, through each bin's extremes."""
-    x, y = (cells.edges[:-1] + cells.edges[1:] - 1) / 2, values[:, 0]
-    if cells.bin_width > 1:
-        extremes = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
-        x, y = x.repeat(2), np.column_stack(extremes).ravel()
-    line = {"type": "scatter", "mode": "lines", "x": style.packed(x), "y": style.packed(y)}
-    return line | {"yaxis": "y2", "line": {"color": style.BLUE, "width": 1.3}, "hoverinfo": "skip"}
 
 
 def _curve_layout(values: np.ndarray, title: str, height: int) -> dict[str, Any]:
@@ -139,8 +136,8 @@ def _time_axis(cells: Cells) -> dict[str, Any]:
         maxallowed=cells.tracks.width - 0.5,
         anchor="free",
         position=0,
-        dtick=style.round_gap(stop - start),
-        tickformat=",d",
+        dtick=style.round_gap(stop - start) if stop - start < _FEW_TIMES else None,
+        tickformat=",~f",
         ticks="",
         tickfont={"size": 12},
     )
@@ -188,6 +185,7 @@ def _footnotes(
     below = {"y": 0, "yanchor": "top", "xanchor": "right"}
     texts = [style.paper_text(unit, x=0, xshift=-14, **below)]
     if notes:
-        sentence = "Zoom in for more: " + "; ".join(notes)
+        advice = "The app shows more" if cells.detail > 1 else "Zoom in for more"
+        sentence = f"{advice}: {'; '.join(notes)}"
         texts.append(style.paper_text(sentence, x=1, yshift=-20, **below))
     return texts

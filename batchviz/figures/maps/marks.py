@@ -12,8 +12,9 @@ from batchviz.figures.maps.cells import Cells
 from batchviz.figures.positions import positions_of
 from batchviz.figures.spans import bin_edges
 from batchviz.figures.style import FOLLOWS, MARKS, Trace, literal
-from batchviz.model import Role, Trait
+from batchviz.model import Trait
 from batchviz.model.caching import weak_cache
+from batchviz.model.outcomes import tells_endings_apart
 from batchviz.model.tracks import Tracks
 
 # The findings that are marked. The worst come first.
@@ -70,8 +71,7 @@ def _last_steps(result: Result) -> dict[str, np.ndarray]:
         return {}
     last = np.flatnonzero(batch.episodes.ended)
     is_truncated = batch.episodes.truncated[last]
-    tells_why = batch.columns_with(Role.TERMINATED, Role.TRUNCATED)
-    name = "terminated" if tells_why else "episode end"
+    name = "terminated" if tells_endings_apart(batch) else "episode end"
     return {name: last[~is_truncated], "truncated": last[is_truncated]}
 
 

@@ -15,7 +15,7 @@ function selectSlice(section, index) {
   box.scrollTop = row.offsetTop - box.querySelector("thead").offsetHeight - 3 * row.offsetHeight;
 }
 
-function wireSection(section, { levels, whole }) {
+function wireTimelineLevels(section, { levels, whole }) {
   const element = section.querySelector(".timeline");
   const width = ({ rows }) => rows[1] - rows[0];
   let chosen = levels[0];
@@ -47,12 +47,15 @@ for (const button of document.querySelectorAll(".copy")) {
   button.onclick = () => getSelection().selectAllChildren(button.nextElementSibling);
 }
 
-Promise.all([inflate("plotly"), inflate("timelines")]).then(([plotly, timelines]) => {
+Promise.all([inflate("plotly"), inflate("figures")]).then(([plotly, figures]) => {
   document.head.append(Object.assign(document.createElement("script"), { textContent: plotly }));
   const sections = document.querySelectorAll(".batch");
-  JSON.parse(timelines).forEach((timeline, position) => {
+  JSON.parse(figures).forEach(({ timeline, map }, position) => {
     const section = sections[position];
-    const wire = () => wireSection(section, timeline);
+    const wire = () => {
+      wireTimelineLevels(section, timeline);
+      if (map) drawFigure(section.querySelector(".map"), map);
+    };
     if (section.open === false) section.addEventListener("toggle", wire, { once: true });
     else wire();
   });

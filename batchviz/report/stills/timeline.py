@@ -1,36 +1,18 @@
-"""A timeline figure as an SVG image, for places that run no script.
+"""A timeline as an image. It draws what `figures.canvas` makes, and raises on anything else."""
 
-It draws what `figures.canvas` makes for a timeline, and raises on anything else.
-"""
-
-import html
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from pybase64 import b64encode_as_string
-
 from batchviz.figures import Figure, style
 from batchviz.figures.style import Trace
+from batchviz.report.stills import svg
 
-# In pixels: the width of a notebook's cell, and the room for the legend and for the axis.
-_WIDTH, _ABOVE, _BELOW = 980, 22, 24
+# In pixels: the room for the axis.
+_BELOW = 24
 # The mean width of a letter at 12 pixels, to tell whether a text fits in its box.
 _LETTER_WIDTH = 6.8
-_MOST_TICKS = 9
-_SIGNS = {
-    "triangle-down": "▼",
-    "triangle-down-open": "▽",
-    "diamond": "◆",
-    "circle-open": "○",
-    "star": "★",
-    "x": "×",
-}
 _ANCHORS = {"left": "start", "right": "end", None: "middle"}
-_HATCH = (
-    '<pattern id="hatch" width="4" height="4" patternUnits="userSpaceOnUse" '
-    f'patternTransform="rotate(45)"><path d="M0 0v4" stroke="{style.DEEP_GREY}"/></pattern>'
-)
 
 Scale = Callable[[float], float]
 
@@ -55,30 +37,24 @@ class _Plot:
         return pixel
 
 
-def still_image(figure: Figure) -> str:
+def still_timeline(figure: Figure) -> str:
     """Return the rows that a figure has in view, as a `data:` address of an SVG image.
 
     Raises:
         ValueError: The figure has a kind of trace, marker or shape that is not drawn here.
     """
     layout, margin = figure["layout"], figure["layout"]["margin"]
-    plot = _Plot(layout, _WIDTH - margin["l"] - margin["r"], layout["yaxis"]["range"][0])
+    plot = _Plot(layout, svg.WIDTH - margin["l"] - margin["r"], layout["yaxis"]["range"][0])
     parts = [_shape(shape, plot) for shape in layout["shapes"] if shape.get("layer") == "below"]
     for trace in figure["data"]:
         parts += _trace(trace, plot.scale(trace.get("xaxis")))
     parts += [_shape(shape, plot) for shape in layout["shapes"] if shape.get("layer") != "below"]
     labels = [*_lane_labels(plot), *_annotations(plot), *_ticks(plot)]
-    svg = (
-        '<svg xmlns="http://www.w3.org/2000/svg" '
-        f'viewBox="0 -{_ABOVE} {_WIDTH} {_ABOVE + plot.height + _BELOW}" '
-        f'font-family="system-ui,sans-serif" font-size="12" fill="{style.MUTED}">{_HATCH}'
-        f'<rect y="-{_ABOVE}" width="100%" height="100%" fill="{style.PAPER}"/>'
+    body = (
         f'<svg x="{margin["l"]}" width="{plot.width}" height="{plot.height}">{"".join(parts)}</svg>'
         f'<g transform="translate({margin["l"]})">{"".join(labels)}</g>'
-        f'<text x="{_WIDTH - margin["r"] - 14}" y="-8" text-anchor="end">'
-        f"{_legend(figure)}</text></svg>"
     )
-    return "data:image/svg+xml;base64," + b64encode_as_string(svg.encode())
+    return svg.address(body, plot.height + _BELOW, _legend(figure))
 
 
 def _trace(trace: Trace, x: Scale) -> list[str]:
@@ -89,9 +65,9 @@ def _trace(trace: Trace, x: Scale) -> list[str]:
     if kind == ("bar", None) and "base" in trace:
         return list(_boxes(trace, x))
     if kind == ("scatter", "markers"):
-        sign, colour = _sign(trace["marker"]["symbol"]), trace["marker"]["color"]
+        sign, colour = svg.sign(trace["marker"]["symbol"]), trace["marker"]["color"]
         points = zip(trace["x"], trace["y"], strict=True)
-        return [_text(x(row), y, sign, colour) for row, y in points]
+        return [svg.text(x(row), y, sign, colour) for row, y in points]
     is_tooltip, is_legend_key = kind == ("scatter", "none"), trace.get("x") == [None]
     if is_tooltip or is_legend_key:
         return []
@@ -101,8 +77,8 @@ def _trace(trace: Trace, x: Scale) -> list[str]:
 def _blocks(trace: Trace, x: Scale) -> str:
     points = zip(trace["x"], trace["y"], strict=True)
     path = " ".join("M" if row is None else f"{x(row)},{y}" for row, y in points)
-    fill = "url(#hatch)" if trace.get("fillpattern") else trace["fillcolor"]
-    return f'<path d="M{path.removesuffix("M")}" fill="{fill}" {_stroke(trace["line"])}/>'
+    fill = svg.HATCH if trace.get("fillpattern") else trace["fillcolor"]
+    return f'<path d="M{path.removesuffix("M")}" fill="{fill}" {svg.stroke(trace["line"])}/>'
 
 
 def _boxes(trace: Trace, x: Scale) -> Iterator[str]:
@@ -111,15 +87,9 @@ def _boxes(trace: Trace, x: Scale) -> Iterator[str]:
     for start, rows, y, text in boxes:
         left, right = x(start), x(start + rows)
         place = f'x="{left}" y="{y - height / 2}" width="{right - left:.1f}" height="{height}"'
-        yield f'<rect {place} rx="4" fill="{marker["color"]}" {_stroke(marker["line"])}/>'
+        yield f'<rect {place} rx="4" fill="{marker["color"]}" {svg.stroke(marker["line"])}/>'
         if len(text) * _LETTER_WIDTH < right - left:
-            yield _text((left + right) / 2, y, text, trace["textfont"]["color"])
-
-
-def _sign(symbol: str) -> str:
-    if symbol not in _SIGNS:
-        raise ValueError(f"A still image cannot draw the marker {symbol!r}.")
-    return _SIGNS[symbol]
+            yield svg.text((left + right) / 2, y, text, trace["textfont"]["color"])
 
 
 def _shape(shape: dict[str, Any], plot: _Plot) -> str:
@@ -131,13 +101,13 @@ def _shape(shape: dict[str, Any], plot: _Plot) -> str:
         path = f"M{left},{top}L{right},{bottom}"
     else:
         raise ValueError(f"A still image cannot draw the shape {shape['type']!r}.")
-    return f'<path d="{path}" fill="{shape.get("fillcolor", "none")}" {_stroke(shape["line"])}/>'
+    return f'<path d="{path}" fill="{shape.get("fillcolor", "none")}" {svg.stroke(shape["line"])}/>'
 
 
 def _lane_labels(plot: _Plot) -> Iterator[str]:
     axis = plot.layout["yaxis"]
     for y, text in zip(axis["tickvals"], axis["ticktext"], strict=True):
-        yield _text(-10, y, text, style.INK, "end")
+        yield svg.text(-10, y, text, style.INK, "end")
 
 
 def _annotations(plot: _Plot) -> Iterator[str]:
@@ -145,50 +115,33 @@ def _annotations(plot: _Plot) -> Iterator[str]:
     x = plot.scale()
     for words in plot.layout["annotations"]:
         if words.get("xref") == "paper":
-            yield _text(-30, plot.height + 10, words["text"], style.MUTED, "end")
+            yield svg.text(-30, plot.height + 10, words["text"], style.MUTED, "end")
         elif 0 <= x(words["x"]) <= plot.width:
             left = x(words["x"]) + words.get("xshift", 0)
             colour, anchor = words["font"]["color"], _ANCHORS[words.get("xanchor")]
-            text = _text(left, words["y"], words["text"], colour, anchor)
+            text = svg.text(left, words["y"], words["text"], colour, anchor)
             yield f'<g stroke="{style.PAPER}" stroke-width="4" paint-order="stroke">{text}</g>'
 
 
 def _ticks(plot: _Plot) -> Iterator[str]:
-    """Yield the rows' numbers, 1, 2 or 5 times a power of ten apart."""
-    x, (start, stop) = plot.scale(), plot.layout["xaxis"]["range"]
-    gaps = (digit * 10**power for power in range(15) for digit in (1, 2, 5))
-    gap = next(gap for gap in gaps if stop - start <= _MOST_TICKS * gap)
-    first = (start + gap - 1) // gap * gap
-    for row in range(first, stop - gap // 4, gap):  # One at the very end would be cut off.
-        yield _text(x(row), plot.height + 10, f"{row:,}", style.MUTED)
+    x = plot.scale()
+    for row in svg.ticks(*plot.layout["xaxis"]["range"]):
+        yield svg.text(x(row), plot.height + 10, f"{row:,}")
 
 
-def _legend(figure: Figure) -> str:
+def _legend(figure: Figure) -> list[tuple[str, str, str]]:
     keys = []
     for trace in figure["data"]:
         if not trace["showlegend"]:
             continue
         marker = trace["marker"]
         if "symbol" in marker:
-            sign = _sign(marker["symbol"])
+            sign = svg.sign(marker["symbol"])
         elif marker["color"] == style.CLEAR:
             sign = "□"
         else:
             sign = "▨" if marker["pattern"]["shape"] else "■"
         outline = marker.get("line", {}).get("color")
         colour = marker["color"] if outline in (None, style.PAPER) else outline
-        keys.append(f'<tspan dx="14" fill="{colour}">{sign}</tspan> {html.escape(trace["name"])}')
-    return "".join(keys)
-
-
-def _stroke(line: dict[str, Any]) -> str:
-    stroke = f'stroke="{line.get("color") or "none"}" stroke-width="{line.get("width", 1)}"'
-    if line.get("dash", "solid") == "solid":
-        return stroke
-    return f'{stroke} stroke-dasharray="3"'
-
-
-def _text(x: float, y: float, text: str, colour: str, anchor: str = "middle") -> str:
-    """Return a text centred on `y`. It comes escaped for plotly, and is escaped anew for XML."""
-    place = f'x="{x:.1f}" y="{y + 4}" text-anchor="{anchor}"'
-    return f'<text {place} fill="{colour}">{html.escape(html.unescape(text))}</text>'
+        keys.append((sign, colour, trace["name"]))
+    return keys

@@ -1,0 +1,20 @@
+"""What did the agent do, episode by episode?"""
+
+import streamlit as st
+
+from batchviz.ui import episodes, header, inspector, welcome
+from batchviz.ui.panels import panel
+
+if scene := welcome.scene_or_welcome():
+    header.title_row(scene)
+    if episodes.can_show(scene):
+        selection = episodes.Selection.of(scene)
+        with panel("totals"):
+            episodes.totals(scene)
+        with st.container(horizontal=True):
+            with panel("episodes"):
+                episodes.table(scene, selection)
+            with panel("playback"):
+                episodes.playback(scene, selection)
+        with panel("step"):
+            inspector.values(episodes.at_selection(scene, selection))
