@@ -79,7 +79,8 @@ def sentences(level: DataLevel) -> list[str]:
             renumbered,
             f"The values are past the limit of {limit}, so it holds only the faulty windows: every "
             f"column, infos too, for up to {WINDOW_STEPS} steps either side of the first "
-            f"{WINDOW_PLACES} places of each finding, the findings' evidence, and the bounds of spaces.",
+            f"{WINDOW_PLACES} places of each finding, the findings' evidence, and the bounds "
+            "of spaces.",
             context,
         ],
         DataLevel.DATA: [
