@@ -1,4 +1,4 @@
-"""The two pieces that run in the browser: figures, and the bridge for links and uploads."""
+"""The pieces that run in the browser: figures, the player, and the bridge for links and uploads."""
 
 from collections.abc import Callable
 from importlib.resources import files
@@ -18,6 +18,7 @@ def static(name: str) -> str:
 
 
 _chart = component("chart", js=figures.script() + static("chart.js"), isolate_styles=False)
+_player = component("player", js=static("player.js"), isolate_styles=False)
 _bridge = component("bridge", js=static("uploads.js") + static("bridge.js"), isolate_styles=False)
 
 
@@ -35,6 +36,11 @@ def interactive_chart(scene: Scene, figure: figures.Figure, key: str = "timeline
         zoom=lambda rows: scene.look(figures.Focus(tuple(rows), focus.step, focus.slice)),
         pick=lambda at: scene.look(figures.picked(scene.result, focus, at["lane"], at["row"])),
     )
+
+
+def player(clip: dict[str, Any], seek: Callable[[float], None]) -> None:
+    """Draw the player of an episode's images. `seek` is told the time that it moves to."""
+    _mount(_player, "player", clip, {"seek": seek})
 
 
 def bridge(page: str) -> None:

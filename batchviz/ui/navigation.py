@@ -16,6 +16,7 @@ PAGES = {
     "overview": "monitor_heart",
     "slices": "content_cut",
     "timesteps": "troubleshoot",
+    "episodes": "movie",
     "live": "sensors",
     "compare": "compare_arrows",
     "share": "forum",

@@ -59,6 +59,10 @@ class Scene:
         """What is in view and selected."""
         return self.view.focus.fitted(self.result) if self.view.focus else opening(self.result)
 
+    def focused(self, focus: Focus) -> "Scene":
+        """Return the scene with another focus. The visitor's view stays as it is."""
+        return replace(self, view=replace(self.view, focus=focus))
+
     def link(self, focus: Focus, **more: str) -> Params:
         """Return the parameters that lead to another focus on this batch."""
         return {"batch": str(self.position), **focus_params(focus), **more}

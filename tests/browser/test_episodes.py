@@ -3,7 +3,7 @@
 import numpy as np
 from playwright.sync_api import expect
 
-from tests.browser.screen import TIMELINE, address, settle
+from tests.browser.screen import TIMELINE, address, settle, turn_to
 from tests.server.running import eventually
 
 
@@ -13,7 +13,9 @@ def test_the_best_episode_is_played_to_its_end(app, visit, tmp_path):
     np.savez(
         path := tmp_path / "video.npz", obs=obs, rewards=steps / 2, dones=np.isin(steps, [9, 99])
     )
-    page = visit(app, f"/episodes?entry={app.upload(path)[0]}")
+    page = visit(app, f"/?entry={app.upload(path)[0]}")
+    settle(page)
+    turn_to(page, "Episodes")
     page.get_by_role("button", name="Return").click()
     expect(page.locator(".bv-episodes tr.selected")).to_contain_text("step 10")
     expect(page.get_by_text("Episode 1 · 90 steps")).to_be_visible()

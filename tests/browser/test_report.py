@@ -62,9 +62,9 @@ def test_a_fault_in_a_large_batch_has_detail_at_every_zoom(open_report):
     holder = page.locator(".timeline .bartext", has_text="6543")
     expect(holder).to_be_visible()
 
-    page.get_by_label("Zoom out").click()
+    page.locator(".timeline").get_by_label("Zoom out").click()
     expect(page.locator(".timeline .bars .point").nth(29)).to_be_attached()
-    page.get_by_label("Show all rows").click()
+    page.locator(".timeline").get_by_label("Show all rows").click()
     page.wait_for_function(f"() => `${{{RANGE}}}` === '0,1000000'")
     expect(holder).to_have_count(0)
     page.get_by_role("button", name="Show: ").first.click()

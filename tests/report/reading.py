@@ -44,8 +44,12 @@ def gist(diagnosis):
     ]
 
 
+def figures(html):
+    return json.loads(gzip.decompress(base64.b64decode(re.search('"figures">([^<]*)', html)[1])))
+
+
 def timelines(html):
-    return json.loads(gzip.decompress(base64.b64decode(re.search('"timelines">([^<]*)', html)[1])))
+    return [drawn["timeline"] for drawn in figures(html)]
 
 
 def laid_bare(path):
@@ -54,7 +58,9 @@ def laid_bare(path):
     pictures = re.findall(r"svg\+xml;base64,([^\"]*)", html)
     page = re.sub(r"[A-Za-z0-9+/=]{200,}", "", html)
     payload = structure.pack(formats.read(path), lambda array: None)
-    parts = [page.encode(), json.dumps(timelines(html)).encode(), payload]
+    drawn = json.dumps(figures(html))
+    pictures += re.findall(r'"bdata": "([^"]*)', drawn)
+    parts = [page.encode(), drawn.encode(), payload]
     return b"\n".join([*parts, *map(base64.b64decode, pictures)])
 
 

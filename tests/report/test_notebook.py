@@ -20,7 +20,9 @@ def test_a_cell_is_small_and_needs_no_script():
     assert "script" not in dict(page.elements)
     assert "Minibatches 35–38 are empty" in page.text
 
-    picture = base64.b64decode(dict(page.elements)["img"]["src"].partition(",")[2])
+    picture = base64.b64decode(
+        next(tag["src"] for name, tag in page.elements if name == "img").partition(",")[2]
+    )
     words = set(ElementTree.fromstring(picture).itertext())
     assert {"35 · empty", "700 rows missing", "obs ends", "5,000", "minibatches"} <= words
 
