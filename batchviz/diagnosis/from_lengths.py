@@ -27,7 +27,8 @@ def diagnose_lengths(text: str, settings: Settings) -> Diagnosis:
 def typed_batch(text: str, rule: str | None = None) -> Tree:
     """The healthy recurrent batch with these lengths: `2,2,2`, `[20 20 7]` or `20x100, 7`.
 
-    It is (B, T) for a rule that only Learners use, and otherwise flat.
+    It is (B, T) for a rule that only Learners use, and otherwise flat. For a rule that does not
+    know `seq_lens`, the lengths are those of episodes, in a rollout with no states.
     """
     lengths, repeats = [], []
     numbers = re.sub(r"\s*([x×*])\s*", r"\1", _WRAPPING.sub("", text))
@@ -41,6 +42,11 @@ def typed_batch(text: str, rule: str | None = None) -> Tree:
     steps = sum(length * repeat for length, repeat in zip(lengths, repeats, strict=True))
     if max(steps, sum(repeats)) > MOST_STEPS:
         raise SettingsError(f"Typed lengths may add up to {MOST_STEPS:,} steps at most.")
+    if rule and not RULES[rule].reads_seq_lens:
+        dones = np.zeros(steps, bool)
+        ends = np.cumsum(np.repeat(lengths, repeats))
+        dones[ends[ends > 0] - 1] = True
+        return {"obs": Withheld((steps,), np.dtype(np.float32)), "dones": dones}
     shape = (sum(repeats), max(lengths), 1) if rule and RULES[rule].has_time_axis else (steps,)
     return {
         "obs": Withheld(shape, np.dtype(np.float32)),

@@ -1,7 +1,14 @@
 """From a batch and its settings to a slicing plan, predicted by a rule or observed."""
 
 from batchviz.planning.observed import observation_problems, observed_plan, stored_minibatches
-from batchviz.planning.predicted import geometry_of, plan_for, rule_name, usual_size, usual_slicing
+from batchviz.planning.predicted import (
+    geometry_of,
+    plan_for,
+    rule_name,
+    size_setting,
+    usual_size,
+    usual_slicing,
+)
 
 __all__ = [
     "geometry_of",
@@ -9,6 +16,7 @@ __all__ = [
     "observed_plan",
     "plan_for",
     "rule_name",
+    "size_setting",
     "stored_minibatches",
     "usual_size",
     "usual_slicing",

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 from functools import partial
+from math import ceil
 from typing import Any
 
 import numpy as np
 
-from batchviz.model import Batch, Role, Trait, Tree
+from batchviz.model import Batch, Role, RowMap, Trait, Tree
 from batchviz.model.arrays import whole
 from batchviz.model.caching import weak_cache
 from batchviz.model.tree import members
@@ -34,6 +35,7 @@ def observed_plan(batch: Batch, settings: Settings, predicted: Plan | None) -> P
     if not isinstance(cuts, Gathered):
         return None
     if predicted is not None:
+        cuts = replace(cuts, epochs=_epochs(cuts, predicted))
         rule, arguments = predicted.rule, predicted.arguments
         version, note, given = predicted.version, predicted.version_note, predicted.given_version
         common = predicted.geometry, rule, arguments, version, note, given
@@ -78,6 +80,15 @@ def _recorded_cuts(batch: Batch) -> Gathered | SlicingError | None:
     return cuts if len(cuts) else None
 
 
+def _epochs(cuts: Gathered, predicted: Plan) -> int:
+    """Return the epochs of observed slices. Unless they are numbered, the rule's plan tells."""
+    if "epoch" in cuts.levels or predicted.status != "ok" or not len(predicted):
+        return cuts.epochs
+    if predicted.epochs == 1 and not np.isin(cuts.count, predicted.count).all():
+        return cuts.epochs  # The trainer does not follow the rule.
+    return ceil(len(cuts) / len(predicted)) * predicted.epochs
+
+
 def _in_memory(table: Tree) -> dict[str, Any]:
     """Return a table with those of its arrays read that were left on disk."""
     return {key: whole(each) for key, each in members(table).items()}
@@ -108,11 +119,18 @@ def _stored_to_batch_rows(batch: Batch, indices: Ints) -> Ints:
     column = next((each for each in columns if each.map and not each.mismatch), None)
     if column is None or column.map is None:
         return indices
+    if _is_same_map(column.map, batch.rows):  # Even a row that a mask hides is the batch's own.
+        return indices
     if indices.max(initial=-1) >= column.row_count:
         raise SlicingError(
             f"it names row {indices.max():,}, and the batch has {column.row_count:,}"
         )
     return batch.rows.rows(column.map.steps(indices))
+
+
+def _is_same_map(one: RowMap, other: RowMap) -> bool:
+    runs = ((one.step, other.step), (one.row, other.row), (one.length, other.length))
+    return one.stride == other.stride and all(np.array_equal(*pair) for pair in runs)
 
 
 def _window_size(cuts: Gathered) -> int | None:

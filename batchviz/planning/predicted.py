@@ -10,12 +10,23 @@ from batchviz.model import AxisKind, Batch, Role, Trait
 from batchviz.model.roles import LEFT_UNPADDED
 from batchviz.settings import Settings
 from batchviz.slicing.rollout import Rollout
-from batchviz.slicing.rules import BOUNDS_RULE, SHARDS_RULE
+from batchviz.slicing.rules import (
+    BOUNDS_RULE,
+    FIXED_RULE,
+    LEARNER_RULE,
+    SAFE_RULE,
+    SHARDS_RULE,
+    SHUFFLED_RULE,
+)
 
 # The default minibatch size of RLlib's PPO.
 USUAL_SIZE = 128
 # A small batch gets a smaller size, so that there are enough slices to show a pattern.
 FEWEST_USUAL_SLICES = 4
+# The fewest shards that split a batch.
+FEWEST_SHARDS = 2
+# A size that is within this factor of the usual one still shows how such a batch is usually cut.
+NEAR = 2
 
 
 def geometry_of(batch: Batch) -> slicing.Geometry:
@@ -69,7 +80,7 @@ def _envs_end_to_end(batch: Batch) -> int:
 
 def plan_for(batch: Batch, settings: Settings) -> slicing.Plan | None:
     """Return the plan that `settings` ask for, or None if they say nothing of slicing."""
-    name = rule_name(settings, batch.claims.usual_rule)
+    name = rule_name(settings, usual_rule(batch))
     if name is None:
         return None
     rule = slicing.RULES[name]
@@ -91,25 +102,75 @@ def version_for(rule: slicing.Rule, settings: Settings) -> str | None:
 
 
 def usual_slicing(batch: Batch, settings: Settings) -> Settings:
-    """Return the settings with the batch's usual rule and size, for a user who gave neither."""
-    return replace(settings, rule=batch.claims.usual_rule, size=usual_size(batch))
+    """Return the settings with the batch's usual rule and a size, for a user who gave neither.
+
+    Nobody chose that size, so where a nearby one works, the nearest is taken.
+    """
+    rule = slicing.RULES[usual_rule(batch)]
+    usual = _sized(replace(settings, rule=rule.name), rule, usual_size(batch, rule))
+    try:
+        plan = plan_for(batch, usual)
+    except slicing.SlicingError:
+        return usual
+    if plan is None or plan.size is None or slicing.audit(plan).outcome == "clean":
+        return usual
+    size = plan.size
+    near = [each for each in slicing.nearest_working(plan) if size / NEAR <= each <= size * NEAR]
+    nearest = min(near, key=lambda each: abs(each - size), default=size)
+    return _sized(usual, rule, nearest)
 
 
-def usual_size(batch: Batch) -> int:
-    """Return a slice size to start from, which holds the longest sequence."""
-    longest = int(batch.sequences.lengths.max(initial=1)) if batch.sequences else 1
+def _sized(settings: Settings, rule: slicing.Rule, size: int) -> Settings:
+    return (
+        replace(settings, num_shards=size)
+        if rule.size_counts_slices
+        else replace(settings, size=size)
+    )
+
+
+def size_setting(rule: slicing.Rule) -> str:
+    """Return the name of the setting that gives a rule's size."""
+    return "num_shards" if rule.size_counts_slices else "size"
+
+
+def usual_rule(batch: Batch) -> str:
+    """Return the rule that such a batch most often meets, of those that can read its layout."""
+    name, sequences = batch.claims.usual_rule, batch.sequences
+    if sequences and sequences.has_time_axis:
+        return LEARNER_RULE.name if slicing.RULES[name].follows_ray else name
+    if name == FIXED_RULE.name and geometry_of(batch).has_states_to_lose:
+        return SAFE_RULE.name
+    return name
+
+
+def usual_size(batch: Batch, rule: slicing.Rule) -> int:
+    """Return a size to start from. One that counts steps holds the longest sequence."""
+    sequences = batch.sequences
+    if rule is SHARDS_RULE:
+        return FEWEST_SHARDS
+    if rule.size_counts_slices:
+        return FEWEST_USUAL_SLICES
+    if sequences and sequences.has_time_axis and rule.cuts_first_axis:
+        return max(min(USUAL_SIZE, len(sequences) // FEWEST_USUAL_SLICES), 1)
+    longest = int(sequences.lengths.max(initial=1)) if sequences else 1
     return max(min(USUAL_SIZE, batch.steps // FEWEST_USUAL_SLICES), longest, 1)
 
 
 def rule_name(settings: Settings, usual: str) -> str | None:
-    """Return the rule that `settings` name or imply, if any. A size alone implies `usual`."""
+    """Return the rule that `settings` name or imply, if any.
+
+    A size, or a number of slices, implies `usual` if that rule is set by it.
+    """
     if settings.rule:
         return settings.rule
     if settings.bounds is not None:
         return BOUNDS_RULE.name
+    counts_slices = slicing.RULES[usual].size_counts_slices
     if settings.num_shards is not None:
-        return SHARDS_RULE.name
-    return usual if settings.size is not None else None
+        return usual if counts_slices else SHARDS_RULE.name
+    if settings.size is not None:
+        return SHUFFLED_RULE.name if counts_slices else usual
+    return None
 
 
 def _rule_params(rule: slicing.Rule, settings: Settings) -> dict[str, Any]:

@@ -39,11 +39,13 @@ class Minibatches:
         numbering: `STORED`, `BY_ENV` or `BY_SEQUENCE`.
         is_complete: Whether these are all of them. If not, no row is said to be left out or
             repeated. Turn it off for an update that was cut short, and for samples of a buffer.
+        sources: By path, where in the source code a column is gathered, as in `train.py:88`.
     """
 
     def __init__(self, numbering: str = STORED) -> None:
         self.numbering = numbering
         self.is_complete = True
+        self.sources: dict[str, str] = {}
         self._is_full = False
         self._lists = _RowLists()
         self._columns: dict[str, _RowLists] = {}
@@ -109,6 +111,8 @@ class Minibatches:
             table["breaks"] = _compact(self._breaks)
         if self._columns:
             table["columns"] = {column: lists.table() for column, lists in self._columns.items()}
+        if self.sources:
+            table["sources"] = dict(self.sources)
         return table
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
 import os
 import pickle
@@ -150,10 +149,12 @@ class Recorder:
         with self.suppress_errors():
             if self._is_kept(Part.BATCH):
                 settings = {**self.settings, **self._known(settings)}
-                progress = self._progress(step, scalars)
-                write = functools.partial(
-                    self._write, snapshot(obj), Part.BATCH, settings, progress
-                )
+                copy, progress = snapshot(obj), self._progress(step, scalars)
+
+                def write(tables: Tables, later_scalars: Any) -> None:
+                    context = {**progress, **self._progress(None, later_scalars)}
+                    self._write(copy, Part.BATCH, settings, context, tables)
+
                 return Training(write, numbering)
         return Training(None, numbering)
 

@@ -1,10 +1,11 @@
-"""What RLlib and Stable-Baselines3 objects say about a batch: its rule, sizes, gamma and spaces.
+"""What the objects of RLlib, SB3 and rsl_rl say about a batch: its rule, sizes, gamma and spaces.
 
-Shared by the callbacks and by `batchviz run`. Nothing here imports either library.
+Shared by the callbacks and by `batchviz run`. Nothing here imports those libraries.
 """
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from typing import Any
 
@@ -48,10 +49,9 @@ def learner_settings(learner: Any, batch: Any, call: dict[str, Any]) -> Settings
         if name in learner.module.keys():  # noqa: SIM118
             module = learner.module[name]
             config = learner.config.get_config_for_module(name)
+        epochs = call.get("num_epochs", call.get("num_iters", 1))  # The second up to Ray 2.37.
         policies[name] = {
-            **cyclic_rule(
-                columns, call.get("minibatch_size"), num_epochs=call.get("num_epochs", 1)
-            ),
+            **cyclic_rule(columns, call.get("minibatch_size"), num_epochs=epochs),
             **_discounts(getattr(config, "gamma", None), getattr(config, "lambda_", None)),
             **_spaces(module),
         }
@@ -76,12 +76,12 @@ def sb3_rollout(model: Any) -> tuple[Any, Settings]:
     if model.get_vec_normalize_env() is not None:  # What is stored is not bound by the space.
         del buffer["attrs"]["observation_space"]
     size = getattr(model, "batch_size", None)
-    settings = {
-        **({"rule": "fixed", "size": size} if size else {}),
-        **_discounts(model.gamma, model.gae_lambda),
-    }
-    if size and _tolerates_single_row(model):
-        settings["params"] = {"single_row_ok": True}
+    settings = _discounts(model.gamma, model.gae_lambda)
+    if size:
+        is_recurrent = hasattr(model.rollout_buffer, "hidden_states_pi")
+        settings["rule"] = "sb3.recurrent" if is_recurrent else "sb3.rollout"
+        settings["size"] = size
+        settings["params"] = {"single_row_ok": _tolerates_single_row(model)}
     return buffer, settings
 
 
@@ -120,6 +120,25 @@ def sb3_newest_rows(model: Any, count: int) -> Any:
     name = "DictReplayBuffer" if isinstance(live.observations, dict) else "ReplayBuffer"
     name = f"stable_baselines3.common.buffers.{name}"
     return {"__object__": name, "items": {}, "attrs": attrs, "args": ()}
+
+
+def rsl_rl_settings(algorithm: Any) -> Settings:
+    """Return the settings of the rollout in the storage of rsl_rl's PPO, from 2.3 to 6.1."""
+    networks = (
+        getattr(algorithm, name, None) for name in ("actor", "critic", "policy", "actor_critic")
+    )
+    is_recurrent = any(getattr(network, "is_recurrent", False) for network in networks)
+    params = {"num_epochs": algorithm.num_learning_epochs}
+    with contextlib.suppress(ImportError):  # Python 3.7, or a checkout that was not installed.
+        from importlib import metadata
+
+        params["version"] = metadata.version("rsl-rl-lib")
+    return {
+        "rule": "rsl_rl.recurrent" if is_recurrent else "rsl_rl.minibatches",
+        "num_shards": algorithm.num_mini_batches,
+        "params": params,
+        **_discounts(algorithm.gamma, algorithm.lam),
+    }
 
 
 def _take(column: Any, rows: list[int]) -> Any:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from .delivery import say
@@ -22,11 +23,12 @@ class Training:
     As a context manager, it writes the capture when the block ends, even by an exception.
 
     Args:
-        write: Writes the batch with its tables of minibatches. None if it is not to be recorded.
+        write: Writes the batch with its tables of minibatches and any further scalars. None if it
+            is not to be recorded.
         numbering: How the trainer numbers rows, as for `Minibatches`.
     """
 
-    def __init__(self, write: Callable[[Tables], None] | None, numbering: str) -> None:
+    def __init__(self, write: Callable[[Tables, Any], None] | None, numbering: str) -> None:
         self._write = write
         self._numbering = numbering
         self._by_policy: dict[str | None, Minibatches] = {}
@@ -36,6 +38,7 @@ class Training:
         self._timer.daemon = True
         if write:
             self._timer.start()
+            atexit.register(self.finish, early=True)
 
     def __enter__(self) -> Training:
         return self
@@ -61,13 +64,20 @@ class Training:
                 self._is_sound = False
                 say(f"a minibatch cannot be noted ({error!r}); the batch is recorded without it.")
 
-    def finish(self, early: bool = False) -> None:
-        """Write the capture, unless that is done. `early` says that the update was cut short."""
+    def finish(self, early: bool = False, scalars: Mapping[str, Any] | None = None) -> None:
+        """Write the capture, unless that is done.
+
+        Args:
+            early: Whether the update was cut short, so that rows may be missing from it.
+            scalars: Numbers that the update gave, such as its loss, by name.
+        """
         with self._lock:
             write, self._write = self._write, None
             self._timer.cancel()
             if write is None:
                 return
+            atexit.unregister(self.finish)
             for minibatches in self._by_policy.values():
                 minibatches.is_complete = self._is_sound and not early
-            write({name: each.table() for name, each in self._by_policy.items() if len(each)})
+            noted = self._by_policy.items()
+            write({name: each.table() for name, each in noted if len(each)}, scalars)

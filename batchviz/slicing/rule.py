@@ -64,6 +64,8 @@ class Rule:
         repeats: Why the rule repeats steps, if it does so on purpose.
         feeds_loss: Whether a slice is trained on as it is, not stored for replay.
         has_time_axis: Whether the trainer's recurrent batches are shaped (sequences, steps).
+        cuts_first_axis: Whether its size counts the sequences of a batch that is shaped so.
+        reads_seq_lens: Whether the trainer's batches may come in sequences, each with a state.
         explain: Returns why the rule misreads a plan's batch, or None if it does not.
         smallest_size: Returns the size that just holds the longest sequence of a plan's batch.
         every_draw: For a random rule, returns sentences on what holds whatever it draws, besides
@@ -85,6 +87,8 @@ class Rule:
     repeats: str | None = None
     feeds_loss: bool = True
     has_time_axis: bool = False
+    cuts_first_axis: bool = False
+    reads_seq_lens: bool = True
     explain: Callable[[Plan], Mismatch | None] = lambda plan: None
     smallest_size: Callable[[Plan], int] = lambda plan: plan.geometry.longest
     every_draw: Callable[[Plan], list[str]] = lambda plan: []

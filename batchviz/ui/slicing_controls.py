@@ -84,7 +84,7 @@ def _slice_size(result: Result) -> int:
     plan = result.plan
     if plan and plan.size and not plan.rule.size_counts_slices:
         return plan.size
-    return usual_size(result.batch)
+    return usual_size(result.batch, SAFE_RULE)
 
 
 def _sized(rule: Rule, size: int) -> dict[str, Any]:

@@ -57,7 +57,7 @@ def test_the_sb3_callback_records_each_rollout(tmp_path):
     result = train(tmp_path, "train_sb3.py", "ppo", tmp_path / "out")
     assert weights(result)
     found = captures(result, tmp_path)
-    assert [slicing(each) for each in found] == [(256, "fixed", 64)] * 2
+    assert [slicing(each) for each in found] == [(256, "sb3.rollout", 64)] * 2
     assert not faults(*found)
 
 
@@ -94,7 +94,9 @@ def test_the_gymnasium_wrapper_records_a_bad_observation(tmp_path):
 def test_run_saves_the_rollout_of_a_crash_in_sb3(tmp_path):
     result = supervise(tmp_path, "train_sb3.py", "crash")
     assert result.returncode == 1
-    assert [slicing(each) for each in crashes(captures(result, tmp_path))] == [(256, "fixed", 64)]
+    assert [slicing(each) for each in crashes(captures(result, tmp_path))] == [
+        (256, "sb3.rollout", 64)
+    ]
 
 
 def test_run_saves_the_batch_of_a_crash_in_a_remote_learner(tmp_path):

@@ -83,6 +83,25 @@ def test_a_column_with_its_own_indices_is_misaligned_from_there_on(recorded):
     assert finding.where.tolist() == [1]
 
 
+def test_the_line_that_gathers_a_misaligned_column_is_named(tmp_path):
+    noted = Minibatches()
+    noted.add(range(12), columns={"rewards": range(11, -1, -1)})
+    noted.sources["rewards"] = "train.py:88"
+    batchviz.Recorder(tmp_path).record(rollout(), minibatches=noted)
+    assert "gathered at `train.py:88`" in result_in(tmp_path).findings[0].detail
+
+
+def test_slices_in_another_order_are_as_predicted(recorded):
+    assert codes(recorded([[10, 11], range(5), range(5, 10)], rule="fixed", size=5)) == []
+
+
+def test_rows_that_a_mask_hides_are_rows_of_their_minibatch(recorded):
+    batch = {name: column[:, 0] for name, column in rollout(12, 1).items()}
+    batch["loss_mask"] = np.arange(12) % 6 < 5
+    result = recorded(epochs(1, 4), batch, rule="fixed", size=4)
+    assert (codes(result), result.plan.cuts.sizes.tolist()) == ([], [4, 4, 4])
+
+
 def test_drawing_with_replacement_is_the_cause_of_the_rows_that_it_misses(recorded):
     result = recorded([[0, 1, 2, 3, 4, 5], [0, 1, 2, 3, 6, 7]])
     assert codes(result) == ["repeated-rows", "dropped-rows"]

@@ -64,7 +64,7 @@ def test_a_sequence_that_cannot_fit_is_named(rule, status, error):
         (None, "2.61.0", 12, None),
         ("1.7", "1.7.0", 8, None),
         ("1.8.0", "1.7.0", 8, "Ray 1.8.0 cuts as 1.7.0 does, on which this was recorded."),
-        ("1.9", "2.61.0", 12, "Ray 1.9 cuts as 2.61.0 does, on which this was recorded."),
+        ("1.10", "2.61.0", 12, "Ray 1.10 cuts as 2.61.0 does, on which this was recorded."),
         ("1.13.0", "2.61.0", 12, "Ray 1.13.0 cuts as 2.61.0 does, on which this was recorded."),
         ("1.2.0", "1.7.0", 8, "How Ray 1.2.0 cuts is not known; this is what 1.7.0 does."),
         ("3.0.dev0", "2.61.0", 12, "How Ray 3.0.dev0 cuts is not known; this is what 2.61.0 does."),
@@ -130,7 +130,7 @@ def test_equally_long_columns_share_their_rows():
 
 def test_rules_are_registered_under_their_names():
     assert all(rule.name == name for name, rule in RULES.items())
-    assert RULES["rllib.loaded_batch"].versions == ("1.7.0", "2.61.0")
+    assert RULES["rllib.loaded_batch"].versions == ("1.7.0", "1.9.2", "2.61.0")
 
 
 def test_ray_1_8_cuts_by_the_max_seq_len_from_before_it_padded():

@@ -4,7 +4,9 @@ import numpy as np
 
 from batchviz.checks.base import CheckContext, Finding
 from batchviz.checks.slices.messages import columns, first_of, hint, slices
-from batchviz.model.words import counted
+from batchviz.model.describe import sentences
+from batchviz.model.tree import members
+from batchviz.model.words import code, counted
 from batchviz.slicing.auditing import GatheredAudit
 
 
@@ -34,7 +36,7 @@ def _other_indices(context: CheckContext, audit: GatheredAudit) -> Finding | Non
     return Finding(
         f"{slices(plan, where, 'takes', 'take')} {columns(context, odd)} from other rows than "
         "the rest",
-        f"{first_of(plan, where)} {detail}.",
+        sentences(f"{first_of(plan, where)} {detail}.", _gathered_at(context, path)),
         f"Index every column of a {plan.rule.noun} with the same indices.",
         column=path,
         columns=tuple(odd),
@@ -43,6 +45,13 @@ def _other_indices(context: CheckContext, audit: GatheredAudit) -> Finding | Non
         expected=expected,
         actual=actual,
     )
+
+
+def _gathered_at(context: CheckContext, path: str) -> str:
+    """Return a sentence on the line of code that gathers a column, if the capture has it."""
+    table = members(context.batch.claims.settings.get("minibatches"))
+    source = members(table.get("sources")).get(path)
+    return f"That column is gathered at {code(source)}." if source else ""
 
 
 def _indivisible(audit: GatheredAudit) -> Finding | None:

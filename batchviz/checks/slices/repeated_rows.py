@@ -22,7 +22,8 @@ def run(context: CheckContext) -> Iterator[Finding]:
         passes = "once" if plan.epochs == 1 else f"{plan.epochs:,} times, once for each epoch"
         title = f"{steps} trained on more often than the others"
         detail = f"Each step should be used {passes}, but {noun} {where[0]:,} takes some again."
-        fix = "Draw each epoch's minibatches from one permutation, not with replacement."
+        remedy = "Draw each epoch's minibatches from one permutation, not with replacement."
+        fix = hint(plan, sizeless=remedy)
     else:
         title = f"{steps} in more than one {noun}"
         detail = f"{capital(noun)} {where[0]:,} takes {asked(plan, where[0])}, overlapping another."

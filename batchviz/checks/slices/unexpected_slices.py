@@ -1,5 +1,6 @@
 """Observed slices that are not those which the trainer's rule predicts."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -40,14 +41,18 @@ def _other_sizes(plan: Plan, cuts: Gathered, predicted: Plan) -> list[Finding]:
     """Return the finding on slices of other sizes than predicted, which no draw would change."""
     geometry = predicted.cuts.geometry
     is_sample = isinstance(predicted.cuts, Gathered) and predicted.cuts.unreachable is not None
-    if is_sample or geometry.extent != cuts.geometry.extent:
+    if is_sample or geometry.layout != cuts.geometry.layout:
         return []  # The sizes vary by draw, or are counted in other units.
-    expected = np.resize(predicted.cuts.rows(geometry.extent), len(cuts))
-    where = np.flatnonzero(expected != cuts.sizes)
-    if not len(where):
+    unit, sizes = "row", predicted.cuts.rows(geometry.extent)
+    if cuts.geometry.layout == "BT":
+        unit = "sequence"
+    elif predicted.geometry.extent == predicted.geometry.count:
+        sizes = predicted.count  # Without the padding that the trainer adds, as `cuts.sizes` is.
+    if _is_reordering(cuts.sizes, sizes):
         return []
+    expected = np.resize(sizes, len(cuts))
+    where = np.flatnonzero(expected != cuts.sizes)
     wanted, actual = int(expected[where[0]]), int(cuts.sizes[where[0]])
-    unit = "sequence" if cuts.geometry.layout == "BT" else "row"
     return [
         Finding(
             f"{slices(plan, where, 'is', 'are')} not as long as predicted",
@@ -62,6 +67,20 @@ def _other_sizes(plan: Plan, cuts: Gathered, predicted: Plan) -> list[Finding]:
     ]
 
 
+def _has_sizes_in_order(cuts: Gathered, expected: Gathered) -> bool:
+    is_alike = expected.geometry.extent == cuts.geometry.extent
+    return is_alike and np.array_equal(np.resize(expected.sizes, len(cuts)), cuts.sizes)
+
+
+def _is_reordering(observed: np.ndarray, one_pass: np.ndarray) -> bool:
+    """Return whether some passes with these sizes hold all the observed ones, in any order."""
+    passes = math.ceil(len(observed) / len(one_pass))
+    sizes, times = np.unique(observed, return_counts=True)
+    one_pass = np.sort(one_pass)
+    times_in_pass = np.searchsorted(one_pass, sizes, "right") - np.searchsorted(one_pass, sizes)
+    return bool((times <= passes * times_in_pass).all())
+
+
 def _other_rows(plan: Plan, cuts: Gathered, predicted: Plan) -> list[Finding]:
     """Return the finding on slices with other rows than a rule that draws nothing gives them.
 
@@ -70,7 +89,7 @@ def _other_rows(plan: Plan, cuts: Gathered, predicted: Plan) -> list[Finding]:
     expected = predicted.cuts
     if not isinstance(expected, Gathered) or expected.is_example or not len(expected.row_list):
         return []
-    if expected.geometry.extent != cuts.geometry.extent or expected.unreachable is not None:
+    if expected.unreachable is not None or not _has_sizes_in_order(cuts, expected):
         return []
     is_other = np.resize(expected.all_rows, len(cuts.all_rows)) != cuts.all_rows
     where = np.flatnonzero(cuts.sum_per_slice(is_other))
@@ -92,7 +111,8 @@ CHECK = Check(
     why="The trainer does not cut as its settings say, so it may take other steps, and more or "
     "fewer of them, than you think.",
     fix="Look for code that overrides how the batch is cut, or correct the recorded rule.",
-    silent="Another shuffle of the same sizes, more epochs, and an update that was stopped early.",
+    silent="The same sizes in another order or with other rows, more epochs, and an update that "
+    "was stopped early.",
     follows=BATCH_FAULTS,
     topic="slicing",
     reads_values=False,

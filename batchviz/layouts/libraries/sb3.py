@@ -64,9 +64,11 @@ def _buffer(fields: Mapping[Any, Tree], name: str, context: LayoutContext) -> Ba
     settings = (
         {"gamma": fields.get("gamma"), "lambda_": fields.get("gae_lambda")} if finished else {}
     )
-    batch = grid(
-        context.columns(table, _OWN), Claims(settings=settings), 0, ring.runs, leading_shape
-    )
+    claims = Claims(settings=settings)
+    if is_rollout:
+        is_recurrent = not table.keys().isdisjoint(_STATES)
+        claims = replace(claims, usual_rule="sb3.recurrent" if is_recurrent else "sb3.rollout")
+    batch = grid(context.columns(table, _OWN), claims, 0, ring.runs, leading_shape)
     others = {key: tree for key, tree in fields.items() if key not in table}
     context.leave_out({k: v for k, v in others.items() if not _is_scratch(k)}, [batch])
     traits = batch.traits | Trait.AS_DECLARED

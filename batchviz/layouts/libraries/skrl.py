@@ -82,7 +82,10 @@ def _memory(tensors: Tensors, ring: Ring, is_mid_rollout: bool, context: LayoutC
     unfinished = [name for name in _WRITTEN_LAST if is_mid_rollout and name in tensors]
     unset = [name for name in unfinished if np.isnan(whole(tensors[name])).all()]
     table = {name: tensor for name, tensor in tensors.items() if name not in unset}
-    batch = grid(context.columns(table, dict.fromkeys(unfinished)), Claims(), 0, ring.runs)
+    # A recurrent agent keeps its states in tensors such as `rnn_policy_0`, and never shuffles.
+    is_recurrent = any(str(name).startswith("rnn_") for name in tensors)
+    claims = Claims(usual_rule="skrl.minibatches" if is_recurrent else "skrl.shuffled")
+    batch = grid(context.columns(table, dict.fromkeys(unfinished)), claims, 0, ring.runs)
     traits = batch.traits | (Trait.PARTIAL if unfinished else Trait.NONE)
     batch = replace(batch, layout="skrl memory", traits=traits)
     return batch.decided(ring.decisions | IN_TIME | FLAGS_ON_LAST_STEP)

@@ -21,6 +21,7 @@ from batchviz.model.rowmap import starts_of
 from batchviz.model.tree import attributes, class_name, members
 
 Fields = Mapping[Any, Tree]
+_CLAIMS = Claims(usual_rule="tianshou.split")
 
 
 def read(tree: Tree, context: LayoutContext) -> list[Batch] | None:
@@ -29,7 +30,7 @@ def read(tree: Tree, context: LayoutContext) -> list[Batch] | None:
     if {"_meta", "maxsize"} <= fields.keys():
         return [_buffer(fields, context)]
     if class_name(tree) == "Batch" and (own := _roles(fields)):
-        batch = flat(context.columns(fields, own), Claims())
+        batch = flat(context.columns(fields, own), _CLAIMS)
         return [replace(batch, layout="Tianshou Batch").decided(FLAGS_ON_LAST_STEP)]
     return None
 
@@ -59,7 +60,7 @@ def _buffer(fields: Fields, context: LayoutContext) -> Batch:
     sizes = np.array([ring.size for _, ring in rings])
     segments = starts_of(sizes)[sizes > 0]
     batch = replace(
-        flat(columns, Claims(), used),
+        flat(columns, _CLAIMS, used),
         layout="Tianshou buffer",
         segment_starts=segments,
         traits=Trait.PARALLEL if len(segments) > 1 else Trait.NONE,

@@ -14,7 +14,7 @@ from batchviz.layouts.context import LayoutContext
 from batchviz.layouts.leaves import children, columns_of, is_array
 from batchviz.layouts.libraries import torchrl
 from batchviz.layouts.libraries.ring import stated_ring
-from batchviz.model import Batch, LazyArray, Tree, UnreadableError, stack_nested
+from batchviz.model import Batch, Claims, LazyArray, Tree, UnreadableError, stack_nested
 from batchviz.model.tree import attributes, class_name, is_unread
 
 Fields = Mapping[Any, Tree]
@@ -36,7 +36,29 @@ def read(tree: Tree, context: LayoutContext) -> list[Batch] | None:
         return None
     if not batches:
         return None
-    return [replace(batch, layout="TorchRL replay buffer") for batch in batches]
+    slicing = _slice_sampler(fields, storage)
+    return [
+        replace(batch, layout="TorchRL replay buffer", claims=_with_settings(batch.claims, slicing))
+        for batch in batches
+    ]
+
+
+def _slice_sampler(fields: Fields, storage: Fields) -> dict[str, Any]:
+    """The slicing settings of a buffer that has a `SliceSampler` and a batch size; else none."""
+    sampler, size = attributes(fields.get("_sampler")), _counter(fields, "batch_size")
+    if class_name(fields.get("_sampler")) != "SliceSampler" or size is None:
+        return {}
+    names = ("num_slices", "slice_len", "strict_length", "pad_output")
+    params = {name: sampler[name] for name in names if isinstance(sampler.get(name), int)}
+    if isinstance(storage.get("ndim"), int):
+        params["ndim"] = storage["ndim"]
+    if sampler.get("traj_key") is not None:
+        params["traj_key"] = str(sampler.get("traj_key"))
+    return {"rule": "torchrl.slices", "size": size, "params": params}
+
+
+def _with_settings(claims: Claims, settings: dict[str, Any]) -> Claims:
+    return replace(claims, settings={**claims.settings, **settings})
 
 
 def _counter(fields: Fields, name: str) -> int | None:

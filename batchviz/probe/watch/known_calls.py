@@ -1,4 +1,4 @@
-"""Reading the batch, with its rule and size, from the calls of RLlib and Stable-Baselines3.
+"""Reading the batch, with its rule and size, from the calls of RLlib, SB3 and rsl_rl.
 
 Each reader names the local variables of one function, as they are in Ray 1.3 to 2.61 and
 Stable-Baselines3 2.9. `tests/peers/test_run.py` runs them against those libraries.
@@ -18,6 +18,7 @@ from ..trainers import (
     learner_settings,
     policy_settings,
     rllib_rule,
+    rsl_rl_settings,
     sb3_newest_rows,
     sb3_rollout,
 )
@@ -107,6 +108,21 @@ def _sb3_replay(variables: Variables, frame: FrameType) -> FoundBatch:
     return FoundBatch(Rank.TRAINER, rows if rows["attrs"]["pos"] else None, Part.UNFINISHED, {})
 
 
+def _rsl_rl_update(variables: Variables, frame: FrameType) -> FoundBatch:
+    algorithm = variables["self"]
+    return FoundBatch(Rank.SLICER, algorithm.storage, Part.BATCH, rsl_rl_settings(algorithm))
+
+
+def _rsl_rl_learn(variables: Variables, frame: FrameType) -> FoundBatch:
+    # Weights that an update made NaN raise at the next step, before that rollout is overwritten.
+    algorithm = variables["self"].alg
+    if algorithm.storage.step:
+        return FoundBatch(Rank.TRAINER, algorithm.storage, Part.UNFINISHED, {})
+    if "loss_dict" not in variables:
+        raise LookupError("there has been no rollout yet")
+    return FoundBatch(Rank.TRAINER, algorithm.storage, Part.BATCH, rsl_rl_settings(algorithm))
+
+
 # The class of `self` (none for a function), the function's name, and how to read its frame.
 _READERS: list[tuple[str, str, Callable[[Variables, FrameType], FoundBatch]]] = [
     ("SampleBatch", "timeslices", _timeslices),
@@ -120,4 +136,6 @@ _READERS: list[tuple[str, str, Callable[[Variables, FrameType], FoundBatch]]] = 
     ("OnPolicyAlgorithm", "train", _sb3_train),
     ("OnPolicyAlgorithm", "collect_rollouts", _sb3_collect),
     ("OffPolicyAlgorithm", "learn", _sb3_replay),
+    ("PPO", "update", _rsl_rl_update),
+    ("OnPolicyRunner", "learn", _rsl_rl_learn),
 ]

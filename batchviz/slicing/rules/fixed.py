@@ -26,5 +26,6 @@ RULE = Rule(
     cut,
     parameters=(SIZE, Switch("single_row_ok", False)),
     noun="minibatch",
+    cuts_first_axis=True,
     setting="minibatch_size",
 )

@@ -103,6 +103,7 @@ MINIBATCHES = Rule(
     parameters=(*_PARAMETERS, DRAW),
     noun="minibatch",
     setting="num_mini_batches",
+    reads_seq_lens=False,
     library=RSL_RL,
     explain=explain,
     every_draw=lambda plan: ["Every epoch has the same minibatches."],

@@ -144,6 +144,7 @@ ROLLOUT = Rule(
     parameters=(BATCH_SIZE, ENVS, Switch("single_row_ok", True), DRAW),
     noun="minibatch",
     setting="batch_size",
+    reads_seq_lens=False,
     size_optional=True,
     library="Stable-Baselines3",
 )
@@ -154,6 +155,7 @@ RECURRENT = Rule(
     parameters=(BATCH_SIZE, ENVS, Switch("single_row_ok", False), Integer("draw")),
     noun="minibatch",
     setting="batch_size",
+    reads_seq_lens=False,
     size_optional=True,
     library="sb3-contrib",
     every_draw=padding_range,

@@ -23,5 +23,7 @@ RULE = Rule(
     cut,
     parameters=(SIZE, Switch("single_row_ok", False), DRAW),
     noun="minibatch",
+    cuts_first_axis=True,
     setting="minibatch_size",
+    reads_seq_lens=False,
 )

@@ -66,6 +66,7 @@ MINIBATCHES = Rule(
     parameters=(MINI_BATCHES, Integer("sequence_length", 1), ENVS, SINGLE_ROW_OK, DRAW),
     noun="minibatch",
     setting="mini_batches",
+    reads_seq_lens=False,
     library="skrl",
     explain=explain,
 )
@@ -76,6 +77,7 @@ SHUFFLED = Rule(
     parameters=(MINI_BATCHES, ENVS, SINGLE_ROW_OK, DRAW),
     noun="minibatch",
     setting="mini_batches",
+    reads_seq_lens=False,
     library="skrl",
     explain=explain,
 )

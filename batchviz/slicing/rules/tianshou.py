@@ -42,6 +42,8 @@ RULE = Rule(
         DRAW,
     ),
     noun="minibatch",
+    cuts_first_axis=True,
     setting="batch_size",
+    reads_seq_lens=False,
     library="Tianshou",
 )

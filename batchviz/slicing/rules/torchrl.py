@@ -163,6 +163,7 @@ RULE = Rule(
     ),
     noun="sample",
     setting="batch_size",
+    reads_seq_lens=False,
     library="TorchRL",
     feeds_loss=False,
     explain=explain,

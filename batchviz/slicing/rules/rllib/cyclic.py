@@ -13,7 +13,7 @@ import numpy as np
 from batchviz.slicing.cuts import Cuts, Failure, Runs
 from batchviz.slicing.geometry import Geometry, SlicingError, running_total
 from batchviz.slicing.parameters import SIZE, Integer, Switch
-from batchviz.slicing.recordings import Recording
+from batchviz.slicing.recordings import NEWEST_RAY, Recording, release_of
 from batchviz.slicing.rule import Mismatch, Plan, Rule, Script
 from batchviz.slicing.rules.rllib.common import (
     RLLIB,
@@ -185,8 +185,7 @@ from ray.rllib.utils.minibatch_utils import MiniBatchCyclicIterator
 iterator = MiniBatchCyclicIterator(
     batch.as_multi_agent(),
     minibatch_size={size},
-    num_epochs={num_epochs},
-    shuffle_batch_per_epoch=False,
+    {keywords},
 )
 slices = (minibatch["default_policy"] for minibatch in iterator)
 """
@@ -194,7 +193,22 @@ slices = (minibatch["default_policy"] for minibatch in iterator)
 
 def call(plan: Plan) -> str:
     by_sequence = _is_by_sequence(plan.geometry, plan.arguments["by_sequence"])
-    return enable_by_sequence(by_sequence) + _CALL.format(**plan.arguments)
+    return enable_by_sequence(by_sequence) + _CALL.format(size=plan.size, keywords=_keywords(plan))
+
+
+def _keywords(plan: Plan) -> str:
+    """Return the iterator's other arguments, as the plan's release of Ray names them."""
+    release = release_of(plan.given_version or NEWEST_RAY)[:2]
+    epochs, env_runners = plan.arguments["num_epochs"], plan.arguments["env_runners"]
+    if release <= (2, 9):
+        keywords = [f"num_iters={epochs}"]
+    elif release <= (2, 37):
+        keywords = [f"num_iters={epochs}", f"uses_new_env_runners={env_runners}"]
+    else:
+        keywords = [f"num_epochs={epochs}", "shuffle_batch_per_epoch=False"]
+    if (2, 37) < release <= (2, 40):
+        keywords.append(f"_uses_new_env_runners={env_runners}")
+    return ",\n    ".join(keywords)
 
 
 RULE = Rule(

@@ -63,12 +63,21 @@ class Padded(Cuts):
         return merge((row, row + 1) for row in self.geometry.offsets[:-1][first:stop].tolist())
 
 
-def cut(geometry: Geometry, size: int, model_max_seq_len: int, before_1_9: bool = False) -> Cuts:
+def cut(
+    geometry: Geometry,
+    size: int,
+    model_max_seq_len: int,
+    skips_nested: bool = False,
+    keeps_width: bool = False,
+) -> Cuts:
     """Return the full minibatches of the batch as it is after loading.
 
     Loading marks every batch as padded, but pads only a flat, unpadded one that has a state. One
-    without `seq_lens` is first divided into sequences of `model_max_seq_len`. `before_1_9` adds
-    the faults of Ray 1.8 and older.
+    without `seq_lens` is first divided into sequences of `model_max_seq_len`.
+
+    Args:
+        skips_nested: Nested columns are left unpadded, as up to Ray 1.8.
+        keeps_width: The batch is cut by the `max_seq_len` from before it was padded, as up to 1.9.
     """
     if not size:
         raise Failure("AssertionError", "a minibatch of 0 steps is too small")
@@ -76,14 +85,13 @@ def cut(geometry: Geometry, size: int, model_max_seq_len: int, before_1_9: bool 
     if geometry.zero_padded or states is None or geometry.layout == "BT":
         marked = geometry.replace(zero_padded=True)
         return Cuts(marked, _minibatches(marked, size))
-    # Ray 1.8 skips nested columns, and cuts by the `max_seq_len` from before it padded.
-    skipped = set(filter(geometry.is_nested, geometry.rows)) if before_1_9 else set()
-    stale_width = before_1_9 and geometry.max_seq_len not in (None, geometry.longest)
-    lacks_width = before_1_9 and geometry.max_seq_len is None and not geometry.sequences
+    skipped = set(filter(geometry.is_nested, geometry.rows)) if skips_nested else set()
+    stale_width = keeps_width and geometry.max_seq_len not in (None, geometry.longest)
+    lacks_width = keeps_width and geometry.max_seq_len is None and not geometry.sequences
     if not geometry.sequences:
         start, stop = back_to_back(geometry.count, model_max_seq_len)
         geometry = geometry.replace(seq_lens=np.minimum(stop, geometry.count) - start)
-    _check_lengths(geometry, skipped, before_1_9)
+    _check_lengths(geometry, skipped, skips_nested)
     per_step = states != geometry.sequences
     if per_step and geometry.sequences and geometry.offsets[-2] >= states:
         reason = f"there are {states:,} initial states for {geometry.sequences:,} sequences"
@@ -105,16 +113,16 @@ def _minibatches(geometry: Geometry, size: int) -> Pieces:
     return getitem(geometry, *back_to_back(geometry.count // size * size, size))
 
 
-def _check_lengths(geometry: Geometry, skipped: set[str], before_1_9: bool) -> None:
+def _check_lengths(geometry: Geometry, skipped: set[str], skips_nested: bool) -> None:
     """Raise the `Failure` of padding, if a column's rows are not the total of `seq_lens`."""
     columns = [column for column in geometry.rows if column not in skipped]
-    if not columns and before_1_9:
+    if not columns and skips_nested:
         raise Failure("IndexError", "every column is nested, which leaves none to pad")
     for column in columns:
         length = geometry.rows[column]
         if length != geometry.count:
             # Ray 1.7 compares the first column with `seq_lens` before it copies any row.
-            runs_out = length < geometry.count and not (before_1_9 and column == columns[0])
+            runs_out = length < geometry.count and not (skips_nested and column == columns[0])
             raise Failure(
                 "IndexError" if runs_out else "AssertionError",
                 f"{quoted(column)} has {length:,} rows and cannot be padded to fit "
@@ -133,17 +141,19 @@ def explain(plan: Plan) -> Mismatch | None:
             "RLlib marks the batch as padded on loading it, but pads it only if it has a state.",
             "Leave `seq_lens` out of a batch that has no `state_in_0`.",
         )
-    loading = f"On loading, Ray 1.8 and older pad to {loaded.sequences * loaded.longest:,} rows"
-    if skipped := list(filter(stored.is_nested, stored.rows)):
+    rows = loaded.sequences * loaded.longest
+    nested = filter(stored.is_nested, stored.rows)
+    if skipped := [column for column in nested if loaded.rows[column] != rows]:
         return Mismatch(
-            f"{loading} but skip nested columns, leaving {{columns}} with {stored.count:,}.",
+            f"On loading, Ray 1.8 and older pad to {rows:,} rows but skip nested columns, "
+            f"leaving {{columns}} with {stored.count:,}.",
             "Upgrade to Ray 1.9 or later, which pads nested columns.",
             skipped,
         )
     return Mismatch(
-        f"{loading}, {loaded.longest:,} a sequence, "
+        f"On loading, Ray 1.9 and older pad to {rows:,} rows, {loaded.longest:,} a sequence, "
         f"but cut by a `max_seq_len` of {loaded.max_seq_len}.",
-        f"Upgrade Ray, or set the batch's `max_seq_len` to {loaded.longest:,}.",
+        f"Upgrade to Ray 1.10 or later, or set the batch's `max_seq_len` to {loaded.longest:,}.",
     )
 
 
@@ -179,8 +189,11 @@ RULE = Rule(
     library=RLLIB,
     explain=explain,
     recordings=(
-        Recording("1.7.0", since=(1, 6), until=(1, 8), quirks={"before_1_9": True}),
-        Recording(since=(1, 9)),
+        Recording(
+            "1.7.0", since=(1, 6), until=(1, 8), quirks={"skips_nested": True, "keeps_width": True}
+        ),
+        Recording("1.9.2", since=(1, 9), until=(1, 9), quirks={"keeps_width": True}),
+        Recording(since=(1, 10)),
     ),
     script=Script(call),
 )
