@@ -19,6 +19,7 @@ LAYOUT = ("roles", "time_axis", "assume")
 """The settings that decide how a tree is read, where the others decide how it is checked."""
 _WRONG = "Wrong setting: "
 _SPELLINGS = {"lambda": "lambda_", "lam": "lambda_", "gae_lambda": "lambda_", "role": "roles"}
+_MOST_TOKEN_ID = 2**32 - 1
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Settings:
         roles: The column for a role, such as `{"reward": "r"}`. An empty name means "none".
         ignore: Codes of checks to leave out.
         assume: Decisions of the Schema, such as `{"axes": "env,time", "flags": "first"}`.
+        eos_id: The token ids that end a language model's response; one may be given bare.
     """
 
     rule: str | None = None
@@ -46,6 +48,7 @@ class Settings:
     time_axis: int | None = None
     ignore: tuple[str, ...] = ()
     assume: Mapping[str, Any] = field(default_factory=dict)
+    eos_id: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         try:
@@ -140,6 +143,7 @@ class Settings:
         gamma = own.get("gamma") if self.gamma is None else self.gamma
         lambda_ = own.get("lambda_") if self.lambda_ is None else self.lambda_
         ignore = [self.ignore] if isinstance(self.ignore, str) else self.ignore
+        eos_ids = [each for each in np.ravel(self.eos_id).tolist() if each is not None]
         return {
             "size": _number("size", self.size, int, np.inf),
             "num_shards": _number("num_shards", self.num_shards, int, np.inf),
@@ -151,6 +155,7 @@ class Settings:
             "bounds": None if self.bounds is None else pairs_of(self.bounds),
             "roles": {named_role(role): str(path) for role, path in roles.items()},
             "assume": assumed,
+            "eos_id": tuple(_number("eos_id", each, int, _MOST_TOKEN_ID) for each in eos_ids),
             "ignore": tuple(sorted(set(map(str, ignore)))),
         }
 

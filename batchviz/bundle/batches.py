@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import reduce
 from operator import or_
 
+import numpy as np
 from msgspec.structs import asdict, astuple
 
 from batchviz.bundle.schema import (
@@ -15,10 +16,12 @@ from batchviz.bundle.schema import (
     StoredRowMap,
     StoredSequences,
     StoredSpace,
+    StoredSpans,
 )
 from batchviz.model import Batch, Claims, Column, LengthMismatch, RowMap, Sequences, Space, Trait
 from batchviz.model.column import ExcerptColumn
 from batchviz.model.schema import Decision, Schema
+from batchviz.model.tokens.spans import Spans
 from batchviz.slicing import RULES
 
 
@@ -27,9 +30,12 @@ def store_batch(batch: Batch, results: Mapping[str, StoredResult]) -> StoredBatc
     own_maps = (column.map for column in batch.columns.values() if column.map)
     maps = {rows: index for index, rows in enumerate(dict.fromkeys([batch.rows, *own_maps]))}
     claims, sequences = batch.claims, None
+    spans: list[StoredSpans] = []
     if own := batch.sequences:
         width = None if own.width is None else int(own.width)
-        sequences = StoredSequences(own.claimed, own.source.path, width, own.has_time_axis)
+        sequences = StoredSequences(
+            own.claimed, own.source.path, width, own.has_time_axis, _index_among(spans, own.spans)
+        )
     return StoredBatch(
         layout=batch.layout,
         policy=batch.policy,
@@ -38,7 +44,7 @@ def store_batch(batch: Batch, results: Mapping[str, StoredResult]) -> StoredBatc
         row_count=int(batch.row_count),
         segment_starts=batch.segment_starts,
         maps=[StoredRowMap(rows.step, rows.row, rows.length, int(rows.stride)) for rows in maps],
-        columns=[_store_column(column, maps) for column in batch.columns.values()],
+        columns=[_store_column(column, maps, spans) for column in batch.columns.values()],
         sequences=sequences,
         claims=StoredClaims(
             claims.zero_padded, claims.max_seq_len, claims.usual_rule, dict(claims.settings)
@@ -53,17 +59,20 @@ def store_batch(batch: Batch, results: Mapping[str, StoredResult]) -> StoredBatc
         doubt=batch.schema.doubt,
         context=dict(batch.context),
         results=dict(results),
+        spans=spans,
     )
 
 
 def restore_batch(stored: StoredBatch) -> Batch:
     """The batch. Raises `LookupError` if it refers to a map, column or trait that is not there."""
     maps = [RowMap(rows.step, rows.row, rows.length, max(rows.stride, 1)) for rows in stored.maps]
-    restored = (_restore_column(column, maps) for column in stored.columns)
+    spans = [Spans(each.start, each.stop - each.ends, each.stop) for each in stored.spans]
+    restored = (_restore_column(column, maps, spans) for column in stored.columns)
     columns = {column.path: column for column in restored}
     sequences = None
     if own := stored.sequences:
-        sequences = Sequences(own.claimed, columns[own.source], own.width, own.time_axis)
+        own_spans = None if own.spans is None else spans[own.spans]
+        sequences = Sequences(own.claimed, columns[own.source], own.width, own.time_axis, own_spans)
     claims = asdict(stored.claims)
     if stored.claims.usual_rule not in RULES:
         del claims["usual_rule"]
@@ -86,7 +95,21 @@ def restore_batch(stored: StoredBatch) -> Batch:
     )
 
 
-def _store_column(column: Column, maps: Mapping[RowMap, int]) -> StoredColumn:
+def _index_among(stored: list[StoredSpans], spans: Spans | None) -> int | None:
+    """Where equal spans are in a list, to which they are added if it lacks them."""
+    if spans is None:
+        return None
+    own = StoredSpans(spans.start, spans.stop, spans.stop - spans.origin)
+    for index, other in enumerate(stored):
+        if np.array_equal(astuple(own), astuple(other)):
+            return index
+    stored.append(own)
+    return len(stored) - 1
+
+
+def _store_column(
+    column: Column, maps: Mapping[RowMap, int], spans: list[StoredSpans]
+) -> StoredColumn:
     mismatch = None
     if own := column.mismatch:
         expected, actual = (tuple(map(int, axes)) for axes in (own.expected, own.actual))
@@ -102,10 +125,11 @@ def _store_column(column: Column, maps: Mapping[RowMap, int]) -> StoredColumn:
         mismatch=mismatch,
         space=StoredSpace(space.shape, space.discrete, space.low, space.high) if space else None,
         known=dict(column.known) if isinstance(column, ExcerptColumn) else {},
+        spans=_index_among(spans, column.spans),
     )
 
 
-def _restore_column(stored: StoredColumn, maps: list[RowMap]) -> Column:
+def _restore_column(stored: StoredColumn, maps: list[RowMap], spans: list[Spans]) -> Column:
     column = Column(
         keys=stored.keys,
         data=stored.data,
@@ -115,5 +139,6 @@ def _restore_column(stored: StoredColumn, maps: list[RowMap]) -> Column:
         map=None if stored.map is None else maps[stored.map],
         mismatch=LengthMismatch(*astuple(stored.mismatch)) if stored.mismatch else None,
         space=Space(**asdict(stored.space)) if stored.space else None,
+        spans=None if stored.spans is None else spans[stored.spans],
     )
     return ExcerptColumn(**vars(column), known=stored.known) if stored.known else column

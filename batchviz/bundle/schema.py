@@ -62,6 +62,22 @@ class StoredRowMap(Struct, array_like=True):
         require((np.diff(self.step) >= self.length[:-1]).all(), "a map holds a step twice")
 
 
+class StoredSpans(Struct, array_like=True):
+    """`Spans`. `ends` is each `stop - origin`, since an origin may lie before row 0."""
+
+    start: Indices
+    stop: Indices
+    ends: Values
+
+    def __post_init__(self) -> None:
+        self.start, self.stop = _indices(self.start), _indices(self.stop)
+        self.ends = _values(self.ends).astype(np.int64)
+        require(self.start.shape == self.stop.shape == self.ends.shape, "its spans' parts differ")
+        edges = np.stack([self.start, self.stop], axis=1).ravel()
+        require(len(edges) and (np.diff(edges) >= 0).all(), "its responses overlap")
+        require(abs(self.ends).max() <= MAX_OBJECTS, "a response is too long")
+
+
 class StoredMismatch(Struct):
     """A `LengthMismatch`."""
 
@@ -89,7 +105,7 @@ class StoredSpace(Struct):
 
 
 class StoredColumn(Struct):
-    """A `Column`. `map` indexes its batch's `maps`, and `known` holds an excerpt by row."""
+    """A `Column`. `map` and `spans` index its batch's lists, and `known` is an excerpt by row."""
 
     keys: Annotated[tuple[str, ...], Meta(min_length=1)]
     data: Values
@@ -100,6 +116,7 @@ class StoredColumn(Struct):
     mismatch: StoredMismatch | None = field(name="misfit")
     space: StoredSpace | None
     known: dict[int, Any]
+    spans: Count | None = None
 
     def __post_init__(self) -> None:
         require(isinstance(self.data, np.ndarray | LazyArray | Ragged), "a column has no array")
@@ -118,6 +135,7 @@ class StoredSequences(Struct):
     source: str
     width: Count | None
     time_axis: bool
+    spans: Count | None = None
 
     def __post_init__(self) -> None:
         self.claimed = _values(self.claimed)
@@ -153,9 +171,12 @@ class StoredFinding(Struct):
     actual: Any = None
     entry: tuple[Length, ...] = ()
     evidence: Evidence | None = None
+    tokens: Values = None
 
     def __post_init__(self) -> None:
         self.where = _indices(self.where)
+        if self.tokens is not None:
+            self.tokens = _indices(_values(self.tokens).ravel()).reshape(len(self.where), 2)
         self.steps, self.rows = (a if a is None else _indices(a) for a in (self.steps, self.rows))
         require(_is_plain([self.expected, self.actual]), "a finding's values are not plain data")
 
@@ -205,12 +226,19 @@ class StoredBatch(Struct):
     unread: tuple[str, ...] = ()
     decisions: dict[str, tuple[str | int | float, Basis, str]] = {}
     doubt: str = ""
+    spans: list[StoredSpans] = []
 
     def __post_init__(self) -> None:
+        require(len({len(each.start) for each in self.spans}) <= 1, "its columns' responses differ")
+        if self.sequences and self.sequences.spans is not None:
+            own = self.spans[self.sequences.spans]
+            is_inside = (own.ends >= 0) & (own.ends <= own.stop - own.start)
+            require(is_inside.all() and own.stop[-1] <= self.row_count, "a response has no rows")
         self.segment_starts = _indices(self.segment_starts)
         for key, (value, _, _) in self.decisions.items():
             require(key not in CHOICES or value in set(CHOICES[key]), f"its {key} is unknown")
             require(key != "axes" or Axis.TIME in str(value).split(","), "it has no time axis")
+            require(key != "groups" or isinstance(value, int), "its groups are no count")
             is_count = isinstance(value, int) and COUNTS.get(key, 0) <= value <= MAX_OBJECTS
             require(key not in COUNTS or is_count, f"its {key} is no count")
         steps = int(self.maps[0].length.sum())

@@ -3,16 +3,17 @@
 import re
 from collections.abc import Iterable
 
-from batchviz.checks import episodes, estimates, shapes, slices, values
+from batchviz.checks import episodes, estimates, shapes, slices, tokens, values
 from batchviz.checks.base import Check
 from batchviz.model import SettingsError, words
 
 BUILT_IN: dict[str, tuple[Check, ...]] = {
-    "Shapes and lengths": shapes.CHECKS,
+    "Shapes and lengths": tokens.extended(shapes.CHECKS),
     "Slicing": slices.CHECKS,
-    "Values": values.CHECKS,
-    "Episodes": episodes.CHECKS,
-    "Advantages, returns and log-probabilities": estimates.CHECKS,
+    "Values": tokens.extended(values.CHECKS),
+    "Episodes": tokens.extended(episodes.CHECKS),
+    "Advantages, returns and log-probabilities": tokens.extended(estimates.CHECKS),
+    "Responses of language models": tokens.CHECKS,
 }
 CHECKS: dict[str, Check] = {check.code: check for group in BUILT_IN.values() for check in group}
 _BUILT_IN_CODES = frozenset(CHECKS)

@@ -47,6 +47,8 @@ class Finding:
         column: The column to blame; `columns` has all of them if there are several.
         where: Every place, in `unit`, the one to look at first leading.
         steps: Where in those sequences or episodes the fault lies, if that is known.
+        tokens: (where, 2) in each of those responses, the first token at fault and the one after
+            the last.
         rows: Those of `column`, where a step's number may also mean a final observation.
         entry: The index of the number at fault inside the first of `rows`, if that is an array.
         count: How many places or rows are wrong; by default, how many `where` has.
@@ -80,6 +82,7 @@ class Finding:
     entry: tuple[int, ...] = ()
     place: str = ""
     evidence: Evidence | None = field(default=None, repr=False)
+    tokens: np.ndarray | None = field(default=None, repr=False)
 
     @property
     def message(self) -> str:
@@ -115,6 +118,7 @@ class Finding:
             "unit": self.unit,
             "count": self.count,
             "where": self.where[:SHOWN_PLACES].tolist(),
+            **({} if self.tokens is None else {"tokens": self.tokens[:SHOWN_PLACES, 0].tolist()}),
             "expected": self.expected,
             "actual": self.actual,
             "message": self.message,

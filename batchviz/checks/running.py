@@ -141,6 +141,7 @@ def _completed(finding: Finding, check: Check, batch: Batch) -> Finding:
         count=int(finding.count or len(where) or 1),
         steps=None if finding.steps is None else _steps(finding.steps, batch),
         rows=None if finding.rows is None else _indices(finding.rows),
+        tokens=None if finding.tokens is None else _token_ranges(finding.tokens, len(where)),
         entry=tuple(map(int, finding.entry)),
         column=column,
         columns=as_names(finding.columns or column or ()),
@@ -175,6 +176,11 @@ def _indices(where: Any) -> np.ndarray:
     if places.ndim != 1 or (len(places) and (places.dtype.kind not in "iu" or places.min() < 0)):
         raise ValueError("`where` is a list of indices from 0, or a mask with one axis")
     return places.astype(np.int64, copy=False)
+
+
+def _token_ranges(tokens: Any, count: int) -> np.ndarray:
+    """(count, 2) ranges of tokens. Raises unless there is one for each of a finding's places."""
+    return _indices(np.ravel(tokens)).reshape(count, 2)
 
 
 def _plain(value: Any) -> Any:

@@ -44,6 +44,7 @@ _SETTINGS = (
     option("--bounds", metavar="A:B,...", help="The slices' rows, in place of a rule."),
     option("--gamma", type=float, metavar="G", help="The discount, for checking advantages."),
     option("--lambda", "lambda_", type=float, metavar="L", help="GAE's lambda."),
+    option("--eos-id", type=int, multiple=True, metavar="N", help="A token that ends a response."),
     option("--role", "roles", multiple=True, metavar="ROLE=COLUMN", help="As in reward=r."),
     option("--time-axis", type=int, metavar="0|1", help="Which leading axis is time."),
     option("--assume", multiple=True, metavar="KEY=VALUE", help="As in axes=env,time."),

@@ -2,9 +2,13 @@
 
 import re
 
-from batchviz.model import Batch, Role
+from batchviz.model import Batch, Role, Trait
 from batchviz.model.describe import names
 from batchviz.model.schema import Basis, Decision, Schema
+from batchviz.model.tokens.estimators import estimator_of
+from batchviz.model.tokens.groups import groups_of
+from batchviz.model.tokens.responses import Responses
+from batchviz.model.tokens.stops import stops_of
 from batchviz.settings import Settings
 
 
@@ -26,6 +30,10 @@ def schema_in_force(batch: Batch, settings: Settings, given: Settings) -> Schema
             decisions[key] = Decision.by_user(value)
         else:
             decisions[key] = Decision(value, Basis.LIBRARY, "the settings say so")
+    if batch.responses:
+        found = _of_responses(batch.responses, settings, given)
+        is_report = Trait.VALUES_WITHHELD in batch.traits  # It keeps what its sender found.
+        decisions = found | decisions if is_report else decisions | found
     for role in Role:
         if decision := _role_decision(batch, role, settings):
             decisions[str(role)] = decision
@@ -37,6 +45,25 @@ def doubted_role(schema: Schema) -> Role | None:
     """The role that the schema's doubt is about, which is the last that it names."""
     named = [word for word in re.findall(r"\w+", schema.doubt) if word in set(Role)]
     return Role(named[-1]) if named else None
+
+
+def _of_responses(responses: Responses, settings: Settings, given: Settings) -> dict[str, Decision]:
+    """The groups, EOS ids and estimator of a language model's batch, as far as they are known."""
+    decisions = {}
+    if (groups := groups_of(responses)) and groups.source:
+        is_by_id = groups.source.role is Role.GROUP_ID
+        reason = f"their responses share {'an id' if is_by_id else 'a prompt'}"
+        decisions["groups"] = Decision(groups.count, Basis.DATA, reason)
+    if eos := ",".join(map(str, stops_of(responses, settings.eos_id).eos)):
+        if given.eos_id:
+            decisions["eos_id"] = Decision.by_user(eos)
+        elif settings.eos_id:
+            decisions["eos_id"] = Decision(eos, Basis.LIBRARY, "the settings say so")
+        else:
+            decisions["eos_id"] = Decision(eos, Basis.DATA, "responses that stop early end in it")
+    if estimator := estimator_of(responses):
+        decisions["estimator"] = Decision(estimator, Basis.DATA, "the advantages obey it")
+    return decisions
 
 
 def _role_decision(batch: Batch, role: Role, settings: Settings) -> Decision | None:

@@ -13,6 +13,7 @@ from batchviz.diagnosis.decisions import schema_in_force
 from batchviz.diagnosis.placing import placed
 from batchviz.model import DEFAULT_POLICY, Batch
 from batchviz.model.schema import Schema
+from batchviz.model.tokens.summary import facts_of
 from batchviz.model.words import code, counted, listed
 from batchviz.planning import observation_problems
 from batchviz.settings import LAYOUT, Settings
@@ -175,6 +176,8 @@ class Result:
     def facts(self) -> list[str]:
         """What the batch is: its layout, steps, episodes and sequences."""
         batch, sequences = self.batch, self.batch.sequences
+        if batch.responses:
+            return [batch.layout, *facts_of(batch.responses, self.schema.value("groups"))]
         facts = [batch.layout, counted(batch.steps, "step")]
         if batch.episodes.count:
             facts.append(counted(batch.episodes.count, "episode"))
@@ -210,6 +213,7 @@ class Result:
             "policy": batch.policy,
             "layout": batch.layout,
             "timesteps": batch.steps,
+            **({"responses": batch.responses.count} if batch.responses else {}),
             "verdict": self.verdict,
             "healthy": self.is_healthy,
             "checked": self.coverage.checked,

@@ -13,6 +13,8 @@ from batchviz.model.roles import MAIN_ROLES, Role
 from batchviz.model.rowmap import starts_of
 from batchviz.model.schema import Decision
 from batchviz.model.step_table import StepTable
+from batchviz.model.tokens.responses import Responses
+from batchviz.model.tokens.spans import Spans
 
 DEFAULT_POLICY = "default_policy"
 
@@ -26,12 +28,14 @@ class Sequences:
         source: The column that gives them.
         width: The rows that each takes, padding included; `None` if they lie end to end.
         has_time_axis: Whether time is an axis of its own, as in (B, T).
+        spans: Where each one's prompt and tokens lie, if they are a language model's responses.
     """
 
     claimed: np.ndarray
     source: Column
     width: int | None = None
     has_time_axis: bool = False
+    spans: Spans | None = None
 
     def __len__(self) -> int:
         return len(self.claimed)
@@ -120,6 +124,13 @@ class Batch(StepTable):
         """Each step's episode, agent and predecessor, and where episodes end."""
         return Episodes(self)
 
+    @cached_property
+    def responses(self) -> Responses | None:
+        """The responses and their tokens, if the batch is from a language model."""
+        if self.sequences is None or self.sequences.spans is None:
+            return None
+        return Responses(self, self.sequences.spans, is_padded=self.sequences.width is not None)
+
     @property
     def has_roles(self) -> bool:
         """Whether any column is known as an observation, an action or a reward."""
@@ -142,13 +153,15 @@ class Batch(StepTable):
         One main role may be missing, as demonstrations have no rewards and a PPO minibatch needs
         none. If two are, any column without a role could be one of them.
         """
-        if len(self.missing_roles) <= 1:
+        if self.responses or len(self.missing_roles) <= 1:
             return True
         return self.has_roles and not self.columns_without_role
 
     @cached_property
     def reward_sum(self) -> float | None:
         """The reward over all steps; `None` if there is none or it is not finite."""
+        if self.responses:
+            return self.responses.reward_sum
         columns = self.columns_with(Role.REWARD)
         if not columns or not all(column.is_numeric for column in columns):
             return None

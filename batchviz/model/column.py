@@ -14,6 +14,7 @@ from batchviz.model.hashing import hash_rows
 from batchviz.model.ragged import Array, CellType, Ragged, type_of_cells
 from batchviz.model.roles import Role
 from batchviz.model.rowmap import RowMap
+from batchviz.model.tokens.spans import Spans
 
 _ROUNDING = 1e-5
 
@@ -69,6 +70,7 @@ class Column:
         keys: The way to it through the source's nesting.
         row_axes: How many leading axes of `data` number its rows: two in a (B, T) batch.
         map: The row of each step; `None` if the column is not per step.
+        spans: Where each response lies in it, if it has a row for each token.
     """
 
     keys: tuple[str, ...]
@@ -79,6 +81,7 @@ class Column:
     map: RowMap | None = None
     mismatch: LengthMismatch | None = None
     space: Space | None = None
+    spans: Spans | None = None
 
     def __repr__(self) -> str:
         shape, kind = self.cell_type

@@ -26,6 +26,11 @@ def place_of(batch: Batch, step: int, is_final: bool = False) -> str:
     inside = step - is_final
     if not 0 <= inside < batch.steps:
         return ""
+    if batch.responses:
+        response, token = batch.responses.token_of(inside)
+        return f"response {response:,}" + (
+            f", token {token:,}" if batch.responses.has_tokens else ""
+        )
     owners, time = _owners_and_time(batch, inside)
     words = [f"{noun} {index:,}" for noun, index in owners]
     if batch.schema.value("oldest") and (slot := _slot(batch, inside)) is not None:

@@ -35,6 +35,23 @@ class Role(StrEnum):
     LOG_PROB = "log_prob"
     INFO = "info"
     METADATA = "metadata"
+    # Only batches from language models have the roles below.
+    ROLLOUT_LOG_PROB = "log_prob:rollout"
+    REFERENCE_LOG_PROB = "log_prob:reference"
+    SCORE = "reward:score"
+    """The reward before a KL penalty."""
+    REWARD_PART = "reward:part"
+    TOOL_MASK = "mask:tool"
+    PROMPT_MASK = "mask:prompt"
+    RESPONSE_MASK = "mask:response"
+    """One flag for each response, which is off if it is left out of the loss."""
+    REMOVED = "removed"
+    RESPONSE_LENGTH = "response_length"
+    POSITION = "position"
+    VERSION = "version"
+    STATUS = "status"
+    PROMPT_TEXT = "text:prompt"
+    RESPONSE_TEXT = "text:response"
 
 
 MAIN_ROLES = (Role.OBSERVATION, Role.ACTION, Role.REWARD)
@@ -42,5 +59,6 @@ FLAGS = (Role.DONE, Role.NOT_DONE, Role.TERMINATED, Role.TRUNCATED, Role.EPISODE
 IDS = (Role.EPISODE_ID, Role.AGENT_ID, Role.ENV_ID, Role.STEP_NUMBER, Role.GROUP_ID)
 LEFT_UNPADDED = (Role.STATE_IN, Role.STATE_OUT, Role.INFO)
 """Roles whose columns RLlib does not pad when it pads the others."""
-STRUCTURE = (*FLAGS, *IDS, Role.SEQ_LENS, Role.OFFSETS, Role.MASK, Role.ATTENTION_MASK)
+MASKS = (Role.MASK, Role.ATTENTION_MASK, Role.TOOL_MASK, Role.PROMPT_MASK)
+STRUCTURE = (*FLAGS, *IDS, Role.SEQ_LENS, Role.OFFSETS, *MASKS)
 """Roles whose values describe the batch's build, and tell nothing of the environment."""

@@ -21,6 +21,8 @@ class Trait(Flag):
     """Drawn from a replay buffer, so the same step may come again."""
     TOKENS = auto()
     """Steps are response tokens and sequences are responses."""
+    TEXT_ONLY = auto()
+    """A log of responses as text, with no tokens. Each response is one step."""
     LOOSE_FLAGS = auto()
     """A done flag need not end its episode: it may mark success, or a sampler's cut."""
     PARTIAL = auto()

@@ -8,6 +8,7 @@ import numpy as np
 from batchviz import slicing
 from batchviz.model import AxisKind, Batch, Role, Trait
 from batchviz.model.roles import LEFT_UNPADDED
+from batchviz.model.tokens.responses import Responses
 from batchviz.settings import Settings
 from batchviz.slicing.rollout import Rollout
 from batchviz.slicing.rules import (
@@ -17,6 +18,7 @@ from batchviz.slicing.rules import (
     SAFE_RULE,
     SHARDS_RULE,
     SHUFFLED_RULE,
+    TOKEN_RULE,
 )
 
 # The default minibatch size of RLlib's PPO.
@@ -27,10 +29,14 @@ FEWEST_USUAL_SLICES = 4
 FEWEST_SHARDS = 2
 # A size that is within this factor of the usual one still shows how such a batch is usually cut.
 NEAR = 2
+# Few enough for their responses to be told apart in a picture.
+USUAL_MICRO_BATCHES = 16
 
 
 def geometry_of(batch: Batch) -> slicing.Geometry:
     """Return the batch's lengths, as a rule sees them. In (B, T), a row is a whole sequence."""
+    if batch.responses:
+        return _geometry_of_responses(batch, batch.responses)
     sequences = batch.sequences
     by_sequence = sequences is not None and sequences.has_time_axis
     columns = [c for c in batch.columns.values() if c.map and c.role not in LEFT_UNPADDED]
@@ -48,6 +54,24 @@ def geometry_of(batch: Batch) -> slicing.Geometry:
         layout="BT" if by_sequence else "flat",
         zero_padded=padded if batch.claims.zero_padded is None else batch.claims.zero_padded,
         max_seq_len=batch.claims.max_seq_len or (sequences.width if sequences else None),
+    )
+
+
+def _geometry_of_responses(batch: Batch, responses: Responses) -> slicing.Geometry:
+    """Return the lengths of a language model's batch: a row is a response with its prompt."""
+    rows = {}
+    for column in batch.columns.values():
+        if column.mismatch and column.mismatch.episodes is None:
+            rows[column.path] = column.mismatch.actual[0]
+        elif column.indexed_by is not AxisKind.NOTHING:
+            rows[column.path] = responses.count
+    stored = (c.shape[1] for c in batch.columns_with(Role.OBSERVATION) if c.row_axes == 2)
+    return slicing.Geometry(
+        seq_lens=responses.prompt_lengths + responses.lengths,
+        rows=rows,
+        layout="BT",
+        zero_padded=responses.is_padded,
+        max_seq_len=next(stored, None) if responses.is_padded else None,
     )
 
 
@@ -150,6 +174,10 @@ def usual_size(batch: Batch, rule: slicing.Rule) -> int:
         return FEWEST_SHARDS
     if rule.size_counts_slices:
         return FEWEST_USUAL_SLICES
+    if rule is TOKEN_RULE:  # A cap on a micro-batch's tokens, as a power of two.
+        geometry = geometry_of(batch)
+        least = max(geometry.longest, geometry.count // USUAL_MICRO_BATCHES, 1)
+        return 1 << (least - 1).bit_length()
     if sequences and sequences.has_time_axis and rule.cuts_first_axis:
         return max(min(USUAL_SIZE, len(sequences) // FEWEST_USUAL_SLICES), 1)
     longest = int(sequences.lengths.max(initial=1)) if sequences else 1

@@ -12,6 +12,8 @@ def batch_rows(batch: Batch, plan: Plan, rows: Ints) -> Ints:
     sequences = batch.sequences
     if plan.cuts.geometry.layout != "BT" or not sequences:
         return rows
+    if sequences.spans is not None:  # Filler that the trainer adds lies past the last row.
+        return np.append(sequences.spans.start, batch.row_count).take(rows, mode="clip")
     if sequences.width is not None:
         return rows * sequences.width
     return plan.cuts.geometry.row_of(rows)

@@ -19,7 +19,7 @@ def settings_texts(result: Result) -> dict[str, str]:
         elif name == "bounds":
             value = ", ".join(f"{start}:{stop}" for start, stop in value[:_MOST_ITEMS])
         elif isinstance(value, tuple):
-            value = ", ".join(value[:_MOST_ITEMS])
+            value = ", ".join(map(str, value[:_MOST_ITEMS]))
         texts[name.rstrip("_")] = str(value)
     return texts
 

@@ -55,9 +55,11 @@ _PATTERNS = {
     "gamma": "gamma {}",
     "lambda": "lambda {}",
     "estimator": "{}",
+    "groups": "{:,} groups",
+    "eos_id": "EOS id {}",
 }
 _PLURALS = {"its name says so": "their names say so", "it is stored so": "they are stored so"}
-_ORDER = [*list(LABELS)[:-2], *Role, "estimator", "gamma", "lambda"]
+_ORDER = [*list(LABELS)[:-2], *Role, "groups", "eos_id", "estimator", "gamma", "lambda"]
 # What a reader takes for granted. It is worth showing only if the user chose it.
 _PLAIN = {"container": "columns", "axes": "time", "oldest": 0, "envs": 1, "n_step": 1}
 

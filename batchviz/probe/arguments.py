@@ -23,6 +23,7 @@ CHECK_SETTINGS = (
     "time_axis",
     "ignore",
     "assume",
+    "eos_id",
     "lambda",
     "lam",
     "gae_lambda",
@@ -39,6 +40,8 @@ _ROLE_NAMES = (
     "promptid responsemask return rew reward samplelogprob seqlen state statein stateout "
     "statevalue step stepcount stepnumber t terminal terminated termination timeout timestep "
     "tokenlevelreward trajid truncated truncation uid value valuetarget vfpred "
+    "logprob:reference logprob:rollout mask:prompt mask:response mask:tool position removed "
+    "responselength reward:part reward:score statu text:prompt text:response version "
 )
 ROLE_NAMES = frozenset(_ROLE_NAMES.split())
 _FRACTIONS = ("gamma", "lambda_", "lambda", "lam", "gae_lambda")

@@ -29,7 +29,7 @@ from batchviz.model import (
 from batchviz.model.arrays import whole
 from batchviz.model.column import ExcerptColumn
 from batchviz.model.hashing import hash_ids
-from batchviz.model.roles import FLAGS, IDS, STRUCTURE
+from batchviz.model.roles import FLAGS, IDS, MASKS, STRUCTURE
 from batchviz.model.schema import Decision, Schema
 from batchviz.model.tree import members
 from batchviz.planning import stored_minibatches
@@ -136,6 +136,7 @@ def _column(column: Column, batch: Batch, level: DataLevel, window: np.ndarray) 
         column.map,
         column.mismatch,
         space,
+        column.spans,
         known,
     )
 
@@ -193,7 +194,7 @@ def _flags_or_lengths(stack: Dense, role: Role) -> Dense:
     """Flags and masks as booleans, and lengths as they are."""
     if stack.dtype.kind not in "biuf":
         return _withheld(stack)
-    if role in (Role.MASK, Role.ATTENTION_MASK, Role.NOT_DONE):
+    if role in (*MASKS, Role.NOT_DONE):
         return whole(stack) != 0
     if role in FLAGS:
         return whole(stack) >= 1

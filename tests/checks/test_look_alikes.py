@@ -184,7 +184,9 @@ class TestTokens:
         tokens["response_mask"][0, 2:4] = tokens["response_mask"][2] = False
         tokens["token_level_rewards"][2] = 0
         assert codes(tokens) == []
-        tokens["token_level_rewards"][2, 3] = 1
+        tokens["token_level_rewards"][2, 3] = 1  # A rejected response keeps its reward.
+        assert codes(tokens) == []
+        tokens["attention_mask"][2, 4:] = False
         assert codes(tokens) == ["empty-sequence"]
 
     def test_response_only_columns_beside_a_whole_mask(self, tokens):

@@ -15,6 +15,7 @@ from batchviz.probe.minibatches import Minibatches
 from tests import synthetic
 from tests.conftest import DATA
 from tests.report.reading import EMPTY_MINIBATCH, ENDLESS_LOOP
+from tests.tokens.batches import settings_of
 
 SNAPSHOT = Path(__file__).with_name("wording.txt")
 
@@ -122,6 +123,9 @@ def cases():
         yield case["file"], DATA / "faults" / case["file"], settings
     for name, settings in (("empty_minibatch", EMPTY_MINIBATCH), ("endless_loop", ENDLESS_LOOP)):
         yield name, DATA / f"classics/{name}.pkl", settings
+    for case in json.loads((DATA / "tokens/manifest.json").read_text()):
+        if case["expect"]:
+            yield case["file"], DATA / "tokens" / case["file"], settings_of(case)
     yield from ((path.name, path, {}) for path in sorted(DATA.glob("corpus/*FAULT*")))
     yield from ((name, source, settings) for name, (source, settings) in MADE.items())
 

@@ -90,6 +90,10 @@ def parameters(rng, rule, geometry):
     }
     parts = rng.randint(1, 12)
     special |= {
+        "verl.dynamic": {"max_token_len": size, "ranks": rng.randint(1, 3)},
+        "verl.static": {"micro_batch_size": rng.randint(1, 3), "ranks": rng.randint(1, 3)},
+        "verl.chunk": {"ranks": parts, "pad": by_sequence},
+        "trl.generation": {"steps_per_generation": parts},
         "sb3.rollout": {"batch_size": size},
         "sb3.recurrent": {"batch_size": size},
         "rsl_rl.minibatches": {"num_mini_batches": parts, "num_epochs": rng.randint(1, 3)},

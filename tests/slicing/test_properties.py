@@ -45,6 +45,8 @@ def test_dropped_and_repeated_steps_equal_a_count_by_hand(rule):
         made = plan(geometry, rule, **parameters(rng, rule, geometry))
         if made.status != "ok" or made.rule.noun == "sample":  # A sample leaves no step out.
             continue
+        if made.cuts.geometry.layout == "BT":  # Its rows are sequences: see tests/tokens.
+            continue
         uses = Counter(row for part in made.to_dict()["slices"] for row in rows_of(part))
         unused = [row for row in range(geometry.count) if row not in uses]
         faults, epochs = audit(made), made.params.get("num_epochs", 1)

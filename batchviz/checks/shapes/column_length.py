@@ -8,7 +8,7 @@ from functools import cache, partial
 import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, Severity
-from batchviz.model import AxisKind, Batch, Column, LengthMismatch, Role, Trait
+from batchviz.model import AxisKind, Batch, Column, LengthMismatch, Role
 from batchviz.model.describe import names, subject_of
 from batchviz.model.words import code, counted, listed, located
 
@@ -42,8 +42,6 @@ def _finding(
 ) -> Finding:
     """The finding on columns with one mismatch. `others` is what `_columns_that_fit` gives."""
     batch = context.batch
-    if mismatch.episodes is not None and Trait.TOKENS in batch.traits:
-        return _in_responses(batch, mismatch, columns, mismatch.episodes)
     if mismatch.episodes is not None:
         return _in_episodes(batch, mismatch, columns, mismatch.episodes)
     if len(mismatch.expected) > 1:
@@ -144,21 +142,6 @@ def _in_episodes(
         unit="episode",
         where=odd,
         steps=_ends(batch, odd),
-    )
-
-
-def _in_responses(
-    batch: Batch, mismatch: LengthMismatch, columns: list[Column], odd: np.ndarray
-) -> Finding:
-    """The finding for a token batch that stores responses apart."""
-    (actual,), (expected,) = mismatch.actual, mismatch.expected
-    return Finding(
-        f"{subject_of(columns, batch, 'is', 'are')} {_amount(actual - expected)} "
-        f"in {located('response', odd)}",
-        f"Response {odd[0]:,} has {counted(expected, 'token')}, but {counted(actual, 'row')}.",
-        "Cut or extend all of a response's lists together, as when an end token is added.",
-        unit="sequence",
-        where=odd,
     )
 
 

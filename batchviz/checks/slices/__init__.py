@@ -8,11 +8,13 @@ from batchviz.checks.slices import (
     repeated_rows,
     single_row_slice,
     slicing_error,
+    uneven_ranks,
     unexpected_slices,
 )
 
 CHECKS = (
     endless_slicing.CHECK,
+    uneven_ranks.CHECK,
     slicing_error.CHECK,
     empty_slice.CHECK,
     misaligned_slice.CHECK,

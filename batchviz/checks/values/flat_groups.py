@@ -6,101 +6,95 @@ import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
 from batchviz.model import Batch, Column, Role, Trait
-from batchviz.model.hashing import hash_ids, hash_rows
+from batchviz.model.hashing import hash_ids
+from batchviz.model.tokens.groups import Groups, filler_of, groups_of
+from batchviz.model.tokens.responses import Responses
 
 _LACK = "rewards for several responses to one prompt"
-# Rewards this close differ only by the rounding of a float32 sum.
-_RELATIVE_ROUNDING = 1e-6
-_ABSOLUTE_ROUNDING = 1e-8
 # Some prompts are always too easy or too hard. From this share of groups on, little is learnt.
 _NEARLY_ALL = 0.9
-# Inputs that are one token wider than the responses are shifted for next-token prediction.
-_SHORTEST_PROMPT = 2
+# Where a batch may be one of many or a piece of one, fewer groups are often all flat by chance.
+_FEWEST_GROUPS = 4
+_HINT = (
+    "Check that the reward function parses the responses, and that the prompts are neither all too "
+    "easy nor all too hard."
+)
 
 
 def run(context: CheckContext) -> Iterator[Finding]:
     """Yields a note if some groups are flat, and a warning if nearly all are."""
     batch = context.batch
-    reward = next(iter(batch.columns_with(Role.REWARD)), None)
-    if reward is None or not reward.is_numeric or reward.mismatch:
-        raise NotApplicable(_LACK)
-    groups = _groups(batch)
-    rewards = _totals(batch, reward)
-    if len(groups) != len(rewards) or not len(groups):
-        raise NotApplicable(_LACK)
-    _, firsts, group_of, sizes = np.unique(
-        groups, return_index=True, return_inverse=True, return_counts=True
-    )
-    differs = ~np.isclose(
-        rewards, rewards[firsts][group_of], _RELATIVE_ROUNDING, _ABSOLUTE_ROUNDING
-    )
-    flat = (np.bincount(group_of, differs) == 0) & (sizes > 1)
-    count = np.count_nonzero(sizes > 1)
+    groups, column, values = _of_responses(batch.responses) if batch.responses else _of_rows(batch)
+    is_flat = groups.are_flat(values)
+    count = np.count_nonzero(groups.sums(~np.isnan(values)) > 1)
     if not count:
         raise NotApplicable(_LACK)
-    if not flat.any():
+    is_advantage = column.role is Role.ADVANTAGE
+    if is_advantage:  # Equal advantages other than 0 are the luck of a piece of a group.
+        is_flat &= groups.sums(abs(np.nan_to_num(values))) == 0
+    if not is_flat.any():
         return
-    severity, hint = Severity.NOTE, ""
-    if flat.sum() >= _NEARLY_ALL * count:
-        severity = Severity.WARNING
-        hint = (
-            "Check that the reward function parses the responses, and that the prompts are neither "
-            "all too easy nor all too hard."
-        )
+    may_be_chance = is_advantage or "writer" in batch.context or Trait.PARTIAL in batch.traits
+    is_alarming = is_flat.sum() >= _NEARLY_ALL * count
+    is_alarming = is_alarming and not (may_be_chance and count < _FEWEST_GROUPS)
+    if batch.columns_with(Role.VALUE) and batch.responses:  # A critic learns from equal rewards.
+        is_alarming = is_alarming and np.nanmin(values) == np.nanmax(values)
     yield Finding(
-        f"In {flat.sum():,} of {count:,} groups, every response has the same reward",
+        f"In {is_flat.sum():,} of {count:,} groups, every response has the same reward",
         "Their advantages are all zero, so they give no gradient.",
-        hint,
-        column=reward.path,
+        _HINT if is_alarming else "",
+        column=column.path,
         unit="sequence" if batch.sequences else "step",
-        where=np.flatnonzero(flat[group_of]),
-        count=int(flat.sum()),
-        severity=severity,
+        where=np.flatnonzero(is_flat[groups.of]),
+        count=int(is_flat.sum()),
+        severity=Severity.WARNING if is_alarming else Severity.NOTE,
     )
 
 
-def _totals(batch: Batch, reward: Column) -> np.ndarray:
-    """The reward of each response."""
-    if reward.map is None:
-        return reward.scalars
-    rewards = batch.per_step(reward)
-    if batch.sequences is None:
-        return rewards
-    owners = batch.sequences.of_rows(batch.rows.rows(np.arange(batch.steps)))
-    return np.bincount(owners, rewards, minlength=len(batch.sequences))
+def _of_responses(responses: Responses) -> tuple[Groups, Column, np.ndarray]:
+    """The groups, and the column and values of the bare rewards or else of the advantages."""
+    groups, batch = groups_of(responses), responses.batch
+    if groups is None:
+        raise NotApplicable(_LACK)
+    role, values = Role.REWARD, responses.rewards
+    scores = responses.total(Role.SCORE)
+    if scores is not None and values is not None and not np.array_equal(scores, values):
+        role, values = Role.SCORE, scores
+    if values is None:
+        role, values = Role.ADVANTAGE, responses.advantages
+    if values is None:
+        raise NotApplicable(_LACK)
+    return groups, batch.columns_with(role)[0], np.where(filler_of(responses), np.nan, values)
 
 
-def _groups(batch: Batch) -> np.ndarray:
-    """A hash of each response's `uid`, or else of its prompt."""
-    for column in batch.columns_with(Role.GROUP_ID, Role.PROMPT):
-        if column.has_values and column.cell_type.shape == ():
-            return hash_ids(column.take(np.arange(column.row_count)))
-        if column.has_values:
-            return column.fingerprints
-    text, response = batch.step_column(Role.OBSERVATION), batch.step_column(Role.ACTION)
-    if (
-        Trait.TOKENS not in batch.traits
-        or text is None
-        or text.row_axes != 2
-        or not batch.sequences
-    ):
+def _of_rows(batch: Batch) -> tuple[Groups, Column, np.ndarray]:
+    """The same for a table with no tokens, whose steps or sequences have a `uid` or a prompt."""
+    reward = next(iter(batch.columns_with(Role.REWARD)), None)
+    ids = next((c for c in batch.columns_with(Role.GROUP_ID, Role.PROMPT) if c.has_values), None)
+    if reward is None or ids is None or not reward.is_numeric or reward.mismatch:
         raise NotApplicable(_LACK)
-    tokens = text.scalars.reshape(text.shape[:2])
-    prompt_width = text.shape[1] - (response.shape[1] if response else batch.sequences.width or 0)
-    if prompt_width < _SHORTEST_PROMPT:
+    rewards = batch.per_step(reward) if reward.map else reward.scalars
+    if reward.map and batch.sequences:
+        owners = batch.sequences.of_rows(batch.rows.rows(np.arange(batch.steps)))
+        rewards = np.bincount(owners, rewards, minlength=len(batch.sequences))
+    if ids.row_count != len(rewards) or not len(rewards):
         raise NotApplicable(_LACK)
-    return hash_rows(tokens[:, :prompt_width])
+    is_single = ids.cell_type.shape == ()
+    keys = hash_ids(ids.take(np.arange(ids.row_count))) if is_single else ids.fingerprints
+    return Groups.by(keys), reward, rewards.astype(float)
 
 
 CHECK = Check(
     "flat-groups",
     Severity.WARNING,
     fires="In 90% of the groups of two or more responses (by `uid`, else by identical prompt), all "
-    "rewards are equal.",
+    "rewards are equal or, where no rewards are stored, all advantages are zero.",
     why="GRPO and its kin learn from differences within a group, so there is no gradient.",
     fix="Check that the reward function parses the responses, raise the temperature, or choose "
     "prompts that the model solves only sometimes.",
-    silent="A few flat groups are a note. Without groups the check is skipped.",
+    silent="A few flat groups are a note, and so are up to three in a capture or a micro-batch. "
+    "Without groups the check is skipped.",
+    follows=("duplicate-responses", "truncated-responses", "reward-off-mask"),
     topic="reward groups",
     safe_titles=True,
     run=run,

@@ -9,6 +9,7 @@ from batchviz.slicing.rules import (
     skrl,
     tianshou,
     torchrl,
+    trl,
     whole_sequences,
 )
 from batchviz.slicing.rules.rllib import (
@@ -21,6 +22,7 @@ from batchviz.slicing.rules.rllib import (
     shard,
     timeslices,
 )
+from batchviz.slicing.rules.verl import training as verl
 
 BUILT_IN = (
     shuffled.RULE,
@@ -35,6 +37,10 @@ BUILT_IN = (
     skrl.MINIBATCHES,
     tianshou.RULE,
     torchrl.RULE,
+    verl.DYNAMIC,
+    verl.STATIC,
+    verl.CHUNK,
+    trl.RULE,
     cyclic.RULE,
     loaded_batch.RULE,
     sgd_minibatches.RULE,
@@ -55,3 +61,5 @@ FIXED_RULE = fixed.RULE
 LEARNER_RULE = cyclic.RULE
 # The rule that is offered in place of one that cuts sequences badly.
 SAFE_RULE = whole_sequences.RULE
+# The rule that a language model's batch most often meets.
+TOKEN_RULE = verl.DYNAMIC

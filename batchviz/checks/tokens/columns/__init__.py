@@ -1,0 +1,1 @@
+"""Columns that do not fit the responses, or each other."""

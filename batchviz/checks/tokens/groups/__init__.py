@@ -1,0 +1,1 @@
+"""Sampling, rewards and advantages, group by group."""

@@ -1,0 +1,1 @@
+"""The log-probabilities of the engine that sampled, and of the trainer."""

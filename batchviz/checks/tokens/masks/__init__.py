@@ -1,0 +1,1 @@
+"""Which tokens are in the loss, and how responses end."""

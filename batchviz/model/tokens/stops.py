@@ -1,0 +1,102 @@
+"""How responses end: the ids that stop and pad them, and which were cut off by the length limit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from batchviz.model.caching import weak_cache
+from batchviz.model.roles import Role
+from batchviz.model.tokens.block import NONE, count_true
+from batchviz.model.tokens.responses import Responses
+
+# Two short responses may end alike by chance, and so may a minority of many.
+_FEWEST_ENDINGS = 3
+_LEAST_SHARE_OF_ENDINGS = 0.5
+# A full stop ends responses too, but it also stands amid trained tokens. An EOS all but never does.
+_MOST_INNER_PER_ENDING = 0.2
+_CUT_OFF_STATUSES = ("truncated", "length")
+
+
+@dataclass(frozen=True)
+class Stops:
+    """The ids that end a turn, and the one that pads.
+
+    Attributes:
+        eos: Empty if they are not known.
+        is_guessed: Whether `eos` is taken from how the responses end.
+    """
+
+    eos: tuple[int, ...]
+    pad: int | None
+    is_guessed: bool
+
+
+def stops_of(responses: Responses, given: Sequence[int]) -> Stops:
+    """The batch's stops: the `given` EOS ids, or else the one that its responses show."""
+    eos = tuple(given) or _eos_by_endings(responses)
+    return Stops(eos, _pad_id(responses), is_guessed=not given)
+
+
+def truncated(responses: Responses, stops: Stops) -> np.ndarray | None:
+    """(responses,) whether each ends with no stop token; `None` if nothing tells."""
+    if (flagged := flagged_as_truncated(responses)) is not None:
+        return flagged
+    if responses.ids is None or not stops.eos:
+        return None
+    # A chat template may put a line break after the EOS that the model wrote.
+    endings = (responses.lengths - 1, responses.last_trained, responses.last_trained + 1)
+    has_eos = [np.isin(responses.take(responses.ids, end), stops.eos) for end in endings]
+    has_eos[2] &= responses.last_trained + 1 < responses.lengths
+    return ~np.any(has_eos, axis=0) & (responses.lengths > 0)
+
+
+def flagged_as_truncated(responses: Responses) -> np.ndarray | None:
+    """(responses,) whether the source itself says that each was cut off."""
+    column = responses.per_response(Role.TRUNCATED)
+    if column and column.is_numeric:
+        return column.scalars != 0
+    if column := responses.per_response(Role.STATUS):
+        words = (str(column.cell(row)).lower() for row in range(responses.count))
+        return np.array([word.endswith(_CUT_OFF_STATUSES) for word in words])
+    return None
+
+
+@weak_cache
+def _eos_by_endings(responses: Responses) -> tuple[int, ...]:
+    """The id that ends most responses which stopped short of the longest, and little else."""
+    ids, lengths = responses.ids, responses.lengths
+    if ids is None:
+        return ()
+    flagged = flagged_as_truncated(responses)
+    has_stopped = (lengths < lengths.max() if flagged is None else ~flagged) & (lengths > 0)
+    endings = responses.take(ids, lengths - 1)[has_stopped]
+    values, counts = np.unique(endings, return_counts=True)
+    if counts.max(initial=0) < _FEWEST_ENDINGS:
+        return ()
+    eos, count = int(values[counts.argmax()]), int(counts.max())
+    inner = responses.measure(
+        lambda block: count_true((block.read(ids)[:, :-1] == eos) & block.trained[:, 1:])
+    )
+    # The rest may have been cut off in their last turn, each at a length of its own.
+    is_common = count >= _LEAST_SHARE_OF_ENDINGS * len(endings)
+    is_last = responses.take(ids, responses.last_trained) == eos
+    if (is_common or not inner.any()) and inner[is_last].sum() <= _MOST_INNER_PER_ENDING * count:
+        return (eos,)
+    return ()
+
+
+@weak_cache
+def _pad_id(responses: Responses) -> int | None:
+    """The one id that fills the padding after the responses, or else before the prompts."""
+    if not responses.is_padded or responses.ids is None:
+        return None
+    is_short = responses.lengths < responses.widths
+    fillers = responses.take(responses.ids, np.where(is_short, responses.widths - 1, NONE))[
+        is_short
+    ]
+    prompts = responses.prompt_ids
+    if not len(fillers) and prompts and prompts.spans:
+        is_short = responses.prompt_lengths < prompts.spans.origin - prompts.spans.start
+        fillers = prompts.take(prompts.spans.start[is_short]).ravel()
+    return int(fillers[0]) if len(np.unique(fillers)) == 1 else None

@@ -1,0 +1,1 @@
+"""How verl cuts a batch of responses among ranks, minibatches and micro-batches."""
