@@ -96,7 +96,7 @@ def track_nouns(batch: Batch) -> list[str]:
 
 def has_episodes(batch: Batch) -> bool:
     """Return whether the steps can be put together into episodes."""
-    if not batch.steps or batch.episodes.count is None:
+    if not batch.steps or batch.episodes.count is None or Trait.TOKENS in batch.traits:
         return False
     return batch.schema.order is not Order.SHUFFLED or batch.episodes.ids is not None
 

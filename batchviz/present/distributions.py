@@ -32,6 +32,7 @@ _MAY_BE_CONSTANT = (
     *STRUCTURE,
     Role.REWARD,
     Role.LOGITS,
+    Role.PROMPT,
     Role.ACTION_MASK,
     Role.INFO,
     Role.METADATA,
@@ -129,7 +130,8 @@ def _remark(column: Column, stats: ColumnStats, index: int, usual_spread: float)
     least, mean, most = stats.least[index], stats.mean[index], stats.most[index]
     spread, is_whole = stats.deviation[index], stats.is_whole[index]
     if non_finite := int(stats.non_finite[index]):
-        return Remark(f"{non_finite:,} NaN or infinite", 4)
+        may_be_masked = column.role is Role.LOGITS  # A forbidden action's logit is often -inf.
+        return Remark(f"{non_finite:,} NaN or infinite", 0 if may_be_masked else 4)
     if column.role in FLAGS and is_whole:
         return Remark(f"on in {counted(int(stats.counts.get(index, {}).get(1, 0)), 'row')}")
     if least == most:

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from batchviz.figures import Focus
 from batchviz.figures.episode_curves import episode_curves
 from batchviz.figures.maps import usual_dimension
-from batchviz.model import Batch, Column, Role
+from batchviz.model import Batch, Column, Role, Trait
 from batchviz.model.caching import weak_cache
 from batchviz.model.digits import spelled_apart
 from batchviz.model.dimensions import Dimension, dimension_count, is_pooled
@@ -67,6 +67,8 @@ def can_show(scene: Scene) -> bool:
         return True
     if not batch.steps:
         reason = "This batch has no steps."
+    elif Trait.TOKENS in batch.traits:
+        reason = "A batch of tokens has responses in place of episodes."
     elif batch.schema.order is Order.SHUFFLED:
         reason = "These rows are shuffled and have no episode ids, so they make up no episodes."
     else:
