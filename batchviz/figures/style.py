@@ -78,6 +78,7 @@ MARKS = {
     Severity.WARNING: Mark("diamond", AMBER, "warning"),
     Severity.NOTE: Mark("circle-open", MUTED, "worth knowing"),
 }
+NOTE = Mark("star", VIOLET, "note")
 FOLLOWS = Mark("triangle-down-open", MUTED, "follows from it")
 # As many numbers as fit along an axis.
 _MOST_TICKS = 9

@@ -23,7 +23,7 @@ _MOST_TIERS = 3
 # Lanes for groups of columns; more would push the rest of the page off the screen.
 _MOST_GROUPS = 5
 # More notes than this could not be told apart, and the newest are kept.
-_MOST_NOTES = 100
+MOST_NOTES = 100
 # Shares of the view's width: what a text inside a block needs, and one letter of it.
 _ROOM_FOR_SEQUENCE, _ROOM_FOR_ROWS, _ROOM_FOR_LETTER = 0.1, 0.15, 0.01
 # A marker at the left edge is moved in by this share of the view, so that all of it shows.
@@ -41,7 +41,6 @@ _SUFFIXES = {SliceState.SOUND: "", SliceState.MISALIGNED: " ≠", SliceState.EMP
 _UNUSED = Paint(style.CLEAR, style.DEEP_GREY, "in no slice", dash="dot")
 _ABSENT = Paint(style.CLEAR, style.RED, dash="dot")
 _FAILURE = Paint(style.PALE_RED, style.RED)
-_NOTE = Mark("star", style.VIOLET, "note")
 
 
 class NoteMarker(NamedTuple):
@@ -82,7 +81,7 @@ def timeline(
         canvas.blocks(lane, whole(0, positions.rows.count), Paint(style.SLATE))
         lanes.gaps(canvas, lane, positions.rows.gaps[path])
     if notes:
-        _notes(canvas, positions, notes[-_MOST_NOTES:])
+        _notes(canvas, positions, notes[-MOST_NOTES:])
     lanes.selection(canvas, positions, focus)
     return canvas.figure(f"Timeline: {result.verdict}", lanes.axis_unit(positions))
 
@@ -231,4 +230,4 @@ def _notes(canvas: Canvas, positions: Positions, notes: Sequence[NoteMarker]) ->
     canvas.blocks(bar, RowRanges(start, stop, start), Paint(style.VIOLET))
     inset = _MARKER_INSET * (canvas.window[1] - canvas.window[0])
     rows = np.where(start == canvas.window[0], start + inset, start + 0.5)
-    canvas.marks(lane, rows, _NOTE, hovertext=tips, hoverinfo="text", size=12)
+    canvas.marks(lane, rows, style.NOTE, hovertext=tips, hoverinfo="text", size=12)

@@ -24,6 +24,7 @@ from batchviz.present.batch_table import batches_to_show
 from batchviz.present.column_table import column_table
 from batchviz.present.distributions import distributions
 from batchviz.present.pictures import first_picture
+from batchviz.present.pins import note_markers
 from batchviz.present.slice_table import notable_slices, slice_table
 from batchviz.present.steps_table import StepsTable, steps_table
 from batchviz.present.view_params import parse_number
@@ -106,7 +107,7 @@ def _section(result: Result, focus: Focus, meta: ReportMeta) -> dict[str, Any]:
     """Return what `page.html` needs to show one batch."""
     zoom = ZoomLevels.of(result, focus)
     timeline = zoom.drawn(meta.notes)
-    its_map = _map(result, focus, meta.view)
+    its_map = _map(result, focus, meta)
     slices = []
     if result.plan:
         selectable = {each.slice for each in zoom.focuses if each.slice is not None}
@@ -134,13 +135,14 @@ def _section(result: Result, focus: Focus, meta: ReportMeta) -> dict[str, Any]:
     }
 
 
-def _map(result: Result, focus: Focus, view: Mapping[str, str]) -> figures.Figure | None:
+def _map(result: Result, focus: Focus, meta: ReportMeta) -> figures.Figure | None:
     """Return the whole map. Where the report withholds the values, it has no colours."""
     if not result.batch.steps:
         return None
-    colouring = colouring_named(result, view.get("dimension", ""))
-    tracks = tracks_of(result.batch, view.get("tracks", ""))
-    return batch_map(result, colouring, tracks, step=focus.step, static=True)
+    colouring = colouring_named(result, meta.view.get("dimension", ""))
+    tracks = tracks_of(result.batch, meta.view.get("tracks", ""))
+    notes = note_markers(result, meta.notes)
+    return batch_map(result, colouring, tracks, step=focus.step, notes=notes, static=True)
 
 
 def _steps_around_fault(result: Result) -> StepsTable | None:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import batchviz
+from batchviz.figures import NoteMarker
 from batchviz.figures.maps import Area, Colouring, batch_map, picked_step, usual_dimension
 from batchviz.figures.style import unpacked
 from batchviz.model.dimensions import Dimension
@@ -47,6 +48,12 @@ def test_each_env_is_a_row_with_its_ends_and_findings():
     np.testing.assert_array_equal(unpacked(figure["data"][-1]["y"]), rewards[:, 1])
     assert "rewards in env 1" in notes(figure)
     assert "Zoom in" not in notes(figure)
+
+
+def test_a_note_on_steps_is_a_star():
+    notes = [NoteMarker("<b>see", "step", 5, 7), NoteMarker("on the whole batch")]
+    star = named(batch_map(result_of(rewards=np.zeros((4, 2))), notes=notes), "note")
+    assert (star["x"], star["y"], star["hovertext"]) == ([1], [1], ["&lt;b&gt;see"])
 
 
 def test_padding_is_hatched_and_never_coloured():

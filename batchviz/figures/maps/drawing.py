@@ -1,6 +1,7 @@
 """The map as a figure. A step at time `t` of the track in row `r` is drawn around `(t, r)`."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from batchviz.figures.maps.area import Area, fitted, shown_tracks
 from batchviz.figures.maps.cells import Cells, firsts, means
 from batchviz.figures.maps.colouring import Colouring, colour_scale
 from batchviz.figures.style import Figure, Trace, axis, literal
+from batchviz.figures.timeline import NoteMarker
 from batchviz.model.digits import digits_to_tell_apart
 from batchviz.model.tracks import STRETCH, Tracks, track_name, tracks_of
 from batchviz.model.words import counted
@@ -33,6 +35,7 @@ def batch_map(
     tracks: Tracks | None = None,
     area: Area | None = None,
     step: int | None = None,
+    notes: Sequence[NoteMarker] = (),
     *,
     static: bool = False,
 ) -> Figure:
@@ -59,6 +62,7 @@ def batch_map(
     values, ends = cells.read(colouring or _PLAIN), marks.ends(cells, landmarks)
     traces = [_heatmap(cells, values, colouring, row_height), *marks.padding(cells), *(ends or [])]
     traces += marks.findings(cells, landmarks, marker_size=min(max(row_height, 8), 11))
+    traces += marks.notes(cells, notes)
     layout: dict[str, Any] = {"annotations": []}
     if colouring and not colouring.categories:
         height += _ABOVE_CURVE + _CURVE_HEIGHT

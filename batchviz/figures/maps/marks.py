@@ -1,5 +1,6 @@
-"""What is drawn over a map's colours: padding, episode ends, findings and the selected step."""
+"""What is drawn over a map: padding, episode ends, findings, notes and the selected step."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from batchviz.figures.maps.area import Area, fitted
 from batchviz.figures.maps.cells import Cells
 from batchviz.figures.positions import positions_of
 from batchviz.figures.spans import bin_edges
-from batchviz.figures.style import FOLLOWS, MARKS, Trace, literal
+from batchviz.figures.style import FOLLOWS, MARKS, NOTE, Trace, literal
+from batchviz.figures.timeline import MOST_NOTES, NoteMarker
 from batchviz.model import Trait
 from batchviz.model.caching import weak_cache
 from batchviz.model.outcomes import tells_endings_apart
@@ -21,7 +23,8 @@ from batchviz.model.tracks import Tracks
 _MOST_FINDINGS = 8
 # More markers than this, in all or in an average row, hide the colours, and become an underline.
 _MOST_MARKERS, _MOST_MARKERS_IN_ROW = 200, 30
-_UNDERLINE_BINS = 120
+# The rows share so many bins of an underline.
+_UNDERLINE_BINS = 4096
 # More ends than this, in all or in an average row, would blacken the map.
 _MOST_ENDS, _MOST_ENDS_IN_ROW = 2000, 160
 # A click this share of the time in view away from a marker still hits it.
@@ -135,7 +138,9 @@ def findings(cells: Cells, marks: Landmarks, marker_size: int) -> list[Trace]:
     for finding, slots in reversed(marks.findings.items()):  # The worst is drawn last, on top.
         mark = FOLLOWS if finding.cause else MARKS[finding.severity]
         if (found := cells.places(slots, most)) is None:
-            edges = bin_edges(cells.times, _UNDERLINE_BINS)
+            edges = bin_edges(
+                cells.times, min(_UNDERLINE_BINS // len(cells.shown), len(cells.edges))
+            )
             underline = _bands(cells.holding(slots, edges), edges, 0.28, 0.46)
             traces.append(underline | {"fillcolor": mark.colour, "name": mark.name})
         elif len(found[0]):
@@ -145,6 +150,23 @@ def findings(cells: Cells, marks: Landmarks, marker_size: int) -> list[Trace]:
             trace["marker"]["line"] = {"color": style.PAPER, "width": 1}
             traces.append(trace)
     return traces
+
+
+def notes(cells: Cells, markers: Sequence[NoteMarker]) -> list[Trace]:
+    """Return a star on the first step of each note on steps, if its track is shown."""
+    on_steps = [marker for marker in markers if marker.unit == "step"][-MOST_NOTES:]
+    rows = {track: row for row, track in enumerate(cells.shown.tolist())}
+    stars = []
+    for marker in on_steps:
+        track, time = cells.tracks.place(marker.start)
+        if track in rows:
+            stars.append((time, rows[track], literal(marker.text, 120)))
+    if not stars:
+        return []
+    times, in_rows, tips = map(list, zip(*stars, strict=True))
+    trace = style.markers(NOTE, times, in_rows, size=13, hovertext=tips, hoverinfo="text")
+    trace["marker"]["line"] = {"color": style.PAPER, "width": 1}
+    return [trace]
 
 
 def selection(cells: Cells, step: int | None) -> list[dict[str, Any]]:
