@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from batchviz.layouts.claims import discounts_beside
 from batchviz.layouts.containers.lists import read_list, read_records
 from batchviz.layouts.containers.mappings import read_mapping
 from batchviz.layouts.containers.nest_steps import readings_of
@@ -14,6 +15,7 @@ from batchviz.layouts.inference import doubt_about, hinted_role
 from batchviz.layouts.unread import unread_in_columns
 from batchviz.model import DEFAULT_POLICY, Batch, Column, Role, Tree
 from batchviz.model.roles import MAIN_ROLES
+from batchviz.model.tree import attributes, members
 
 # They keep every column in its stored shape, so that a finding can give the index to type.
 _USUAL = (read_records, read_named, read_list, read_mapping, read_unnamed)
@@ -40,7 +42,16 @@ class Merit(NamedTuple):
 
 
 def read(tree: Tree, context: LayoutContext) -> list[Batch] | None:
-    """The best reading of any tree, with a doubt if even that one is not borne out."""
+    """The batches in any tree, with the discounts that it states beside them."""
+    batches = _best_reading(tree, context)
+    if stated := discounts_beside({**attributes(tree), **members(tree)}):
+        claims = (replace(b.claims, settings={**stated, **b.claims.settings}) for b in batches)
+        batches = [replace(batch, claims=own) for batch, own in zip(batches, claims, strict=True)]
+    return batches or None
+
+
+def _best_reading(tree: Tree, context: LayoutContext) -> list[Batch]:
+    """The reading that fits best, with a doubt if even that one is not borne out."""
     others = [layout for layout in context.layouts if layout is not read]
     context = replace(context, layouts=(*others, *_USUAL))
     best, merit = _judged(context.batches(tree) or [], context)
@@ -49,7 +60,7 @@ def read(tree: Tree, context: LayoutContext) -> list[Batch] | None:
     has_flaw = has_misfit or not (merit.is_confirmed and merit.is_named and merit.is_whole)
     is_plain = len(best) == 1 and best[0].policy == DEFAULT_POLICY and not has_flaw
     if is_plain or is_settled or not all(batch.is_inferred for batch in best):
-        return best or None
+        return best
     # One that has no flaw may still have missed a part of the tree, but that is all.
     more_than = 0 if has_flaw or merit.main_roles < len(MAIN_ROLES) else merit.rewards
     with suppress(Exception):  # A guess need not fit the tree, or the user's word, at all.
@@ -60,7 +71,7 @@ def read(tree: Tree, context: LayoutContext) -> list[Batch] | None:
                 return batches if is_better else best
             if not merit.is_confirmed and own.main_roles > merit.main_roles:
                 best, merit = batches, own
-    return best or None
+    return best
 
 
 def _judged(batches: Sequence[Batch], context: LayoutContext) -> tuple[list[Batch], Merit]:

@@ -96,10 +96,10 @@ def grid(
         leading_shape = evidence.vote(columns, axes, time_axis)
     segments, width = math.prod(_without(leading_shape, time_axis)), leading_shape[time_axis]
     mask = evidence.step_mask(columns, leading_shape)
-    if mask is None:
-        columns = evidence.without_role(columns, Role.MASK)
-    else:
+    if mask is not None:
         mask = np.moveaxis(mask, time_axis, -1).reshape(segments, width)
+    elif not _has_misshapen_mask(columns, leading_shape):
+        columns = evidence.without_role(columns, Role.MASK)
     sequences = evidence.given_sequences(columns)
     if sequences is None and mask is not None:
         source = evidence.first(columns, Role.MASK) or columns[0]
@@ -114,7 +114,9 @@ def grid(
         for column in columns
         for leaf in _place(column, frame, maps, observation, bool(sequences), used is not None)
     ]
-    names = [Axis.SEQUENCE if sequences else Axis.ENV, Axis.AGENT][: axes - 1]
+    # A mask that comes on again leaves out some of an env's rows, and pads no sequence.
+    has_gaps = mask is not None and (mask[:, 1:] & ~mask[:, :-1] & mask[:, :1]).any()
+    names = [Axis.SEQUENCE if sequences and not has_gaps else Axis.ENV, Axis.AGENT][: axes - 1]
     names.insert(time_axis, Axis.TIME)
     return Batch(
         columns={column.path: column for column in placed},
@@ -126,6 +128,15 @@ def grid(
         traits=Trait.NONE if sequences else Trait.PARALLEL,
         schema=Schema({"axes": Decision(",".join(names), Basis.LIBRARY, "it is stored so")}),
     )
+
+
+def _has_misshapen_mask(columns: Sequence[Column], leading_shape: tuple[int, ...]) -> bool:
+    """Whether the mask has the grid's axes, of which one is off by more than a final row."""
+    mask = evidence.first(columns, Role.MASK)
+    if mask is None or len(mask.shape) != len(leading_shape):
+        return False
+    surplus = [own - other for own, other in zip(mask.shape, leading_shape, strict=True)]
+    return np.count_nonzero(surplus) == 1 and sum(surplus) != 1
 
 
 def _without(shape: tuple[int, ...], axis: int) -> tuple[int, ...]:

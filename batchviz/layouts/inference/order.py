@@ -123,6 +123,10 @@ def _by_advantages(sample: Sample) -> Iterator[Decisions]:
     if not sample.with_role(Role.ADVANTAGE, Role.VALUE_TARGET):
         return
     if is_summed_along(sample, sample.links):
+        # To sum along interleaved rows is a fault, so the observations have the last word.
+        lag = _nearest_lag(sample) if _is_plain(sample) else None
+        if lag and lag > 1 and sample.batch.steps % lag == 0:
+            yield _interleaved(lag, "the observations run on that way")
         yield _order(Order.TIME, "the rewards were summed along the rows")
         return
     if not _is_plain(sample):

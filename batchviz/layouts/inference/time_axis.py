@@ -131,10 +131,12 @@ def _by_next_observations(corner: _Corner) -> Witness:
 
 
 def _by_smoothness(corner: _Corner) -> Witness:
-    fields = corner.with_role(Role.OBSERVATION, None, Role.VALUE)
+    fields = corner.with_role(Role.OBSERVATION, Role.NEXT_OBSERVATION, None, Role.VALUE)
     for field in sorted(fields, key=lambda field: not field.is_vector):
         if field.is_switch or not field.features.size:
             continue
+        if any(laws.distance(field.features, corner.links(axis)) == 0 for axis in corner.axes):
+            continue  # It is frozen in time, or shared by all envs: nothing tells which.
         nearness = {}
         for axis in corner.axes:
             length = corner.slots.shape[axis]

@@ -48,6 +48,10 @@ def give_vector(roles: Assignment) -> None:
         reason = "it changes little from step to step"
         roles.give(Role.OBSERVATION, roles.parts_with(smooth), Basis.DATA, reason)
         return
+    if vectors and vectors[0].distinct == 1 and is_first_position(vectors[0].path):
+        # A placeholder that was stored in place of the state is a fault for a check to find.
+        roles.give(Role.OBSERVATION, roles.parts_with(vectors[0]), Basis.HABIT, "it comes first")
+        return
     is_like_steps = len(fields) >= _FEWEST_FIELDS and bool(roles.switches())
     has_returns = next(estimator.sums(roles.sample.fields, roles.by_path), None) is not None
     if not (is_like_steps or has_returns or roles.has(Role.ACTION, Role.REWARD)):
