@@ -1,5 +1,6 @@
 """From a nest of arrays and per-step lists to a flat list of columns."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
@@ -15,6 +16,7 @@ Keys = tuple[str, ...]
 
 # A Tuple space seldom has more parts, and a batch seldom has fewer steps.
 _MOST_TUPLE_PARTS = 12
+_PRINTED_VECTOR = re.compile(r"\[[-+\d.einfa\s,]+\]")
 
 
 def is_array(tree: Tree) -> bool:
@@ -95,12 +97,22 @@ def holds_cells(tree: Tree) -> bool:
     return isinstance(tree, list)
 
 
+def _printed_vectors(cells: list[Tree]) -> list[np.ndarray] | None:
+    """The cells as numbers, if each is a vector of floats as `str` prints it: `[ 0.1 -0.2]`."""
+    if not cells or not all(isinstance(c, str) and _PRINTED_VECTOR.fullmatch(c) for c in cells):
+        return None
+    try:
+        return [np.array(cell[1:-1].replace(",", " ").split(), float) for cell in cells]
+    except ValueError:
+        return None
+
+
 def _stacked(cells: list[Tree], keys: Keys) -> Iterator[tuple[Keys, Array]]:
     """The columns that one cell per step makes: one for each leaf of the cells."""
     if role_of(keys[0]) in (Role.INFO, Role.METADATA):
         yield keys, objects(cells)  # Free-form: any step may hold anything.
         return
-    pending = [(keys, as_images(cells) or stack_nested(cells))]
+    pending = [(keys, as_images(cells) or stack_nested(_printed_vectors(cells) or cells))]
     while pending:
         keys, nest = pending.pop()
         if isinstance(nest, dict):

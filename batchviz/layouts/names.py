@@ -82,7 +82,9 @@ def usual_role(name: str) -> tuple[Role, int] | None:
 def _grouped_role(name: str) -> tuple[Role, int] | None:
     """The role of a name such as `outcome/reward` or `next.obs`, whose head only groups fields."""
     *groups, own = re.split("[./]", name)
-    if not groups or any(map(usual_role, groups)) or (usual := usual_role(own)) is None:
+    # A `timestep` may be a whole record, as in dm_env.
+    has_own_role = any(role_of(group) not in (None, Role.STEP_NUMBER) for group in groups)
+    if not groups or has_own_role or (usual := usual_role(own)) is None:
         return None
     role, rank = usual[0], usual[1] + _GROUPED_RANK
     words = set(re.findall("[a-z]+", plain_name(groups[-1])))

@@ -9,6 +9,7 @@ from batchviz.layouts.claims import discounts_beside
 from batchviz.layouts.containers.lists import read_list, read_records
 from batchviz.layouts.containers.mappings import read_mapping
 from batchviz.layouts.containers.nest_steps import readings_of
+from batchviz.layouts.containers.spellings import plainly
 from batchviz.layouts.containers.tables import read_named, read_unnamed
 from batchviz.layouts.context import LayoutContext
 from batchviz.layouts.inference import doubt_about, hinted_role
@@ -43,7 +44,7 @@ class Merit(NamedTuple):
 
 def read(tree: Tree, context: LayoutContext) -> list[Batch] | None:
     """The batches in any tree, with the discounts that it states beside them."""
-    batches = _best_reading(tree, context)
+    batches = _best_reading(plainly(tree), context)
     if stated := discounts_beside({**attributes(tree), **members(tree)}):
         claims = (replace(b.claims, settings={**stated, **b.claims.settings}) for b in batches)
         batches = [replace(batch, claims=own) for batch, own in zip(batches, claims, strict=True)]
@@ -58,7 +59,7 @@ def _best_reading(tree: Tree, context: LayoutContext) -> list[Batch]:
     is_settled = context.time_axis is not None or context.assumed.keys() & {"container", "axes"}
     has_misfit = any(column.mismatch for batch in best for column in batch.columns.values())
     has_flaw = has_misfit or not (merit.is_confirmed and merit.is_named and merit.is_whole)
-    is_plain = len(best) == 1 and best[0].policy == DEFAULT_POLICY and not has_flaw
+    is_plain = len(best) == 1 and _is_plain(best[0]) and not has_flaw
     if is_plain or is_settled or not all(batch.is_inferred for batch in best):
         return best
     # One that has no flaw may still have missed a part of the tree, but that is all.
@@ -89,6 +90,15 @@ def _judged(batches: Sequence[Batch], context: LayoutContext) -> tuple[list[Batc
     )
     pairs = zip(batches, doubts, strict=True)
     return [batch.decided({}, doubt) if doubt else batch for batch, doubt in pairs], merit
+
+
+def _is_plain(batch: Batch) -> bool:
+    """Whether a batch is the whole tree, with no column left that could be a main role's."""
+    unknown = [column for column in batch.columns.values() if not column.role]
+    if batch.policy != DEFAULT_POLICY or (batch.missing_roles and unknown):
+        return False
+    rewards = [c for c in batch.columns.values() if hinted_role(c.keys[0]) is Role.REWARD]
+    return len(rewards) < 2
 
 
 def _is_named(column: Column) -> bool:

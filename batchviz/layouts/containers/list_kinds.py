@@ -95,14 +95,17 @@ def as_episodes(items: Sequence[Tree]) -> Decision | None:
     """The decision that each item is one episode, if it is."""
     if not all(are_records(item) or not item for item in items):
         return _tables_as_episodes(items)
-    with_inner_end = sum(
-        any(ends[_EDGE:-_EDGE].any() for ends in _ends(as_table(item))) for item in items
-    )
+    with_inner_end = sum(has_inner_end(as_table(item)) for item in items)
     is_even = len(items) > 1 and len(set(map(len, items))) == 1
     are_fragments = is_even and (with_inner_end or any(map(_has_inner_switch, some_of(items))))
     if are_fragments or 2 * with_inner_end > len(items):
         return None
     return Decision(Container.EPISODES, Basis.DATA, "each item is a list of steps")
+
+
+def has_inner_end(table: Table) -> bool:
+    """Whether an end flag is on well inside a table, which is therefore not one episode."""
+    return any(ends[_EDGE:-_EDGE].any() for ends in _ends(table))
 
 
 def _has_inner_switch(steps: Tree) -> bool:

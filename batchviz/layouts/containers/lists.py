@@ -1,5 +1,6 @@
 """Lists: of step records, of steps of several envs, of episodes, or of batches."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,9 +18,11 @@ from batchviz.layouts.containers.items import (
 )
 from batchviz.layouts.containers.list_kinds import container_of
 from batchviz.layouts.context import LayoutContext, in_series
+from batchviz.layouts.inference import hinted_role
 from batchviz.layouts.leaves import is_array
 from batchviz.model import Batch, Instance, Role, SettingsError, Tree
 from batchviz.model.schema import Basis, Container, Decision
+from batchviz.model.words import counted
 
 
 def read_records(tree: Tree, context: LayoutContext) -> list[Batch] | None:
@@ -43,7 +46,8 @@ def read_list(tree: Tree, context: LayoutContext) -> list[Batch] | None:
             return context.batches(tree)
     if not isinstance(tree, list) and not (isinstance(tree, tuple) and len(tree) > MOST_FIELDS):
         return None
-    items = _used_slots(tree)
+    used = _used_slots(tree)
+    items = _without_notes(used)
     if not items:
         return tables.read_table({}, context)
     assumed = dict(context.assumed)
@@ -55,8 +59,11 @@ def read_list(tree: Tree, context: LayoutContext) -> list[Batch] | None:
         raise SettingsError(f"The container cannot be {chosen}: each item holds single values.")
     batches = _read_as(Container(decision.value), items, replace(context, assumed=assumed))
     decisions = {"container": decision}
-    if len(items) < len(tree):
-        decisions["size"] = Decision(len(items), Basis.DATA, "the other slots are empty")
+    if len(used) < len(tree):
+        decisions["size"] = Decision(len(used), Basis.DATA, "the other slots are empty")
+    if batches and (notes := len(used) - len(items)):
+        said = f"Left out, as no step is in them: {counted(notes, 'record')}."
+        batches = [replace(batch, assumptions=(*batch.assumptions, said)) for batch in batches]
     return batches and [batch.decided(decisions) for batch in batches]
 
 
@@ -85,6 +92,27 @@ def _used_slots(items: Sequence[Tree]) -> list[Tree]:
         while items[size - 1] is None or (type(items[size - 1]) is int and not items[size - 1]):
             size -= 1
     return list(items[:size])
+
+
+def _without_notes(items: list[Tree]) -> list[Tree]:
+    """A log's records, less those that tell of the run or of an episode, such as a header.
+
+    Such a one has keys that no step has, and no observation or action.
+    """
+    if set(map(type, items)) != {dict}:
+        return items
+    kinds = Counter(map(tuple, items))
+    usual = set(kinds.most_common(1)[0][0])
+    of_steps = {key for key in usual if hinted_role(str(key)) in (Role.OBSERVATION, Role.ACTION)}
+    notes = {
+        keys
+        for keys in kinds
+        if not usual.issuperset(keys)
+        if {hinted_role(str(key)) for key in keys}.isdisjoint((Role.OBSERVATION, Role.ACTION))
+    }
+    if not notes or not of_steps or not is_record(next(i for i in items if set(i) == usual)):
+        return items
+    return [item for item in items if tuple(item) not in notes]
 
 
 def _is_numbered(tree: Tree) -> bool:

@@ -44,9 +44,10 @@ def column_keys(leaves: Sequence[Leaf]) -> dict[Leaf, Keys]:
     paths = {leaf: leaf.keys[shared:] or ("0",) for leaf in leaves}
     groups: set[Keys] = set()
     if all(len(keys) > 1 for keys in paths.values()):  # A reward is never a nest of its own.
-        groups = {keys[:1] for keys in paths.values() if not hinted_role(keys[0])}
+        groups = {keys[:1] for keys in paths.values() if not role_in(keys[:1])}
+    groups |= _unnamed_groups(list(paths.values()))
     for keys in paths.values():
-        named = next((depth for depth, key in enumerate(keys) if hinted_role(key)), 0)
+        named = next((depth for depth, key in enumerate(keys) if role_in((key,))), 0)
         if hinted_role(keys[named]) in (*MAIN_ROLES, Role.DONE, Role.TERMINATED, Role.VALUE):
             groups |= {keys[: depth + 1] for depth in range(named)}
     joined = {}
@@ -74,7 +75,25 @@ def nested(columns: Mapping[Keys, Tree]) -> Table:
 
 def role_in(keys: Keys) -> Role | None:
     """The role that the outermost telling key suggests."""
-    return next(filter(None, map(hinted_role, keys)), None)
+    roles = [role for role in map(hinted_role, keys) if role]
+    # A `timestep` may be a whole record.
+    return next((role for role in roles if role is not Role.STEP_NUMBER), None)
+
+
+def _unnamed_groups(paths: Sequence[Keys]) -> set[Keys]:
+    """The inner tuples that hold a step's outcome, as `(s, a, env.step(a))` has one.
+
+    One that comes first, or that is built like another, is an observation.
+    """
+    parts: dict[Keys, list[Keys]] = {}
+    for keys in paths:
+        parts.setdefault(keys[:1], []).append(keys[1:])
+    builds = list(parts.values())
+    return {
+        key
+        for key, own in list(parts.items())[1:]
+        if key[0].isdecimal() and len(own) >= len(MAIN_ROLES) and builds.count(own) == 1
+    }
 
 
 def _owner_keys(leaves: Sequence[Leaf]) -> Iterator[list[str]]:

@@ -71,9 +71,10 @@ def _step_sizes(leaves: Sequence[Leaf]) -> list[Sizes]:
     numeric = [leaf for leaf in leaves if leaf.kind]
     rewards = [leaf for leaf in numeric if role_in(leaf.keys) is Role.REWARD]
     numeric = [leaf for leaf in numeric if not _is_machinery(leaf)]
-    guesses = {_without_last_ones(leaf.sizes) for leaf in rewards or numeric} - {()}
+    guesses = {_without_ones(leaf) for leaf in rewards or numeric} - {()}
+    fitted = {sizes: filter(None, [_fitted(leaf, sizes) for leaf in numeric]) for sizes in guesses}
     support = {
-        sizes: sum(_fitted(leaf, sizes) is not None for leaf in numeric) for sizes in guesses
+        sizes: sum(leaf.is_even_below(len(sizes)) for leaf in own) for sizes, own in fitted.items()
     }
     shared = [sizes for sizes in guesses if support[sizes] > 1]
     # Of two that differ by a final observation, the shorter counts the steps.
@@ -81,7 +82,11 @@ def _step_sizes(leaves: Sequence[Leaf]) -> list[Sizes]:
     return shared[:_GUESSES_TRIED]
 
 
-def _without_last_ones(sizes: Sizes) -> Sizes:
+def _without_ones(leaf: Leaf) -> Sizes:
+    """A leaf's sizes, less the axis of one number: at the end, or at the front as MATLAB has it."""
+    sizes, lists = leaf.sizes, len(leaf.lists)
+    if sizes[lists:-1] == (1,):
+        sizes = (*sizes[:lists], sizes[-1])
     while sizes and sizes[-1] == 1:
         sizes = sizes[:-1]
     return sizes
@@ -108,7 +113,7 @@ def _fitted(leaf: Leaf, sizes: Sizes) -> Leaf | None:
             return leaf.with_features_last(axes)
     surplus = leaf.sizes[odd[0]] - sizes[odd[0]]
     is_near = evidence.is_near(leaf.sizes[odd[0]], sizes[odd[0]])
-    is_meant = np.isclose(surplus, 1) or (is_near and role_in(leaf.keys) is not None)
+    is_meant = np.isclose(abs(surplus), 1) or (is_near and role_in(leaf.keys) is not None)
     return leaf if len(odd) == 1 and is_meant else None
 
 
@@ -124,12 +129,19 @@ def _read(leaves: Sequence[Leaf], sizes: Sizes, total: int, context: LayoutConte
     fitted |= {
         leaf: leaf for leaf in shorter if not _odd_axes(leaf, sizes) and _may_be_shared(leaf, time)
     }
-    keys = column_keys([leaf for leaf in leaves if leaf in fitted])
+    keys = column_keys([leaf for leaf in leaves if leaf in fitted and len(leaf.sizes) > time])
+    keys |= {leaf: leaf.keys[-1:] for leaf in fitted if leaf not in keys and leaf.keys[-1:] not in keys.values()}
     widths = _widths(anchor, depth, time)
     segments = {name: _segments(fitted[leaf], depth, time, widths) for leaf, name in keys.items()}
     rest = [leaf for leaf in leaves if leaf not in fitted]
     lengths = anchor.levels(depth)[time]
-    if len(set(lengths.tolist())) > 1:
+    if agents := _unlike_agents(segments, widths):
+        batches = [
+            replace(batch, policy=f"agent {agent}")
+            for agent, own in enumerate(agents)
+            for batch in _read_unequal(own, context)
+        ]
+    elif len(set(lengths.tolist())) > 1:
         batches = _read_unequal(segments, context)
     else:
         counters = _ring_counters(rest) if time == 0 or depth == 2 else {}
@@ -196,26 +208,33 @@ def _segments(leaf: Leaf, depth: int, time: int, widths: Sequence[int]) -> list[
     edges = pairwise([0, *np.cumsum(_spans(leaf.levels(depth)[time:])).tolist()])
     segments = []
     for (start, stop), own, width in zip(edges, _widths(leaf, depth, time), widths, strict=True):
-        segments += [rows[start + at * own // width : stop : max(own, 1)] for at in range(width)]
+        starts = (start + at * own // width for at in range(width))
+        segments += [_stacked(rows[first : stop : max(own, 1)]) for first in starts]
     return segments
 
 
 def _stacked(rows: Sequence[Tree] | np.ndarray) -> Sequence[Tree] | np.ndarray:
     """The rows as one array, if they make one."""
-    if isinstance(rows, np.ndarray):
+    if isinstance(rows, np.ndarray) or not rows:
         return rows
     array = stack(rows)
     return array if isinstance(array, np.ndarray) and array.dtype != object else rows
 
 
+def _unlike_agents(segments: Segments, widths: Sequence[int]) -> list[Segments]:
+    """The segments of each agent, if those that lie side by side differ in a column's shape."""
+    count = widths[0]
+    for own in segments.values():
+        shapes = [part.shape[1:] if isinstance(part, np.ndarray) else None for part in own[:count]]
+        if set(widths) == {count} and len(set(shapes)) > 1 and None not in shapes:
+            return [{keys: own[at::count] for keys, own in segments.items()} for at in range(count)]
+    return []
+
+
 def _read_unequal(segments: Segments, context: LayoutContext) -> list[Batch]:
-    """Segments of several lengths are episodes, or else batches of their own."""
-    parts = [nested(dict(zip(segments, own, strict=True))) for own in zip(*segments.values())]  # noqa: B905
-    if decision := as_episodes(parts):
-        return [b.decided({"container": decision}) for b in tables.read_episodes(parts, context)]
-    decision = Decision(Container.BATCHES, Basis.DATA, "its parts go on after an episode's end")
-    series = in_series(tables.read_table(part, context) for part in parts)
-    return [batch.decided({"container": decision}) for batch in series]
+    """The batches of segments that make no grid."""
+    parts = zip(*segments.values(), strict=True)
+    return tables.read_parts([nested(dict(zip(segments, own, strict=True))) for own in parts], context)
 
 
 def _read_equal(
@@ -262,7 +281,7 @@ def _unread(leaves: Sequence[Leaf], lengths: Collection[int]) -> Iterator[str]:
     for leaf in leaves:
         name = "/".join(leaf.keys)
         is_in_some_items = leaf.shapes.total() < len(leaf.cells) and any(leaf.shapes)
-        if leaf.kind and (is_in_some_items or (leaf.sizes and leaf.sizes[0] in lengths)):
+        if leaf.kind and (is_in_some_items or (not leaf.lists and set(leaf.sizes[:1]) & set(lengths))):
             yield f"{code(name)}, whose arrays are part of no batch"
         elif not leaf.kind:
             yield from unread_beside({name: leaf.cells if leaf.lists else leaf.cells[0]})

@@ -17,10 +17,12 @@ from typing import NamedTuple
 import numpy as np
 
 from batchviz.layouts.containers.items import MOST_FIELDS, fields_of, some_of
+from batchviz.layouts.containers.packed import parts_of_rows
+from batchviz.layouts.containers.spellings import rewritten
 from batchviz.layouts.inference import hinted_role
 from batchviz.layouts.leaves import Keys, is_array
 from batchviz.layouts.unread import is_machinery
-from batchviz.model import Instance, Ragged, Role, Tree
+from batchviz.model import Instance, Ragged, Role, Tree, stack
 from batchviz.model.arrays import whole
 from batchviz.model.cells import ABSENT_CELL
 from batchviz.model.tree import is_unread
@@ -77,6 +79,14 @@ class Leaf:
         """`flag` if it holds booleans, `number` for other numbers, and else nothing."""
         return _number_kind(next((cell for cell in self.cells if not _is_missing(cell)), None))
 
+    def is_even_below(self, depth: int) -> bool:
+        """Whether what lies below the first `depth` axes mostly has one shape, as a step does."""
+        shapes: Counter[Shape] = Counter()
+        for shape, count in self.shapes.items():
+            shapes[shape[max(depth - len(self.lists), 0) :]] += count
+        tallies = [shapes, *(Counter(lengths.tolist()) for lengths in self.lists[depth:])]
+        return all(4 * max(each.values(), default=0) >= 3 * each.total() for each in tallies)
+
     def levels(self, depth: int) -> list[np.ndarray]:
         """As `lists`, for the first `depth` axes, be they containers or arrays."""
         levels = list(self.lists[:depth])
@@ -119,12 +129,26 @@ def leaves_of(tree: Tree) -> list[Leaf]:
         found.append(leaf)
         if len(found) > _MOST_LEAVES:
             raise TooManyLeavesError
+    arrays = [leaf for leaf in found if len(leaf.sizes) > 1 and leaf.kind]
+    if len(arrays) == 1 and (parts := _unpacked(arrays[0])):
+        return [*parts, *(leaf for leaf in found if leaf is not arrays[0])]
     return found
+
+
+def _unpacked(leaf: Leaf) -> list[Leaf]:
+    """A leaf for each quantity, if the last axis of this one holds whole transitions."""
+    depth = len(leaf.sizes) - 1
+    rows = stack(list(leaf.rows(depth))) if leaf.lists else leaf.cells[0]
+    if not isinstance(rows, np.ndarray):
+        return []
+    levels, flat = tuple(leaf.levels(depth)), rows.reshape(-1, rows.shape[-1])
+    parts = parts_of_rows(rows).items()
+    return [Leaf((*leaf.keys, f"[{label}]"), levels, list(flat[:, at])) for label, at in parts]
 
 
 def _descend(leaf: Leaf) -> Iterator[Leaf]:
     """The leaves below cells that lie at one place in the nest, and so are taken apart alike."""
-    cells = list(map(_opened, leaf.cells))
+    cells = rewritten(list(map(_opened, leaf.cells))) if leaf.cells else []
     present = [cell for cell in cells if not _is_missing(cell)]
     if not present:
         return

@@ -1,4 +1,4 @@
-"""One matrix whose rows are whole transitions, as `np.hstack((s, a, r, s2))` makes them."""
+"""Arrays whose last axis holds whole transitions, as `np.hstack((s, a, r, s2))` makes them."""
 
 from itertools import pairwise
 
@@ -6,8 +6,6 @@ import numpy as np
 
 from batchviz.layouts.containers.items import Table
 from batchviz.layouts.inference.pairs import PLAINLY_FOLLOWS
-from batchviz.model import Tree
-from batchviz.model.arrays import whole
 
 _ROWS_TRIED = 256
 _FEWEST_ROWS = 4
@@ -17,44 +15,58 @@ _WIDTHS = range(4, 4096)
 
 def unpacked(table: Table) -> Table:
     """The table with its only matrix cut into parts, such as `memory[:, 0:4]`, if it is packed."""
-    matrices = [
-        key for key, tree in table.items() if isinstance(tree, np.ndarray) and tree.ndim > 0
-    ]
-    if len(matrices) != 1 or (found := _observation_at(table[matrices[0]])) is None:
+    arrays = [key for key, tree in table.items() if isinstance(tree, np.ndarray) and tree.ndim > 0]
+    if len(arrays) != 1 or not (parts := parts_of_rows(table[arrays[0]])):
         return table
-    name, (width, offset) = matrices[0], found
-    matrix = whole(table[name])
+    name, array = arrays[0], table[arrays[0]]
+    rest = {key: tree for key, tree in table.items() if key != name}
+    axes = ":" if array.ndim == 2 else "..."
+    return rest | {f"{name}[{axes}, {label}]": array[..., at] for label, at in parts.items()}
+
+
+def parts_of_rows(array: np.ndarray) -> dict[str, int | slice]:
+    """Where along the last axis each quantity lies, by a label such as `0:4`; empty if not packed.
+
+    The observation opens each row, and comes again one row earlier as the next observation. Any of
+    the other axes may be time.
+    """
+    if array.ndim < 2 or array.shape[-1] not in _WIDTHS or array.dtype.kind not in "iuf":
+        return {}
+    for time in range(array.ndim - 1):
+        in_time = np.moveaxis(array[(slice(_ROWS_TRIED),) * min(array.ndim - 1, 2)], time, -2)
+        rows = in_time.reshape(-1, array.shape[-1])[:_ROWS_TRIED]
+        if found := _observation_at(rows[rows.any(axis=1)]):
+            edges = _edges(rows, *found)
+            return {
+                str(start) if stop == start + 1 else f"{start}:{stop}": (
+                    start if stop == start + 1 else slice(start, stop)
+                )
+                for start, stop in pairwise(edges)
+            }
+    return {}
+
+
+def _edges(rows: np.ndarray, width: int, offset: int) -> list[int]:
+    """Where the quantities begin, given the observation's width and the next one's place."""
     after = offset + width
     # The reward and a flag, unless they come last, lie between the action and the next observation.
-    not_last = max(2 - (matrix.shape[1] - after), 0)
+    not_last = max(2 - (rows.shape[1] - after), 0)
     singles = min(not_last, offset - width - 1)
-    if singles == 2 and not np.isin(matrix[:_ROWS_TRIED, offset - 1], (0, 1)).all():
+    if singles == 2 and not np.isin(rows[:, offset - 1], (0, 1)).all():
         singles = 1
-    edges = sorted(
-        {0, width, *range(offset - singles, offset + 1), *range(after, matrix.shape[1] + 1)}
-    )
-    parts = {}
-    for start, stop in pairwise(edges):
-        is_single = stop == start + 1
-        label = f"{name}[:, {start if is_single else f'{start}:{stop}'}]"
-        parts[label] = matrix[:, start] if is_single else matrix[:, start:stop]
-    return {**{key: tree for key, tree in table.items() if key != name}, **parts}
+    return sorted({0, width, *range(offset - singles, offset + 1), *range(after, rows.shape[1] + 1)})
 
 
-def _observation_at(matrix: Tree) -> tuple[int, int] | None:
+def _observation_at(rows: np.ndarray) -> tuple[int, int] | None:
     """The width of the observation that opens each row, and the place of the next observation."""
-    if matrix.ndim != 2 or matrix.shape[1] not in _WIDTHS or matrix.dtype.kind not in "iuf":
-        return None
-    rows = matrix[:_ROWS_TRIED]
-    rows = rows[rows.any(axis=1)]
     if len(rows) < _FEWEST_ROWS:
         return None
     follows_first = np.mean(rows[:-1] == rows[1:, :1], axis=0) >= PLAINLY_FOLLOWS
     for offset in np.flatnonzero(follows_first)[:_OFFSETS_TRIED].tolist():
-        now, then = rows[1:, : matrix.shape[1] - offset], rows[:-1, offset:]
+        now, then = rows[1:, : rows.shape[1] - offset], rows[:-1, offset:]
         follows = np.mean(now == then, axis=0) >= PLAINLY_FOLLOWS
         width = min(int(np.argmin(np.append(follows, False))), offset - 1)
         has_moved = np.mean((rows[:-1, :width] != then[:, :width]).any(axis=1)) >= PLAINLY_FOLLOWS
-        if width > 0 and has_moved and 2 * width + 2 <= matrix.shape[1] <= 3 * width + 4:
+        if width > 0 and has_moved and 2 * width + 2 <= rows.shape[1] <= 3 * width + 4:
             return width, offset
     return None

@@ -8,9 +8,10 @@ import numpy as np
 
 from batchviz.layouts.claims import claims_of
 from batchviz.layouts.containers.agents import agent_tables, by_agent
-from batchviz.layouts.containers.items import Table, are_records, by_hint, by_role, fields_of
+from batchviz.layouts.containers.items import Table, are_records, by_hint, by_role, fields_of, row_count
+from batchviz.layouts.containers.list_kinds import has_inner_end
 from batchviz.layouts.containers.packed import unpacked
-from batchviz.layouts.context import LayoutContext
+from batchviz.layouts.context import LayoutContext, in_series
 from batchviz.layouts.frames import Episode, episodic
 from batchviz.layouts.frames.evidence import end_to_end, given_sequences
 from batchviz.layouts.inference import hinted_role, infer_episodes, infer_table
@@ -86,11 +87,24 @@ def read_table(table: Table, context: LayoutContext) -> list[Batch]:
             for c in rest
             if role_of(c.keys[0]) not in (Role.INFO, Role.METADATA)
         }
-        return [
-            replace(batch, columns={**others, **batch.columns}).decided({"container": decision})
-            for batch in read_episodes(episodes, context)
-        ]
+        batches = read_parts(episodes, context, decision)
+        return [replace(batches[0], columns={**others, **batches[0].columns}), *batches[1:]]
     return [_batch(table, context)]
+
+
+def read_parts(
+    tables: Sequence[Table], context: LayoutContext, decision: Decision | None = None
+) -> list[Batch]:
+    """The batch of episodes that some tables make, unless they go on after their episodes' ends."""
+    # In a few of many episodes, a flag inside is a fault. Chunks of one size are no episodes.
+    is_even = len(tables) > 2 and len(set(map(row_count, tables[:-1]))) == 1
+    if sum(map(has_inner_end, tables)) > (0 if is_even else len(tables) // 2):
+        decision = Decision(Container.BATCHES, Basis.DATA, "its parts go on after an episode ends")
+        batches = in_series(read_table(table, context) for table in tables)
+    else:
+        decision = decision or Decision(Container.EPISODES, Basis.DATA, "no flag is inside a part")
+        batches = read_episodes(tables, context)
+    return [batch.decided({"container": decision}) for batch in batches]
 
 
 def read_episodes(tables: Sequence[Table], context: LayoutContext) -> list[Batch]:
@@ -117,10 +131,10 @@ def _with_reset_rows(tables: Sequence[Table]) -> list[str]:
     def is_placeholder(cell: Tree) -> bool:
         return cell is None or (len(tables) > 1 and np.isscalar(cell) and cell == 0)
 
-    columns = {key: tree for key, tree in tables[0].items() if isinstance(tree, list) and tree}
+    columns = {key: tree for key, tree in tables[0].items() if _has_cells(tree)}
     reward = next((key for key in columns if hinted_role(str(key)) is Role.REWARD), None)
     shorter = [key for key in columns if len(columns[key]) + 1 == len(columns.get(reward, ()))]
-    if not shorter or not all(isinstance(t.get(reward), list) and t[reward] for t in tables):
+    if not shorter or not all(_has_cells(table.get(reward)) for table in tables):
         return []
     for table in tables:
         rewards, other = table[reward], table.get(shorter[0], ())
@@ -128,6 +142,10 @@ def _with_reset_rows(tables: Sequence[Table]) -> list[str]:
             return []
     longer = (str(key) for key, tree in columns.items() if len(tree) == len(columns[reward]))
     return [key for key in longer if hinted_role(key) is not Role.OBSERVATION]
+
+
+def _has_cells(tree: Tree) -> bool:
+    return isinstance(tree, list | np.ndarray) and _is_list(tree) and len(tree) > 0
 
 
 def _batch(table: Table, context: LayoutContext) -> Batch:

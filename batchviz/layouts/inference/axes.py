@@ -51,7 +51,8 @@ def arrange(
     if len(shape) < 2 or (shape[1:] == (1,) and has_none and not axes):
         batch = flat(columns, claims, ring.rows if ring else None)
         return batch.decided({"axes": Decision.by_user(axes)} if axes else {})
-    columns, decisions = with_padding_roles(columns, shape)
+    columns, padding = with_padding_roles(columns, shape, ring.size if ring else shape[0])
+    decisions = dict(padding.decisions)
     if time_axis is not None:
         _, basis, reason = Decision.by_user(time_axis)
     elif usual_time_axis is not None:
@@ -69,7 +70,7 @@ def arrange(
         decisions["order"] = Decision(
             Order.UNKNOWN, Basis.HABIT, "nothing shows which axis is time"
         )
-    return batch.decided(decisions)
+    return batch.decided(decisions, padding.doubt)
 
 
 def time_axis_of_items(

@@ -13,6 +13,9 @@ from batchviz.model.schema import Basis, Decision, ExtraRows
 
 # dm_env's column, which is 0 at a reset.
 _STEP_TYPE = "step_type"
+_STEPS_TRIED = 4096
+# Zeros at the edges of all episodes are no coincidence if they are less likely than this.
+_CHANCE = 1e-3
 
 
 def without_extra_rows(batch: Batch, assumed: Mapping[str, Any]) -> Batch:
@@ -60,8 +63,10 @@ def _find(batch: Batch) -> Decision | None:
     has_ids = batch.episodes.ids is not None or Trait.EPISODIC in batch.traits
     if not batch.columns_with(Role.ACTION) or not (has_ids or batch.columns_with(Role.REWARD)):
         return None
+    edges = np.array([0, batch.steps - 1])
     flags_both_ends = _flags_both_ends(batch)
-    if not flags_both_ends and not _is_missing(own, np.array([0, batch.steps - 1])).any():
+    has_blank_edge = _is_missing(own, edges).any() or _are_zero(own, edges).any()
+    if not flags_both_ends and not has_blank_edge:
         return None
     starts = _first_rows(batch)
     if starts is None or (np.diff(starts, append=batch.steps)[:-1] < 2).any():
@@ -72,8 +77,10 @@ def _find(batch: Batch) -> Decision | None:
     if _is_missing(own, starts).all():
         return Decision(ExtraRows.RESET, Basis.DATA, "first rows have no action and no reward")
     finished = lasts[: max(len(lasts) - 1, 1)]  # The last of several episodes may be cut off.
-    is_reset, is_final = _is_zero(own, starts), _is_zero(own, finished)
-    if not flags_both_ends or is_reset == is_final:
+    is_reset, is_final = _are_zero(own, starts).all(), _are_zero(own, finished).all()
+    if is_reset == is_final:
+        return None
+    if not flags_both_ends and not _are_only_zeros(batch, starts if is_reset else lasts):
         return None
     if is_reset:
         return Decision(ExtraRows.RESET, Basis.DATA, "first rows have a zero action and reward")
@@ -124,8 +131,23 @@ def _is_missing(columns: list[Column], steps: np.ndarray) -> np.ndarray:
     return missing
 
 
-def _is_zero(columns: list[Column], steps: np.ndarray) -> bool:
-    return all(c.is_numeric and not c.take(c.rows(steps)).any() for c in columns)
+def _are_zero(columns: list[Column], steps: np.ndarray) -> np.ndarray:
+    """For each step, whether all of the columns hold nothing but zeros, or nothing."""
+    zero = np.full(len(steps), all(column.is_numeric for column in columns))
+    for column in columns:
+        zero &= ~column.take(column.rows(steps)).reshape(len(steps), -1).astype(bool).any(axis=1)
+    return zero
+
+
+def _are_only_zeros(batch: Batch, steps: np.ndarray) -> bool:
+    """Whether a zero reward or a zero continuous action is too rare to be at these by chance.
+
+    A discrete action proves nothing, as a policy may well open each episode with the same one.
+    """
+    telling = [c for c in batch.columns_with(Role.ACTION) if c.stacks[0].dtype.kind == "f"]
+    others = np.setdiff1d(np.arange(min(batch.steps, _STEPS_TRIED)), steps)
+    zeros = np.count_nonzero(_are_zero([*telling, *batch.columns_with(Role.REWARD)], others))
+    return len(steps) > 1 and bool(((zeros + 1) / (len(others) + 1)) ** len(steps) < _CHANCE)
 
 
 def _as_episodes(batch: Batch, starts: np.ndarray, *, is_reset: bool) -> Batch:

@@ -69,7 +69,7 @@ def hinted_role(name: str) -> Role | None:
 
 def _grouped_hint(group: str, own: str) -> Role | None:
     """The hint of `obs/position` is that of `obs`, and the hint of `outcome/r` that of `r`."""
-    if role := hinted_role(group):
+    if (role := hinted_role(group)) not in (None, Role.STEP_NUMBER):
         return role
     role = hinted_role(own)
     is_next = role is Role.OBSERVATION and not NEXT_WORDS.isdisjoint(_words(group))
@@ -83,7 +83,7 @@ def is_about_something_else(name: str) -> bool:
 
 def is_first_position(path: str) -> bool:
     """Whether a column has no name, and comes first, as the `s` of `(s, a, r)` does."""
-    return bool(re.fullmatch(r"(arr_)?0(/.*)?", path))
+    return bool(re.fullmatch(r"(arr_)?0(/.*)?|.*\[(.*, )?0(:\d+)?\]", path))
 
 
 def is_earlier(name: str) -> bool:

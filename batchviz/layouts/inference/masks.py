@@ -89,6 +89,12 @@ def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(length for length in shape if length != 1)
 
 
+def is_padding(on: np.ndarray) -> bool:
+    """Whether along some axis a mask is off only after its steps, or only before them."""
+    sides = (on, np.flip(on))
+    return any(pads_along(side, axis) for side in sides for axis in range(on.ndim))
+
+
 def pads_along(on: np.ndarray, axis: int) -> bool:
     """Whether a mask is off somewhere, and along this axis never comes on again."""
     return not on.all() and not (np.diff(on.view(np.int8), axis=axis) > 0).any()

@@ -1,5 +1,6 @@
-"""Which column without a usual name gives the lengths of padded sequences, or their mask."""
+"""Which slots of a grid are padding, where no column has a usual name for its lengths or mask."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,49 +8,69 @@ import numpy as np
 
 from batchviz.layouts.frames import evidence
 from batchviz.layouts.inference.hints import hinted_role
-from batchviz.layouts.inference.masks import pads_along, shaped
+from batchviz.layouts.inference.masks import is_padding, shaped
 from batchviz.model import Column, Ragged, Role
-from batchviz.model.arrays import whole
-from batchviz.model.schema import Basis, Decision
+from batchviz.model.arrays import blocks, whole
+from batchviz.model.roles import FLAGS
+from batchviz.model.schema import Basis, Decision, Schema
 from batchviz.model.words import code
 
+Shape = tuple[int, ...]
 
-def with_padding_roles(
-    columns: Sequence[Column], shape: tuple[int, ...]
-) -> tuple[list[Column], dict[str, Decision]]:
+_SLOTS_TRIED = 64
+
+
+def with_padding_roles(columns: Sequence[Column], shape: Shape, used: int) -> tuple[list[Column], Schema]:
     """The columns of a grid with its lengths or its mask found, and the decision if one was.
 
-    Most are known by the rows after each sequence, which hold nothing but filler.
+    Most are known by the slots after each sequence, which hold nothing but filler. If no column
+    tells of those slots, one is added.
+
+    Args:
+        used: How many slots along the first axis are in use, if it is a ring.
     """
-    if len(shape) != 2 or evidence.first(columns, Role.SEQ_LENS, Role.OFFSETS, Role.MASK):
-        return list(columns), {}
+    if evidence.first(columns, Role.SEQ_LENS, Role.OFFSETS, Role.MASK) or 0 in shape:
+        return list(columns), Schema()
     for column in columns:
         if column.role is None and (found := _padding_role(column, columns, shape)):
             role, basis, reason = found
             changed = [replace(c, role=role) if c is column else c for c in columns]
-            return changed, {role: Decision(column.path, basis, reason)}
+            return changed, Schema({role: Decision(column.path, basis, reason)})
     for column in columns:
-        if column.role is None and (lengths := _lengths_before(column, shape)) is not None:
-            decision = Decision("seq_lens", Basis.DATA, f"{code(column.path)} is on for padding")
-            derived = Column(("seq_lens",), lengths, Role.SEQ_LENS)
-            return [*columns, derived], {Role.SEQ_LENS: decision}
-    return list(columns), {}
+        if column.role is None and (on := _mask_against(column, shape)) is not None:
+            return _with_mask(columns, on, f"{code(column.path)} is on for padding")
+    if (on := _written_slots(columns, shape)) is None or on[:used].all():
+        return list(columns), Schema()
+    return _with_mask(columns, on, "the other slots hold filler", _doubt_about_nan(columns, on))
 
 
-def _lengths_before(column: Column, shape: tuple[int, ...]) -> np.ndarray | None:
-    """The sequences' lengths, if the column is a flag such as `padded`, which is on after them."""
+def _with_mask(
+    columns: Sequence[Column], on: np.ndarray, reason: str, doubt: str = ""
+) -> tuple[list[Column], Schema]:
+    name = "real steps"
+    decisions = {str(Role.MASK): Decision(name, Basis.DATA, reason)}
+    return [*columns, Column((name,), on, Role.MASK)], Schema(decisions, doubt)
+
+
+def _mask_against(column: Column, shape: Shape) -> np.ndarray | None:
+    """The real steps, if the column is a flag such as `padded`, which is on for the others."""
     if "pad" not in column.path.lower() or (values := shaped(column, shape)) is None:
         return None
-    is_step = values == 0
-    return is_step.sum(axis=1) if pads_along(is_step, 1) and is_step[:, 0].all() else None
+    return values == 0 if is_padding(values == 0) and _has_full_edge(values == 0) else None
+
+
+def _has_full_edge(on: np.ndarray) -> bool:
+    """Whether every sequence has a step at its start, or at its end."""
+    on = on[on.reshape(len(on), -1).any(axis=1)]  # Whole slots of a ring may be unused.
+    return on.size > 0 and any(on.take(end, axis).all() for axis in range(on.ndim) for end in (0, -1))
 
 
 def _padding_role(
-    column: Column, columns: Sequence[Column], shape: tuple[int, ...]
+    column: Column, columns: Sequence[Column], shape: Shape
 ) -> tuple[Role, Basis, str] | None:
-    if not column.is_numeric or isinstance(column.data, Ragged) or 0 in shape:
+    if not column.is_numeric or isinstance(column.data, Ragged):
         return None
-    if column.shape in ((shape[0],), (shape[1],)):
+    if len(shape) == 2 and column.shape in ((shape[0],), (shape[1],)):
         lengths, axis = whole(column.data), int(column.shape[0] == shape[0])
         if not np.isin(lengths, np.arange(1, shape[axis] + 1)).all():
             return None
@@ -57,11 +78,9 @@ def _padding_role(
         role, on = Role.SEQ_LENS, on if axis else on.T
         if hinted_role(column.keys[-1]) is Role.SEQ_LENS:
             return role, Basis.NAME, "its name says so, and its numbers fit an axis"
-    elif column.cell_type.kind == "bool" or "mask" in column.path or "valid" in column.path:
-        if (values := shaped(column, shape)) is None:
-            return None
-        role, on = Role.MASK, values != 0
-        if not (pads_along(on, 0) or pads_along(on, 1)):
+    elif (values := shaped(column, shape)) is not None and hinted_role(column.path) is not Role.REWARD:
+        role, on = Role.MASK, values == 1
+        if not is_padding(on) or values[~on].any():
             return None
     else:
         return None
@@ -71,11 +90,56 @@ def _padding_role(
 
 def _is_filler(column: Column, on: np.ndarray) -> bool:
     """Whether a column of vectors holds one value where `on` is off, and others elsewhere."""
-    data = column.data
-    if on.all() or not on.any() or column.shape[:2] != on.shape or len(column.shape) < 3:
+    if on.all() or not on.any() or column.shape[: on.ndim] != on.shape:
         return False
-    if isinstance(data, Ragged) or not column.is_numeric:
+    if isinstance(column.data, Ragged) or not column.is_numeric or len(column.shape) == on.ndim:
         return False
-    slots = replace(column, row_axes=2)
-    off, real = (slots.take(np.flatnonzero(where)[:64]) for where in (~on, on))
+    slots = replace(column, row_axes=on.ndim)
+    off, real = (slots.take(np.flatnonzero(where)[:_SLOTS_TRIED]) for where in (~on, on))
     return len(np.unique(off)) == 1 < len(np.unique(real))
+
+
+def _written_slots(columns: Sequence[Column], shape: Shape) -> np.ndarray | None:
+    """The slots that are not padding, if some are: there, each column holds its own one value.
+
+    A vector whose entries are all equal tells them best, as a real observation seldom is one.
+    """
+    dense = [c for c in columns if c.is_numeric and not isinstance(c.data, Ragged)]
+    own = [replace(c, row_axes=len(shape)) for c in dense if c.shape[: len(shape)] == shape]
+    vectors = [column for column in own if math.prod(column.shape[len(shape) :]) > 1]
+    if len(own) < 2 or not vectors or not _are_blank(_edge(vectors[0], shape)).any():
+        return None
+    blank = np.concatenate([_are_blank(rows) for _, rows in blocks(vectors[0].stacks[0], len(shape))])
+    # A flag may stay on after the end, or be off there.
+    for column in (column for column in own if column.role not in FLAGS):
+        cells = column.take(np.flatnonzero(blank)[:: max(blank.sum() // _SLOTS_TRIED, 1)])
+        if len(np.unique(cells)) > 1:
+            return None
+    on = ~blank.reshape(shape)
+    return on if is_padding(on) and _has_full_edge(on) else None
+
+
+def _edge(column: Column, shape: Shape) -> np.ndarray:
+    """Some cells from the first and the last slots of each axis, where any padding lies."""
+    slots = np.unique(np.linspace(0, math.prod(shape) - 1, _SLOTS_TRIED).astype(int))
+    indices = np.array(np.unravel_index(slots, shape))
+    ends = []
+    for axis, length in enumerate(shape):
+        for end in (0, length - 1):
+            ends.append(np.where(np.arange(len(shape))[:, None] == axis, end, indices))
+    return column.take(np.unique(np.ravel_multi_index(tuple(np.hstack(ends)), shape)))
+
+
+def _are_blank(cells: np.ndarray) -> np.ndarray:
+    """For each cell, whether its entries are all NaN, all 0, or all one negative number."""
+    flat = cells.reshape(len(cells), -1)
+    return np.isnan(flat).all(axis=1) | ((flat == flat[:, :1]).all(axis=1) & (flat[:, 0] <= 0))
+
+
+def _doubt_about_nan(columns: Sequence[Column], on: np.ndarray) -> str:
+    """NaN may be padding, or what a run that diverged wrote. Only the user's mask can tell."""
+    slot = int(np.argmin(on))
+    own = (c for c in columns if c.is_numeric and c.shape[: on.ndim] == on.shape)
+    if any(np.isnan(replace(column, row_axes=on.ndim).cell(slot)).any() for column in own):
+        return "the slots that hold only NaN may be steps, though they were left out by a mask"
+    return ""

@@ -8,6 +8,7 @@ import numpy as np
 
 from batchviz.layouts.context import LayoutContext
 from batchviz.layouts.inference.axes import arrange
+from batchviz.layouts.inference.bounds import with_episode_bounds
 from batchviz.layouts.inference.estimator import fit_discounts, flagged
 from batchviz.layouts.inference.extra_rows import without_extra_rows
 from batchviz.layouts.inference.flags import find_convention
@@ -37,9 +38,13 @@ def infer_table(
         fields: The table itself, whose single values may tell of a ring.
     """
     columns = _with_reward_by_hint(_without_unfit_names(columns, context), context)
+    columns, bounds = with_episode_bounds(columns)
+    columns = _with_later_group_as_next(columns, context)
     ring = find_ring(columns, fields, context.assumed)
     columns = with_masks_judged(columns, context.roles, ring)
     batch = arrange(columns, claims, context.time_axis, context.assumed, ring)
+    if bounds:
+        batch = batch.decided(bounds)
     if ring:
         batch = batch.decided(ring.decisions, ring.doubt)
     if _has_open_roles(batch):
@@ -115,6 +120,28 @@ def _without_unfit_names(columns: Sequence[Column], context: LayoutContext) -> l
     return [
         replace(c, role=None) if is_unfit(c) and c.role not in context.roles else c for c in columns
     ]
+
+
+def _with_later_group_as_next(columns: list[Column], context: LayoutContext) -> list[Column]:
+    """In `(timestep, action, timestep)`, the second is what the step led to, with its reward."""
+
+    def group(column: Column) -> str:
+        return column.keys[0].rpartition("/")[0]
+
+    groups = list(dict.fromkeys(group(c) for c in columns if c.role is Role.OBSERVATION))
+    acting = {group(column) for column in columns if column.role is Role.ACTION}
+    if len(groups) != 2 or acting >= set(groups) or context.roles:
+        return columns
+    changes = {(groups[1], Role.OBSERVATION): Role.NEXT_OBSERVATION}
+    later = {column.keys[0].rpartition("/")[2] for column in columns if group(column) == groups[1]}
+    changed = []
+    for column in columns:
+        is_repeated = group(column) == groups[0] and column.keys[0].rpartition("/")[2] in later
+        if is_repeated and column.role is not Role.OBSERVATION:
+            changed.append(replace(column, role=Role.INFO))
+        else:
+            changed.append(replace(column, role=changes.get((group(column), column.role), column.role)))
+    return changed
 
 
 def _misfits_by_hint(batch: Batch, context: LayoutContext) -> dict[str, Role | None]:

@@ -92,7 +92,13 @@ def _by_padding(columns: Sequence[Column], shape: Shape, corner: _Corner) -> Wit
         yield _by_lengths(sequences, shape, corner)
     elif (mask := evidence.step_mask(columns, shape)) is not None:
         # A mask with gaps, such as for reset rows, pads nothing.
-        axes = [axis for axis in range(len(shape)) if shape[axis] > 1 and pads_along(mask, axis)]
+        axes = [
+            axis
+            for axis, length in enumerate(shape)
+            if length > 1 and (pads_along(mask, axis) or pads_along(np.flip(mask), axis))
+        ]
+        # It lies along an axis at one end of which every sequence has a step.
+        axes = [a for a in axes if mask.take(0, a).all() or mask.take(-1, a).all()] or axes
         if len(axes) == 1 or (axes and len(shape) == 2):
             # Sequences that are sorted by length look padded along both axes.
             smooth = next(_by_smoothness(corner), None) if len(axes) > 1 else None

@@ -12,6 +12,7 @@ from batchviz.layouts.inference.roles import habits
 from batchviz.layouts.inference.roles.assignment import Assignment
 from batchviz.layouts.inference.sample import Field, joint_hashes
 from batchviz.model import Role
+from batchviz.model.roles import MAIN_ROLES
 from batchviz.model.schema import Basis
 
 BOTH = (Role.OBSERVATION, Role.NEXT_OBSERVATION)
@@ -48,8 +49,9 @@ def give_vector(roles: Assignment) -> None:
         reason = "it changes little from step to step"
         roles.give(Role.OBSERVATION, roles.parts_with(smooth), Basis.DATA, reason)
         return
-    if vectors and vectors[0].distinct == 1 and is_first_position(vectors[0].path):
-        # A placeholder that was stored in place of the state is a fault for a check to find.
+    # In `(s, a, r)`; or a placeholder in place of the state, which is a fault for a check to find.
+    is_first = bool(vectors) and is_first_position(vectors[0].path)
+    if is_first and (len(fields) == len(MAIN_ROLES) or vectors[0].distinct == 1):
         roles.give(Role.OBSERVATION, roles.parts_with(vectors[0]), Basis.HABIT, "it comes first")
         return
     is_like_steps = len(fields) >= _FEWEST_FIELDS and bool(roles.switches())
