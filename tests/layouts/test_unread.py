@@ -57,7 +57,7 @@ def unread_of(tree):
             "`test`, a table of another length than the batch",
         ),
         (
-            {"red": TABLE, "blue": [(np.ones(2), 0, 1.0)] * 12},
+            {"red": TABLE, "blue": [(np.full(2, step), 0) for step in range(12)]},
             "`blue`, whose arrays are part of no batch",
         ),
         ({"red": TABLE, "blue": ODD_NAMES}, "`blue`, whose arrays are part of no batch"),

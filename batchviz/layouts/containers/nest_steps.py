@@ -12,17 +12,16 @@ from itertools import pairwise
 import numpy as np
 
 from batchviz.layouts.containers import tables
-from batchviz.layouts.containers.list_kinds import as_episodes
 from batchviz.layouts.containers.nest_fields import by_owner, column_keys, nested, role_in
 from batchviz.layouts.containers.nests import Leaf, TooManyLeavesError, leaves_of
-from batchviz.layouts.context import LayoutContext, in_series, with_unread
+from batchviz.layouts.context import LayoutContext, with_unread
 from batchviz.layouts.frames import evidence
 from batchviz.layouts.inference import find_time_axis, is_ring_counter
 from batchviz.layouts.leaves import Keys
 from batchviz.layouts.names import with_roles
 from batchviz.layouts.unread import is_machinery, unread_beside
 from batchviz.model import Batch, Column, LazyArray, Role, Tree, stack
-from batchviz.model.schema import Basis, Container, Decision, Order
+from batchviz.model.schema import Basis, Decision, Order
 from batchviz.model.words import code
 
 Sizes = tuple[float, ...]
@@ -130,7 +129,11 @@ def _read(leaves: Sequence[Leaf], sizes: Sizes, total: int, context: LayoutConte
         leaf: leaf for leaf in shorter if not _odd_axes(leaf, sizes) and _may_be_shared(leaf, time)
     }
     keys = column_keys([leaf for leaf in leaves if leaf in fitted and len(leaf.sizes) > time])
-    keys |= {leaf: leaf.keys[-1:] for leaf in fitted if leaf not in keys and leaf.keys[-1:] not in keys.values()}
+    keys |= {
+        leaf: leaf.keys[-1:]
+        for leaf in fitted
+        if leaf not in keys and leaf.keys[-1:] not in keys.values()
+    }
     widths = _widths(anchor, depth, time)
     segments = {name: _segments(fitted[leaf], depth, time, widths) for leaf, name in keys.items()}
     rest = [leaf for leaf in leaves if leaf not in fitted]
@@ -234,7 +237,9 @@ def _unlike_agents(segments: Segments, widths: Sequence[int]) -> list[Segments]:
 def _read_unequal(segments: Segments, context: LayoutContext) -> list[Batch]:
     """The batches of segments that make no grid."""
     parts = zip(*segments.values(), strict=True)
-    return tables.read_parts([nested(dict(zip(segments, own, strict=True))) for own in parts], context)
+    return tables.read_parts(
+        [nested(dict(zip(segments, own, strict=True))) for own in parts], context
+    )
 
 
 def _read_equal(
@@ -281,7 +286,9 @@ def _unread(leaves: Sequence[Leaf], lengths: Collection[int]) -> Iterator[str]:
     for leaf in leaves:
         name = "/".join(leaf.keys)
         is_in_some_items = leaf.shapes.total() < len(leaf.cells) and any(leaf.shapes)
-        if leaf.kind and (is_in_some_items or (not leaf.lists and set(leaf.sizes[:1]) & set(lengths))):
+        if leaf.kind and (
+            is_in_some_items or (not leaf.lists and set(leaf.sizes[:1]) & set(lengths))
+        ):
             yield f"{code(name)}, whose arrays are part of no batch"
         elif not leaf.kind:
             yield from unread_beside({name: leaf.cells if leaf.lists else leaf.cells[0]})

@@ -139,7 +139,7 @@ def _unpacked(leaf: Leaf) -> list[Leaf]:
     """A leaf for each quantity, if the last axis of this one holds whole transitions."""
     depth = len(leaf.sizes) - 1
     rows = stack(list(leaf.rows(depth))) if leaf.lists else leaf.cells[0]
-    if not isinstance(rows, np.ndarray):
+    if not isinstance(rows, np.ndarray) or not rows.size:
         return []
     levels, flat = tuple(leaf.levels(depth)), rows.reshape(-1, rows.shape[-1])
     parts = parts_of_rows(rows).items()

@@ -54,7 +54,9 @@ def _edges(rows: np.ndarray, width: int, offset: int) -> list[int]:
     singles = min(not_last, offset - width - 1)
     if singles == 2 and not np.isin(rows[:, offset - 1], (0, 1)).all():
         singles = 1
-    return sorted({0, width, *range(offset - singles, offset + 1), *range(after, rows.shape[1] + 1)})
+    return sorted(
+        {0, width, *range(offset - singles, offset + 1), *range(after, rows.shape[1] + 1)}
+    )
 
 
 def _observation_at(rows: np.ndarray) -> tuple[int, int] | None:

@@ -94,7 +94,7 @@ def _rows_of_name_and_value(tree: Tree) -> Table | None:
 
 
 def _owners_in_names(tree: Tree) -> Table | None:
-    """`{"red_obs": ..., "blue_obs": ...}` or `obs_1`, `obs_2`, where each has its own reward too."""
+    """`{"red_obs": ..., "blue_obs": ...}` or `obs_1`, `obs_2`, each with its own reward."""
     table = fields_of(tree) if isinstance(tree, dict | Instance) else {}
     rewards = [match for key in table if isinstance(key, str) and (match := _REWARD.fullmatch(key))]
     heads, tails = ({match[side] for match in rewards} for side in (1, 2))
@@ -150,7 +150,11 @@ def _linked_steps(tree: Tree) -> list[Tree] | None:
 
 def _names(cells: Tree) -> list[str] | None:
     """The cells as the names of columns, if they are distinct texts that tell of RL data."""
-    if isinstance(cells, np.ndarray | LazyArray) and cells.dtype.kind in "SUTO" and len(cells.shape) == 1:
+    if (
+        isinstance(cells, np.ndarray | LazyArray)
+        and cells.dtype.kind in "SUTO"
+        and len(cells.shape) == 1
+    ):
         cells = whole(cells).tolist() if len(cells) <= _MOST_NAMES else None
     if not isinstance(cells, list | tuple) or not all(isinstance(c, str | bytes) for c in cells):
         return None
@@ -175,6 +179,8 @@ def _by_name(names: Sequence[str], rows: Tree) -> Table | None:
         return _by_name(names, whole(rows))
     if not isinstance(rows, list) or not rows:
         return None
-    if not all(isinstance(row, list | tuple | np.ndarray) and len(row) == len(names) for row in rows):
+    if not all(
+        isinstance(row, list | tuple | np.ndarray) and len(row) == len(names) for row in rows
+    ):
         return None
     return {name: [row[index] for row in rows] for index, name in enumerate(names)}

@@ -8,7 +8,14 @@ import numpy as np
 
 from batchviz.layouts.claims import claims_of
 from batchviz.layouts.containers.agents import agent_tables, by_agent
-from batchviz.layouts.containers.items import Table, are_records, by_hint, by_role, fields_of, row_count
+from batchviz.layouts.containers.items import (
+    Table,
+    are_records,
+    by_hint,
+    by_role,
+    fields_of,
+    row_count,
+)
 from batchviz.layouts.containers.list_kinds import has_inner_end
 from batchviz.layouts.containers.packed import unpacked
 from batchviz.layouts.context import LayoutContext, in_series

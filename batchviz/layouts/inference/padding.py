@@ -20,7 +20,9 @@ Shape = tuple[int, ...]
 _SLOTS_TRIED = 64
 
 
-def with_padding_roles(columns: Sequence[Column], shape: Shape, used: int) -> tuple[list[Column], Schema]:
+def with_padding_roles(
+    columns: Sequence[Column], shape: Shape, used: int
+) -> tuple[list[Column], Schema]:
     """The columns of a grid with its lengths or its mask found, and the decision if one was.
 
     Most are known by the slots after each sequence, which hold nothing but filler. If no column
@@ -62,7 +64,9 @@ def _mask_against(column: Column, shape: Shape) -> np.ndarray | None:
 def _has_full_edge(on: np.ndarray) -> bool:
     """Whether every sequence has a step at its start, or at its end."""
     on = on[on.reshape(len(on), -1).any(axis=1)]  # Whole slots of a ring may be unused.
-    return on.size > 0 and any(on.take(end, axis).all() for axis in range(on.ndim) for end in (0, -1))
+    return on.size > 0 and any(
+        on.take(end, axis).all() for axis in range(on.ndim) for end in (0, -1)
+    )
 
 
 def _padding_role(
@@ -78,7 +82,9 @@ def _padding_role(
         role, on = Role.SEQ_LENS, on if axis else on.T
         if hinted_role(column.keys[-1]) is Role.SEQ_LENS:
             return role, Basis.NAME, "its name says so, and its numbers fit an axis"
-    elif (values := shaped(column, shape)) is not None and hinted_role(column.path) is not Role.REWARD:
+    elif (values := shaped(column, shape)) is not None and hinted_role(
+        column.path
+    ) is not Role.REWARD:
         role, on = Role.MASK, values == 1
         if not is_padding(on) or values[~on].any():
             return None
@@ -109,7 +115,9 @@ def _written_slots(columns: Sequence[Column], shape: Shape) -> np.ndarray | None
     vectors = [column for column in own if math.prod(column.shape[len(shape) :]) > 1]
     if len(own) < 2 or not vectors or not _are_blank(_edge(vectors[0], shape)).any():
         return None
-    blank = np.concatenate([_are_blank(rows) for _, rows in blocks(vectors[0].stacks[0], len(shape))])
+    blank = np.concatenate(
+        [_are_blank(rows) for _, rows in blocks(vectors[0].stacks[0], len(shape))]
+    )
     # A flag may stay on after the end, or be off there.
     for column in (column for column in own if column.role not in FLAGS):
         cells = column.take(np.flatnonzero(blank)[:: max(blank.sum() // _SLOTS_TRIED, 1)])

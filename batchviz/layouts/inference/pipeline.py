@@ -132,7 +132,9 @@ def _with_later_group_as_next(columns: list[Column], context: LayoutContext) -> 
     acting = {group(column) for column in columns if column.role is Role.ACTION}
     if len(groups) != 2 or acting >= set(groups) or context.roles:
         return columns
-    changes = {(groups[1], Role.OBSERVATION): Role.NEXT_OBSERVATION}
+    changes: dict[tuple[str, Role | None], Role] = {
+        (groups[1], Role.OBSERVATION): Role.NEXT_OBSERVATION
+    }
     later = {column.keys[0].rpartition("/")[2] for column in columns if group(column) == groups[1]}
     changed = []
     for column in columns:
@@ -140,7 +142,9 @@ def _with_later_group_as_next(columns: list[Column], context: LayoutContext) -> 
         if is_repeated and column.role is not Role.OBSERVATION:
             changed.append(replace(column, role=Role.INFO))
         else:
-            changed.append(replace(column, role=changes.get((group(column), column.role), column.role)))
+            changed.append(
+                replace(column, role=changes.get((group(column), column.role), column.role))
+            )
     return changed
 
 
