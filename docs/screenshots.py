@@ -4,6 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 from playwright.sync_api import Page, sync_playwright
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -18,6 +19,7 @@ WINDOW = {"width": 1440, "height": 868}
 # The image's name, the page, the sample and the theme.
 SHOTS = [
     ("overview", "", "empty_minibatch.pkl", "light"),
+    ("map", "", "silent_gae_leak.pkl", "light"),
     ("slices", "slices", "endless_loop.pkl", "light"),
     ("timesteps", "timesteps", "wrong_width.pkl", "dark"),
 ]
@@ -32,6 +34,26 @@ def save(page: Page, name: str, height: int) -> None:
     page.screenshot(path=IMAGES / f"{name}.png", clip={"x": 0, "y": 0, **WINDOW, "height": height})
 
 
+def write_catch(path: Path) -> Path:
+    """Episodes of Catch, in which a paddle that often errs moves under a falling ball."""
+    rng, side, rows = np.random.default_rng(0), 16, []
+    for _ in range(24):
+        ball, paddle = rng.integers(side), side // 2
+        for height in range(rng.integers(5), side - 1):
+            image = np.full((side, side, 3), 24, np.uint8)
+            image[height, ball] = 250, 190, 80
+            image[-1, max(paddle - 1, 0) : paddle + 2] = 110, 160, 230
+            move = np.sign(ball - paddle) if rng.random() < 0.4 else rng.integers(-1, 2)
+            value = 1 - 2 * np.tanh(abs(ball - paddle) / (side - height))
+            paddle = int(np.clip(paddle + move, 0, side - 1))
+            is_last = height == side - 2
+            reward = (1.0 if abs(ball - paddle) <= 1 else -1.0) if is_last else 0.0
+            rows.append((image, move + 1, reward, value, is_last))
+    names = ("obs", "actions", "rewards", "values", "terminated")
+    np.savez(path, **dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True)))
+    return path
+
+
 def main() -> None:
     """Starts the app on a scratch workspace, and takes each picture."""
     executable = find()
@@ -42,8 +64,11 @@ def main() -> None:
         for name, path, sample, theme in SHOTS:
             page.emulate_media(color_scheme=theme)
             page.goto(f"{app.url}/{path}?entry={app.upload(SAMPLES / sample)[0]}")
-            save(page, name, WINDOW["height"] if name == "overview" else 780)
+            save(page, name, WINDOW["height"] if not path else 780)
         page.emulate_media(color_scheme="light")
+        catch = app.upload(write_catch(Path(scratch, "catch.npz")))[0]
+        page.goto(f"{app.url}/episodes?entry={catch}&step=46")
+        save(page, "episodes", 760)
         page.goto(f"{app.url}/live")
         page.get_by_role("button", name="A live demo stream").click()
         page.get_by_text("12 batches").wait_for()

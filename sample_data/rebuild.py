@@ -60,7 +60,7 @@ def rollout(rng: np.random.Generator, steps: int) -> dict[str, np.ndarray]:
         zip(names, (a.astype("f4") if a.dtype == float else a for a in arrays), strict=True)
     )
     batch["advantages"] = np.zeros(steps, np.float32)
-    advantage = value = 0.0
+    advantage, value = 0.0, 9 - 8 * obs @ obs  # That of the observation after the last step.
     for step in reversed(range(steps)):
         flows = GAMMA * (not batch["terminateds"][step])
         advantage = batch["rewards"][step] + flows * (value + LAMBDA * advantage)
@@ -79,6 +79,58 @@ def recurrent(rng: np.random.Generator, width: int = 16) -> dict[str, np.ndarray
         batch[name][mask] = column
     state = rng.normal(size=(len(lengths), 8)).astype(np.float32)
     return {**batch, "loss_mask": mask, "seq_lens": lengths, "state_in": state}
+
+
+def pole_step(state: np.ndarray, action: np.ndarray) -> np.ndarray:
+    """The next (envs, 4) states of poles on carts, with CartPole's dynamics made linear."""
+    _, speed, angle, spin = state.T
+    push = 2.0 * action - 1
+    rates = speed, 9.76 * push - 0.72 * angle, spin, 15.8 * angle - 14.6 * push
+    return state + 0.02 * np.stack(rates, axis=1)
+
+
+def pole_rollout(rng: np.random.Generator, resets_late: bool) -> dict[str, np.ndarray]:
+    """128 steps of four envs, as (time, env).
+
+    Args:
+        resets_late: Whether an env resets in the step after its end, as Gymnasium 1.0's vector
+            envs do by default. That step ignores the action, and has no reward.
+    """
+    rows, obs, was_done = [], rng.uniform(-0.05, 0.05, (4, 4)), np.zeros(4, bool)
+    for _ in range(128):
+        chance = 1 / (1 + np.exp(-3 * obs[:, 2] - 0.3 * obs[:, 3]))
+        action = (rng.random(4) < chance).astype(np.int64)
+        fresh = rng.uniform(-0.05, 0.05, obs.shape)
+        after = np.where(was_done[:, None], fresh, pole_step(obs, action))
+        done = abs(after[:, 2]) > 0.21
+        log_prob = np.log(np.where(action, chance, 1 - chance))
+        rows.append((obs, after, action, log_prob, 1.0 - was_done, done, pole_value(obs)))
+        if resets_late:
+            obs, was_done = after, done
+        else:
+            obs = np.where(done[:, None], fresh, after)
+    names = ("obs", "next_obs", "actions", "logprobs", "rewards", "terminated", "values")
+    arrays = (np.array(column) for column in zip(*rows, strict=True))
+    return dict(
+        zip(names, (a.astype("f4") if a.dtype == float else a for a in arrays), strict=True)
+    )
+
+
+def pole_value(obs: np.ndarray) -> np.ndarray:
+    """A critic that has learned a little: a pole that is falling is worth less."""
+    return 12 / (1 + 40 * (obs[:, 2] + 0.15 * obs[:, 3]) ** 2)
+
+
+def with_gae(batch: dict[str, np.ndarray], cuts_at_ends: bool) -> dict[str, np.ndarray]:
+    """A (time, env) rollout with its advantages and returns."""
+    advantages = np.zeros_like(batch["values"])
+    advantage, value = np.zeros(4), pole_value(batch["next_obs"][-1])
+    for step in reversed(range(len(advantages))):
+        flows = GAMMA * ~batch["terminated"][step] if cuts_at_ends else GAMMA
+        target = batch["rewards"][step] + flows * (value + LAMBDA * advantage)
+        value = batch["values"][step]
+        advantages[step] = advantage = target - value
+    return {**batch, "advantages": advantages, "returns": advantages + batch["values"]}
 
 
 def main() -> None:
@@ -124,15 +176,28 @@ def main() -> None:
             recurrent(rng),
             {"rule": "whole_sequences", "size": 128, **gae},
         ),
+        (
+            "silent_reset_rows.pkl",
+            "Resets that pass for steps",
+            "A vector env resets one step late, and PPO trains on a row that is no transition.",
+            with_gae(pole_rollout(rng, resets_late=True), cuts_at_ends=True),
+            {"rule": "fixed", "size": 128},
+        ),
+        (
+            "silent_gae_leak.pkl",
+            "Advantages that leak",
+            "GAE runs on past each episode's end, so a fall looks as good as any other step.",
+            with_gae(pole_rollout(rng, resets_late=False), cuts_at_ends=False),
+            {"rule": "fixed", "size": 128},
+        ),
     ]
     index = []
     for file, title, blurb, batch, settings in samples:
         part = "steps" if "observation_space" in settings else "batch"
         capture = {"batchviz_capture": FORMAT_VERSION, "part": part, "batch": batch}
         (HERE / file).write_bytes(pickle.dumps({**capture, "settings": settings}, protocol=4))
-        index.append(
-            {"file": file, "title": title, "blurb": blurb, "faulty": "healthy" not in file}
-        )
+        kind = next((kind for kind in ("healthy", "silent") if file.startswith(kind)), "classic")
+        index.append({"file": file, "title": title, "blurb": blurb, "kind": kind})
     (HERE / "samples.json").write_text(json.dumps(index, indent=2) + "\n")
 
 

@@ -23,6 +23,8 @@ _MARGIN = 0.04
 _MOST_X_TICKS, _MOST_Y_TICKS = 8, 4
 # A histogram's height, in units of which a bar and its gap take four.
 _BAR_HEIGHT = 20
+# Fewer bars than this stand in the middle, and grow no wider.
+_LEAST_BARS = 8
 
 
 class Tick(NamedTuple):
@@ -88,14 +90,15 @@ def evidence_sketch(evidence: Evidence) -> Sketch:
 
 def histogram_image(counts: Sequence[int]) -> str:
     """Return the `data:` address of a row of bars. A bar that counts anything can be seen."""
-    most = max([*counts, 1])
+    most, slots = max([*counts, 1]), max(len(counts), _LEAST_BARS)
+    left = 2 * (slots - len(counts)) + 2
     bars = "".join(
-        f"M{4 * number + 2} {_BAR_HEIGHT}v-{max(round(_BAR_HEIGHT * count / most), 1)}"
+        f"M{left + 4 * number} {_BAR_HEIGHT}v-{max(round(_BAR_HEIGHT * count / most), 1)}"
         for number, count in enumerate(counts)
         if count
     )
     path = f'<path d="{bars}" stroke="#6f9bd4" stroke-width="3"/>'
-    return _image(path, 4 * len(counts), _BAR_HEIGHT)
+    return _image(path, 4 * slots, _BAR_HEIGHT)
 
 
 def _is_drawn(value: float | None) -> TypeGuard[float]:

@@ -119,7 +119,7 @@ def _line(column: Column, index: int, remark: Remark) -> Line:
     numbers = [] if np.isnan(least) else spelled_apart([least, mean, most], least=3)
     bars = stats.histogram[index].tolist()
     if least == most:
-        bars = [0, 1, 0]
+        bars = [1]
     elif index in stats.counts and most - least < BINS:
         bars = [stats.counts[index].get(value, 0) for value in range(int(least), int(most) + 1)]
     return Line(Dimension(column, index), histogram_image(bars), numbers, remark)

@@ -106,7 +106,7 @@ def summary(batch: Batch) -> Summary:
 
 def _spread(values: np.ndarray) -> Spread:
     least, most = float(values.min()), float(values.max())
-    bars = [0, 1, 0]
+    bars = [1]
     with np.errstate(all="ignore"):
         if least < most:
             shares = np.nan_to_num((values - least) / (most - least))

@@ -15,6 +15,12 @@ from batchviz.ui.view import View
 from batchviz.workspace import WorkspaceError, current
 
 SAMPLES = APP_ROOT / "sample_data"
+# The heading and the mark of each kind of sample.
+_KINDS = {
+    "silent": ("Bugs that do not crash", ":orange[◆]"),
+    "classic": ("Three classic failures", ":red[✖]"),
+    "healthy": ("Or start from here", ":green[✔]"),
+}
 
 
 def scene_or_welcome() -> Scene | None:
@@ -28,16 +34,14 @@ def scene_or_welcome() -> Scene | None:
 def first_screen() -> None:
     """Draw the place to drop files, the samples and the demo."""
     show("welcome", "welcome", current().problems)
-    for heading, is_faulty in (("Three classic failures", True), ("Or start from here", False)):
+    for kind, (heading, mark) in _KINDS.items():
         st.subheader(heading, anchor=False)
-        with st.container(horizontal=True, key=f"cards-{is_faulty}"):
+        with st.container(horizontal=True, key=f"cards-{kind}"):
             for sample in _samples():
-                if sample["faulty"] == is_faulty:
-                    mark = ":red[✖]" if is_faulty else ":green[✔]"
-                    _card(
-                        f"{mark} {sample['title']}", sample["blurb"], _open_sample, sample["file"]
-                    )
-            if not is_faulty:
+                if sample["kind"] == kind:
+                    title = f"{mark} {sample['title']}"
+                    _card(title, sample["blurb"], _open_sample, sample["file"])
+            if kind == "healthy":
                 demo_card()
 
 

@@ -80,7 +80,7 @@ def test_many_envs_are_sampled_but_one_with_a_finding_is_shown():
     colouring = Colouring("step", lambda steps: asked.append(len(steps)) or steps)
     figure = batch_map(result, colouring)
     shown = figure["layout"]["meta"]["map"]["shown"]
-    assert (len(shown), asked) == (64, [6400])
+    assert (len(shown), asked) == (64, [6400, 100])
     assert named(figure, "error")["y"] == [shown.index(1234)]
     assert "a sample of 64 of 4,096 envs" in notes(figure)
     assert len(json.dumps(figure)) < 60_000

@@ -37,4 +37,4 @@ def test_any_numbers_can_be_drawn(style, values):
 
 
 def test_a_rare_value_still_has_a_bar():
-    assert paths(histogram_image([1_000_000, 0, 1])) == ["M2 20v-20M10 20v-1"]
+    assert paths(histogram_image([1_000_000, 0, 1])) == ["M12 20v-20M20 20v-1"]

@@ -11,7 +11,7 @@ from batchviz.figures.maps.colouring import Colouring
 from batchviz.model.tracks import Tracks
 
 # A bin is two pixels wide or more, and a map with many rows has fewer bins, to stay small.
-_MOST_BINS, _MOST_CELLS = 512, 8192
+_MOST_BINS, _MOST_CELLS = 512, 12_288
 # The steps that one view reads, in a few milliseconds. Past this, cells are sampled.
 _MOST_STEPS_READ = 1 << 16
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -66,11 +67,12 @@ def batch_map(
     layout: dict[str, Any] = {"annotations": []}
     if colouring and not colouring.categories:
         height += _ABOVE_CURVE + _CURVE_HEIGHT
-        row = int(np.argmax(np.isin(shown, selected // tracks.width)))
-        traces.append(cells.curve(values[row]) | {"yaxis": "y2", "hoverinfo": "skip"})
-        layout = _curve_layout(
-            values[row], f"{literal(colouring.name, 40)} in {names[row]}", height
-        )
+        row = _row_of_curve(cells, selected)
+        one_row = replace(cells, shown=shown[row : row + 1])  # It has more bins than many rows do.
+        (along,) = one_row.read(colouring)
+        traces.append(one_row.curve(along) | {"yaxis": "y2", "hoverinfo": "skip"})
+        where = names[row] if tracks.noun == STRETCH else f"in {names[row]}"
+        layout = _curve_layout(along, f"{literal(colouring.name, 40)} {where}", height)
     layout["annotations"] += _footnotes(cells, area, colouring, has_ends=ends is not None)
     meta = {"area": area, "size": [tracks.width, tracks.count], "shown": shown.tolist()}
     return style.figure(
@@ -92,7 +94,8 @@ def _heatmap(
     cells: Cells, values: np.ndarray, colouring: Colouring | None, row_height: int
 ) -> Trace:
     numbers = firsts(values) if colouring and colouring.categories else means(values)
-    where = "%{y}, t = %{x}" if cells.bin_width == 1 else "%{y}, around t = %{x}"
+    time = "plus %{x:,.0f}" if cells.tracks.noun == STRETCH else "t = %{x:,.0f}"
+    where = f"%{{y}}, {time}" if cells.bin_width == 1 else f"%{{y}}, around {time}"
     trace = {
         "type": "heatmap",
         "z": style.packed(numbers),
@@ -120,6 +123,14 @@ def _heatmap(
         trace["text"] = names[np.nan_to_num(numbers + 1).astype(int)].tolist()
     tip = f"{where}<br>{value}<extra></extra>"
     return trace | {"colorbar": bar | trace.get("colorbar", {}), "hovertemplate": tip}
+
+
+def _row_of_curve(cells: Cells, selected: np.ndarray) -> int:
+    """Return the row of the selected slot, if it is shown, or else the first with most steps."""
+    is_selected = np.isin(cells.shown, selected // cells.tracks.width)
+    if is_selected.any():
+        return int(np.argmax(is_selected))
+    return int(np.argmax(np.count_nonzero(cells.steps >= 0, axis=(1, 2))))
 
 
 def _curve_layout(values: np.ndarray, title: str, height: int) -> dict[str, Any]:
