@@ -56,10 +56,6 @@ def unread_of(tree):
             {**TABLE, "test": {"x": np.ones(99), "y": np.ones(99)}},
             "`test`, a table of another length than the batch",
         ),
-        (
-            {"red": TABLE, "blue": [(np.full(2, step), 0) for step in range(12)]},
-            "`blue`, whose arrays are part of no batch",
-        ),
         ({"red": TABLE, "blue": ODD_NAMES}, "`blue`, whose arrays are part of no batch"),
         (
             {"episode_0": EPISODE, "episode_1": EPISODE, "costs": np.ones(2 * STEPS)},
@@ -89,6 +85,14 @@ def test_what_reaches_no_check_is_named_also_in_the_copy(tmp_path, value, phrase
 def test_what_has_a_row_for_each_step_is_a_column_wherever_it_lies(value, path):
     (batch,) = batches_in(formats.from_live(value))
     assert (batch[path].ravel().tolist(), batch.unread) == (list(range(STEPS)), ())
+
+
+def test_records_beside_a_batch_are_a_batch_too():
+    tree = {"red": TABLE, "blue": [(np.ones(2), 0, 1.0)] * 12}
+    assert [(batch.policy, batch.steps) for batch in batches_in(tree)] == [
+        ("red", 10),
+        ("blue", 12),
+    ]
 
 
 def test_a_live_container_with_hidden_contents_is_named():

@@ -12,7 +12,7 @@ from batchviz.layouts.containers.nest_steps import readings_of
 from batchviz.layouts.containers.spellings import plainly
 from batchviz.layouts.containers.tables import read_named, read_unnamed
 from batchviz.layouts.context import LayoutContext
-from batchviz.layouts.inference import doubt_about, hinted_role
+from batchviz.layouts.inference import doubt_about, hinted_role, is_not_per_step
 from batchviz.layouts.unread import unread_in_columns
 from batchviz.model import DEFAULT_POLICY, Batch, Column, Role, Tree
 from batchviz.model.roles import MAIN_ROLES
@@ -32,6 +32,7 @@ class Merit(NamedTuple):
         numbers: How many stored numbers lie in columns that fit its steps.
         is_named: No action or reward is a mere part of a column that is something else.
         is_whole: Nothing is left unread.
+        is_joined: No padded sequence is taken for a batch of its own.
     """
 
     is_confirmed: bool
@@ -40,6 +41,7 @@ class Merit(NamedTuple):
     numbers: int
     is_named: bool
     is_whole: bool
+    is_joined: bool
 
 
 def read(tree: Tree, context: LayoutContext) -> list[Batch] | None:
@@ -58,7 +60,9 @@ def _best_reading(tree: Tree, context: LayoutContext) -> list[Batch]:
     best, merit = _judged(context.batches(tree) or [], context)
     is_settled = context.time_axis is not None or context.assumed.keys() & {"container", "axes"}
     has_misfit = any(column.mismatch for batch in best for column in batch.columns.values())
-    has_flaw = has_misfit or not (merit.is_confirmed and merit.is_named and merit.is_whole)
+    has_flaw = has_misfit or not all(
+        (merit.is_confirmed, merit.is_named, merit.is_whole, merit.is_joined)
+    )
     is_plain = len(best) == 1 and _is_plain(best[0]) and not has_flaw
     if is_plain or is_settled or not all(batch.is_inferred for batch in best):
         return best
@@ -85,11 +89,17 @@ def _judged(batches: Sequence[Batch], context: LayoutContext) -> tuple[list[Batc
         main_roles=min((len(MAIN_ROLES) - len(b.missing_roles) for b in batches), default=0),
         rewards=sum(column.row_count for column in rewards),
         is_whole=not any(batch.unread for batch in batches) and not any(unread_in_columns(columns)),
+        is_joined=len(batches) < 2 or not any(map(_is_padded_sequence, batches)),
         is_named=all(map(_is_named, columns)),
-        numbers=sum(column.size for column in columns if column.map and not column.mismatch),
+        numbers=sum(column.size for column in columns if _fits_steps(column)),
     )
     pairs = zip(batches, doubts, strict=True)
     return [batch.decided({}, doubt) if doubt else batch for batch, doubt in pairs], merit
+
+
+def _fits_steps(column: Column) -> bool:
+    """Whether a column is per step, and not merely as long as the steps by chance."""
+    return bool(column.map) and not column.mismatch and not is_not_per_step(column.keys[0])
 
 
 def _is_plain(batch: Batch) -> bool:
@@ -101,6 +111,13 @@ def _is_plain(batch: Batch) -> bool:
     return len(rewards) < 2
 
 
+def _is_padded_sequence(batch: Batch) -> bool:
+    """Whether a batch is an item of a list whose flat rows end in a mask's or in blank padding."""
+    is_flat = len(batch.schema.axes) == 1 and not batch.sequences
+    rows = max((column.row_count for column in batch.columns_with(Role.REWARD)), default=0)
+    return is_flat and batch.schema.value("container") == "batches" and batch.steps < rows
+
+
 def _is_named(column: Column) -> bool:
     is_part = column.role in (Role.ACTION, Role.REWARD) and len(column.keys) > 1
     return not is_part or hinted_role(column.keys[0]) is column.role
@@ -109,7 +126,9 @@ def _is_named(column: Column) -> bool:
 def _hides_fault(
     batches: Sequence[Batch], usual: Sequence[Batch], own: Merit, other: Merit
 ) -> bool:
-    """Whether a reading finds the usual one's steps, and merely leaves a misfit out of them."""
+    """Whether a reading fits better than the usual one only by leaving a misfit or a batch out."""
+    if own.numbers < other.numbers and not own.is_whole:
+        return True
     if own[:3] != other[:3]:
         return False
     misfits = [column for batch in usual for column in batch.columns.values() if column.mismatch]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from batchviz.layouts.containers.items import MOST_FIELDS, Table, fields_of, some_of
-from batchviz.layouts.inference import hinted_role
+from batchviz.layouts.inference import hinted_role, is_shifted
 from batchviz.model import Instance, LazyArray, Role, Tree
 from batchviz.model.arrays import whole
 from batchviz.model.roles import MAIN_ROLES
@@ -111,8 +111,10 @@ def _owners_in_names(tree: Tree) -> Table | None:
         else:
             name = str(key).removeprefix(mark) if is_in_front else str(key).removesuffix(mark)
             owned[mark][name] = part
-    # The parts of one reward, such as `reward_ctrl`, have no action or observation of their own.
-    if not all(_has_main_names(list(owned[mark])) for mark in marks):
+    # `reward_ctrl` has no action of its own, and `prev_reward` belongs to the same agent.
+    if any(map(is_shifted, marks)) or not all(_has_main_names(list(owned[m])) for m in marks):
+        return None
+    if len({frozenset(map(hinted_role, owned[mark])) & {*MAIN_ROLES} for mark in marks}) > 1:
         return None
     others = {name for mark in marks if mark for name in owned[mark]}
     shared |= {name: owned[""].pop(name) for name in list(owned[""]) if name not in others}

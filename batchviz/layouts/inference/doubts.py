@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from batchviz.layouts.inference.hints import is_first_position
+from batchviz.layouts.inference.hints import is_first_position, is_not_per_step
 from batchviz.layouts.inference.roles.habits import is_smooth
 from batchviz.layouts.inference.sample import Sample
 from batchviz.layouts.unread import is_machinery
@@ -71,7 +71,8 @@ def _missing_role(batch: Batch, chosen: Mapping[Role, str]) -> str:
 
 def _data_outside(batch: Batch) -> str:
     """Columns that belong to no step hold more numbers than those that do."""
-    outside = {column: column.size for column in _unknown(batch) if not column.map}
+    unplaced = [column for column in _unknown(batch) if not column.map]
+    outside = {c: c.size for c in unplaced if not is_not_per_step(c.keys[0])}
     if not outside:
         return ""
     if sum(outside.values()) <= sum(c.size for c in batch.columns.values() if c.map):

@@ -37,6 +37,23 @@ _OTHER = re.compile(
     r"timestamp|entropy|q|prob|neglogp\w*|cost|seed|loss|error|epsilon|bad|goal|mask|success|"
     r"pad(ded|ding)?"
 )
+# A name of these words alone labels a step, as `player` and `episode_number` do.
+_LABELS = {
+    "agent",
+    "player",
+    "env",
+    "worker",
+    "ep",
+    "episode",
+    "run",
+    "trial",
+    "game",
+    "num",
+    "number",
+}
+_ONCE = re.compile(
+    "hidden|lstm|rnn|gru|recurrent|core|carry|cell|h|c|hx|cx|initial|init|last|final"
+)
 
 
 @lru_cache(maxsize=1 << 12)
@@ -78,7 +95,18 @@ def _grouped_hint(group: str, own: str) -> Role | None:
 
 def is_about_something_else(name: str) -> bool:
     """Whether a name tells of a statistic, a recurrent state, a priority, an index or the like."""
-    return any(map(_OTHER.fullmatch, _words(name.rpartition("/")[2])))
+    words = _words(name.rpartition("/")[2])
+    return any(map(_OTHER.fullmatch, words)) or (bool(words) and _LABELS.issuperset(words))
+
+
+def is_shifted(name: str) -> bool:
+    """Whether a name tells of an earlier or a later step, as `prev_action` does."""
+    return not (_EARLIER | NEXT_WORDS | {"tm", "tp"}).isdisjoint(_words(name))
+
+
+def is_not_per_step(name: str) -> bool:
+    """Whether a name is of something that is kept once for many steps, such as `init_hidden`."""
+    return any(map(_ONCE.fullmatch, _words(name.rpartition("/")[2])))
 
 
 def is_first_position(path: str) -> bool:

@@ -12,7 +12,7 @@ from batchviz.layouts.inference.bounds import with_episode_bounds
 from batchviz.layouts.inference.estimator import fit_discounts, flagged
 from batchviz.layouts.inference.extra_rows import without_extra_rows
 from batchviz.layouts.inference.flags import find_convention
-from batchviz.layouts.inference.hints import hinted_role
+from batchviz.layouts.inference.hints import hinted_role, is_not_per_step
 from batchviz.layouts.inference.masks import with_masks_judged
 from batchviz.layouts.inference.order import find_fragments, find_n_step, find_order
 from batchviz.layouts.inference.roles import Assignment, find_roles
@@ -43,6 +43,7 @@ def infer_table(
     ring = find_ring(columns, fields, context.assumed)
     columns = with_masks_judged(columns, context.roles, ring)
     batch = arrange(columns, claims, context.time_axis, context.assumed, ring)
+    batch = _without_false_misfits(batch)
     if bounds:
         batch = batch.decided(bounds)
     if ring:
@@ -88,6 +89,17 @@ def completed(batch: Batch, context: LayoutContext) -> Batch:
         return batch.decided(found | ({} if "estimator" in decisions else _discounts(sample)))
 
 
+def _without_false_misfits(batch: Batch) -> Batch:
+    """The batch, in which a first hidden state that is nearly as long as the steps is no misfit."""
+    unplaced = {
+        path: Column(column.keys, column.data)
+        for path, column in batch.columns.items()
+        if column.mismatch and not column.role and len(column.shape) <= column.row_axes + 1
+        if is_not_per_step(column.keys[0])
+    }
+    return replace(batch, columns={**batch.columns, **unplaced}) if unplaced else batch
+
+
 def _has_open_roles(batch: Batch) -> bool:
     """Whether a column lacks a role, or the parts of the observation may hold the next one."""
     is_unpaired = not batch.columns_with(Role.NEXT_OBSERVATION)
@@ -105,7 +117,8 @@ def _with_roles_found(
         # Roles decide which columns may have another length, so the frame is built again.
         columns = [replace(column, role=roles.get(column.path, column.role)) for column in columns]
         axes = {"axes": ",".join(batch.schema.axes)}
-        batch = replace(arrange(columns, batch.claims, None, axes, ring), schema=batch.schema)
+        arranged = _without_false_misfits(arrange(columns, batch.claims, None, axes, ring))
+        batch = replace(arranged, schema=batch.schema)
     return batch.decided(found.decisions, found.doubt)
 
 

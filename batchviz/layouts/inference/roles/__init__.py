@@ -27,6 +27,7 @@ def find_roles(
         return roles
     by_name.give_hinted(roles)
     by_name.give_pair(roles)
+    by_name.settle_tie(roles)
     observations.give_next(roles)
     if not roles.unknown():
         return roles

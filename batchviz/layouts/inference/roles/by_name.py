@@ -44,6 +44,28 @@ def give_pair(roles: Assignment) -> None:
             roles.move(Role.NEXT_OBSERVATION, next_fields, Basis.NAME, reason)
 
 
+def settle_tie(roles: Assignment) -> None:
+    """Where two like columns hint at one of the observations, the shorter name is the first.
+
+    `obs_n` beside `obs_next_n` is no next observation, and `s__buf` beside `s_buf` is one.
+    """
+    both = (Role.OBSERVATION, Role.NEXT_OBSERVATION)
+    given = [role for role in both if roles.has(role)]
+    if len(given) != 1 or given[0] not in roles.decisions:
+        return
+    own = roles.sample.with_role(given[0])
+    names = {roles.names[f] for f in roles.unknown() if hinted_role(roles.names[f]) is given[0]}
+    other = [field for field in roles.unknown() if roles.names[field] in names]
+    if len(names) != 1 or [field.width for field in own] != [field.width for field in other]:
+        return
+    first, second = sorted((own, other), key=lambda fields: len(roles.names[fields[0]]))
+    if first is other or given[0] is Role.NEXT_OBSERVATION:
+        roles.take_back(own)
+        roles.move(Role.OBSERVATION, first, Basis.NAME, HINTED)
+        if given[0] is Role.NEXT_OBSERVATION:
+            roles.move(Role.NEXT_OBSERVATION, second, Basis.NAME, HINTED)
+
+
 def _fits(field: Field, role: Role) -> bool:
     """Whether a field's data allows the role that its name hints at."""
     if role is not Role.NEXT_OBSERVATION and field.is_mostly_missing:
