@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable
 
-from batchviz.checks import episodes, estimates, shapes, slices, tokens, values
+from batchviz.checks import episodes, estimates, job, shapes, slices, tokens, values
 from batchviz.checks.base import Check
 from batchviz.model import SettingsError, words
 
 BUILT_IN: dict[str, tuple[Check, ...]] = {
+    "A watched job": job.CHECKS,
     "Shapes and lengths": tokens.extended(shapes.CHECKS),
     "Slicing": slices.CHECKS,
     "Values": tokens.extended(values.CHECKS),

@@ -22,6 +22,8 @@ class ProcessStatus(NamedTuple):
         errors: By its first line, how often an exception was raised.
         failures: What the probe itself could not do, each as a sentence.
         ray_nodes: The hosts on which this process could start Ray actors.
+        updates: How many updates it has begun.
+        unwatched: Why its updates cannot be watched, as a clause; empty if they can.
     """
 
     pid: int
@@ -31,6 +33,8 @@ class ProcessStatus(NamedTuple):
     errors: dict[str, int]
     failures: list[str]
     ray_nodes: list[str]
+    updates: int = 0
+    unwatched: str = ""
 
 
 class JobFolder:
@@ -38,6 +42,7 @@ class JobFolder:
 
     Attributes:
         captures: The folder to record to.
+        evidence: The folder for what audits collect, of which the supervisor makes captures.
         interrupted: A file that exists once the user has pressed Ctrl-C: save the batch.
         stopped: A file that exists once the job is known never to end: exit.
     """
@@ -45,6 +50,7 @@ class JobFolder:
     def __init__(self, root: str | Path) -> None:
         self.root = Path(root)
         self.captures = self.root / "captures"
+        self.evidence = self.root / "evidence"
         self.interrupted = self.root / "interrupted"
         self.stopped = self.root / "stopped"
         self._options = self.root / "options.json"
@@ -72,3 +78,7 @@ class JobFolder:
     def waiting_captures(self) -> list[Path]:
         """Return the finished captures that the supervisor has not moved yet, oldest first."""
         return sorted(self.captures.glob(f"*/*{SUFFIX}"))
+
+    def waiting_evidence(self) -> list[Path]:
+        """Return the audits that the supervisor has not dealt with yet, oldest first."""
+        return sorted(self.evidence.glob(f"*/*{SUFFIX}"))

@@ -9,6 +9,7 @@ class Part:
     UNFINISHED = "unfinished"  # A rollout that was still being collected.
     TRANSITIONS = "transitions"  # A list of them, such as a replay buffer, in any order.
     STEPS = "steps"  # What an environment returned, up to a bad step.
+    EVIDENCE = "evidence"  # What an audit collected. It never leaves the job's folder.
 
 
 class Event:
@@ -19,3 +20,4 @@ class Event:
     CRASH = "crash"
     INTERRUPT = "interrupt"
     HANG = "hang"
+    AUDIT = "audit"  # An update that `batchviz run` looked at, although nothing had gone wrong.

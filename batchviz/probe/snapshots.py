@@ -53,7 +53,7 @@ def _class_names(cls: type) -> frozenset[str]:
     return frozenset(base.__name__ for base in cls.__mro__)
 
 
-def _attributes(obj: Any) -> dict[str, Any]:
+def stored_attributes(obj: Any) -> dict[str, Any]:
     """Return what an object stores in its `__dict__` and slots, running none of its code."""
     cls: type = type(obj)
     stored = dict(object.__getattribute__(obj, "__dict__")) if cls.__dictoffset__ else {}
@@ -191,7 +191,7 @@ class _Walk:
     def instance(self, obj: Any) -> Any:
         # Through dict itself, since a SampleBatch notes and intercepts every access.
         items = self.items(dict.items(obj)) if isinstance(obj, dict) else {}
-        stored = _attributes(obj).items()
+        stored = stored_attributes(obj).items()
         attrs = self.items(pair for pair in stored if pair[0] not in _CACHES)
         return _spelled(_qualified(type(obj)), items, attrs)
 

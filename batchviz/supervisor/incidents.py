@@ -1,18 +1,23 @@
 """Diagnosing a job's captures, and telling each fault once however often it recurs."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from batchviz.api import check
+from batchviz import formats
 from batchviz.checks import Finding, Severity
-from batchviz.diagnosis import Diagnosis
+from batchviz.diagnosis import Diagnosis, Result, diagnose
 from batchviz.model import DEFAULT_POLICY
+from batchviz.model.tree import members
 from batchviz.model.words import counted, listed
 from batchviz.present.terminal import BOLD, DIM, Line, group_lines
 from batchviz.probe.labels import Event, Part
+from batchviz.runs import Run
+from batchviz.settings import Settings
+from batchviz.supervisor.audit_summary import AuditSummary
 
 _PARTS = {
     Part.BATCH: "train batch",
@@ -35,6 +40,7 @@ class Incidents:
         has_bad_step: Whether an environment's `reset` or `step` returned something bad.
         is_endless: Whether a call is stuck in slicing that provably never ends.
         saved_batches: How many captures of a crash, an interrupt or a hang were checked.
+        audits: What the audits have covered.
     """
 
     def __init__(self, workspace: Path, is_default: bool) -> None:
@@ -43,10 +49,10 @@ class Incidents:
         self.has_bad_step = False
         self.is_endless = False
         self.saved_batches = 0
+        self.audits = AuditSummary()
         self._workspace = str(workspace)
-        self._open_command = "batchviz"
-        if not is_default:
-            self._open_command = shlex.join(["batchviz", "--workspace", self._workspace])
+        self._is_default = is_default
+        self._earlier = Run()
         self._run = ""
         self._captures = 0
         self._counts: Counter[tuple[Any, ...]] = Counter()
@@ -65,15 +71,31 @@ class Incidents:
         """Whether a capture was unreadable, not understood, or of an unconfirmed bad step."""
         return bool(self._doubts)
 
+    @property
+    def _open_command(self) -> str:
+        workspace = [] if self._is_default else ["--workspace", self._workspace]
+        return shlex.join(["batchviz", *workspace, "--run", self._run])
+
+    def add_doubt(self, doubt: str) -> None:
+        """Keep the job from passing, for a reason that the summary gives."""
+        self._doubts[doubt] += 1
+
     def add(self, capture: Path) -> list[Line]:
         """Diagnose a capture in its run's folder, and return what has not been said of it yet."""
         self._run = capture.parent.name
         self._captures += 1
         try:
-            diagnosis = check(capture)
+            tree = formats.read(capture)
+            # Audits follow each other. What is saved of a crash or a bad step stands alone.
+            is_audit = members(tree).get("event") == Event.AUDIT
+            run = self._earlier if is_audit else None
+            diagnosis = diagnose(tree, Settings(), str(capture), run)
         except Exception as error:  # The next capture may be the one that matters.
             self._doubts["a capture could not be read"] += 1
             return [Line(f"batchviz: saved a capture, but cannot read it: {error}")]
+        if is_audit:
+            self._earlier = diagnosis.run_after()
+            return self._add_audit(diagnosis.worst)
         context = diagnosis.worst.batch.context
         self.has_bad_step |= context["event"] == Event.BAD_STEP
         if context["event"] != Event.BAD_STEP:
@@ -100,6 +122,23 @@ class Incidents:
         if self.has_fault:
             report = shlex.join(["batchviz", "report", self._workspace, "--run", self._run])
             yield f"Share it: {report}"
+
+    def _add_audit(self, result: Result) -> list[Line]:
+        """Tell each of an audit's faults that no earlier audit has shown."""
+        self.audits.add(result)
+        for check in result.failures:
+            self.add_doubt(f"the check `{check}` broke")
+        lines: list[Line] = []
+        for (cause, consequences), severity in zip(
+            result.finding_groups, result.group_severities, strict=True
+        ):
+            self.has_error |= severity is Severity.ERROR
+            key = (cause.code, cause.column or re.sub(r"[\d,]+", "", cause.title))
+            if severity.is_fault and self._count(key, f"{cause.title} [{cause.code}]"):
+                lines += group_lines(cause, consequences, 2)
+        if not lines:
+            return []
+        return self._message(result.batch.context, [Line(" · ".join(result.facts), 2, DIM), *lines])
 
     def _add_faulty(self, diagnosis: Diagnosis, context: Mapping[str, Any]) -> list[Line]:
         faults = _faults(diagnosis.findings)
@@ -166,6 +205,9 @@ def _heading(context: Mapping[str, Any]) -> Line:
         case Event.BAD_STEP:
             what = f"{context['env']} returned a bad {context['fault']}"
             text = f"{what} {_when(context)}, in {where}."
+        case Event.AUDIT:
+            update = context["audit"]["update"]
+            text = f"audited {f'update {update:,}' if update else 'the steps'} of {where}."
         case Event.HANG:
             text = f"a call in {where} has held one batch for {context['seconds']:.0f} s. {saved}"
         case Event.INTERRUPT:

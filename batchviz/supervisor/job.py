@@ -50,7 +50,7 @@ class Job:
         """The script's process id."""
         return self._process.pid
 
-    def wait(self, seconds: float) -> int | None:
+    def wait(self, seconds: float | None) -> int | None:
         """Return the exit status as a shell gives it, or None if the script is still running."""
         try:
             status = self._process.wait(seconds)

@@ -32,16 +32,16 @@ def summary(
     if steps:
         yield "Checked each step for wrong keys or shapes, and for a NaN observation or reward."
     if incidents.saved_batches:
-        yield f"Checked {counted(incidents.saved_batches, 'saved batch')}, and no other."
-    else:
-        yield "Not checked: train batches. One is saved only if a crash or a hang holds it."
+        yield f"Checked {counted(incidents.saved_batches, 'saved batch')}."
+    if statuses:
+        yield from incidents.audits.lines(statuses)
     yield from incidents.summary()
 
     crash = _crash(statuses, exit_status)
     if crash and not incidents.has_error:
         yield f"{crash}, and the cause was not found."
     elif not (incidents.has_fault or incidents.has_doubt or failures):
-        yield _no_fault(steps, incidents.saved_batches)
+        yield _no_fault(steps, incidents)
     yield from incidents.commands()
 
 
@@ -54,12 +54,16 @@ def _crash(statuses: list[ProcessStatus], exit_status: int) -> str:
     return ""
 
 
-def _no_fault(steps: int, batches: int) -> str:
+def _no_fault(steps: int, incidents: Incidents) -> str:
     checked = []
     if steps:
         checked.append(counted(steps, "step"))
-    if batches:
-        checked.append(counted(batches, "saved batch"))
+    if incidents.saved_batches:
+        checked.append(counted(incidents.saved_batches, "saved batch"))
+    if incidents.audits.batches:
+        checked.append(counted(incidents.audits.batches, "audited batch"))
+    if incidents.audits.losses:
+        checked.append(counted(incidents.audits.losses, "loss"))
     if not checked:
         return "No data was seen, so nothing was checked. `batchviz check` takes a dataset."
     return f"No fault found in what was checked: {listed(checked)}."

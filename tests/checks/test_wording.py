@@ -65,6 +65,24 @@ def watched(observations, **spaces):
     return capture(steps, observation_space=space) | {"part": "steps"}
 
 
+def audited(**facts):
+    """The capture of an update that `batchviz run` has watched."""
+    audit = {"update": 1, "wrappers": [], "losses": 1, "broadcasts": [], "ratio": None} | facts
+    return capture(table()) | {"context": {"audit": audit}}
+
+
+LINE = "train.py:7: `the line`"
+LATE = {"role": "reward", "relation": "late", "variable": "memory.rewards", "column": "rewards"}
+LATE |= {"steps": [1, 2], "count": 2, "expected": [0.5], "actual": [1.0], "place": LINE}
+MERGED = {"role": "terminated", "relation": "merged", "count": 3}
+WRAPPER = {"name": "Own", "place": LINE, "steps": 90, "differences": [MERGED]}
+PURPOSES = ("is_with_itself", "is_widened_here", "is_evenly_spaced", "is_parameter")
+BROADCAST = {"rows": 4, "place": LINE} | dict.fromkeys(PURPOSES, False)
+RATIO = {"new": [-0.5, -1.0], "old": [-0.7, -0.7], "place": LINE}
+RATIO |= {"is_full_precision": True, "is_actor_trained": True}
+IDLE = {"place": LINE, "step_place": None, "steps": 0, "discards": 15}
+IDLE |= {"is_reached": True, "has_changed": False}
+TRAINING = {"updates": 1, "losses": 16, "is_over": False, "optimizers": [IDLE], "networks": []}
 BOX = synthetic.instance("Box", low=np.zeros(2), high=np.full(2, 20.0), _shape=(2,))
 ROWS = list(table()["obs"])
 # Kinds of findings that no file of `tests/data/faults` gives.
@@ -91,6 +109,11 @@ MADE = {
     "out of bounds": (capture(table(), observation_space=BOX), {}),
     "other than declared": (capture(table(obs=np.ones((12, 3))), observation_space=BOX), {}),
     "other keys": (watched([{"position": np.ones(2)}] * 2, goal=BOX), {}),
+    "late reward": (audited(columns=[LATE]), {}),
+    "wrapper": (audited(wrappers=[WRAPPER]), {}),
+    "broadcast": (audited(broadcasts=[BROADCAST]), {}),
+    "ratio": (audited(ratio=RATIO), {}),
+    "no step": (audited(training=TRAINING), {}),
     "gap": (table(), {"bounds": [(0, 4), (8, 12)]}),
     "overlap": (table(), {"bounds": [(0, 8), (4, 12)]}),
     "equal bounds": (table(), {"bounds": [(0, 12), (4, 4)]}),

@@ -14,7 +14,8 @@ def test_a_healthy_job_is_told_what_was_checked(start):
         [
             "  Watched 5 steps of Market, in 1 process.",
             "  Checked each step for wrong keys or shapes, and for a NaN observation or reward.",
-            "  Not checked: train batches. One is saved only if a crash or a hang holds it.",
+            "  Not checked: train batches, minibatches, losses and weights, as no PyTorch update "
+            "was seen.",
             "  No fault found in what was checked: 5 steps.",
         ],
     )

@@ -7,10 +7,10 @@ from typing import Any
 from ..recorder import Recorder
 from ..snapshots import class_names
 from .multi_agent import MultiAgentStepLog
-from .single import StepLog, unwrapped
+from .single import StepCounter, StepLog, unwrapped
 from .vector import VectorStepLog, env_count
 
-__all__ = ["StepLog", "step_log", "unwrapped"]
+__all__ = ["StepCounter", "StepLog", "env_count", "step_log", "unwrapped"]
 
 
 def step_log(env: Any, recorder: Recorder) -> StepLog:

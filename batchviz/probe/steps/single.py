@@ -18,7 +18,13 @@ MAX_CAPTURES = 5
 SINGLE_AGENT = "default_policy"
 
 
-class StepLog:
+class StepCounter:
+    """How many steps an environment has taken."""
+
+    steps = 0
+
+
+class StepLog(StepCounter):
     """Is given each reset and step of a single-agent environment, and never raises.
 
     The environment is an argument, not an attribute, so that the log does not keep it alive.

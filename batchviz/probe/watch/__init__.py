@@ -5,9 +5,10 @@ from __future__ import annotations
 import atexit
 import functools
 import sys
-from typing import Any
+from collections.abc import Callable
 
 from ..job_folder import JobFolder
+from . import updates
 from .envs import EnvWatch
 from .patching import ImportHooks, intercept
 from .propagation import WorkerInjector
@@ -38,6 +39,9 @@ _ENV_BASES = {
     "gym.core": "Env",
     "ray.rllib.env.multi_agent_env": "MultiAgentEnv",
 }
+_PETTINGZOO_BASES = ("ParallelEnv", "AECEnv")
+# To watch another library, write a module with `attach(hooks, watcher)`, and add that here.
+_LIBRARY_HOOKS: list[Callable[[ImportHooks, Watcher], None]] = [updates.attach]
 _CLOUDPICKLES = [
     f"{package}.{module}"
     for package in ("cloudpickle", "ray.cloudpickle")
@@ -58,26 +62,36 @@ def install(job_folder: str, boot: str) -> None:
     injector = WorkerInjector(watcher, boot)
     hooks = ImportHooks(watcher.noting_failure)
 
-    def attach(module: str, name: str, interceptor: Any) -> None:
-        hooks.after_import(module, functools.partial(intercept, name=name, interceptor=interceptor))
-
+    # RLlib may sample in one process and train in another, so these calls mark its updates.
+    guards = {
+        "SingleAgentEnvRunner.sample": watcher.guard_sampling,
+        "MultiAgentEnvRunner.sample": watcher.guard_sampling,
+        "Learner.update": watcher.guard_update,
+    }
     for module, names in _GUARDED.items():
         for name in names:
-            attach(module, name, watcher.guard)
+            hooks.intercept(module, name, guards.get(name, watcher.guard))
     for module, name in _ENV_BASES.items():
         hooks.after_import(module, functools.partial(envs.watch_subclasses, base=name))
+    for name in _PETTINGZOO_BASES:
+        watch_base = functools.partial(envs.watch_subclasses, base=name)
+        hooks.after_import("pettingzoo.utils.env", watch_base)
     # A pool is made by its C++ base, which never calls the `__new__` of `gym.Env`.
     hooks.after_import("envpool.python.envpool", lambda pools: envs.watch_class(pools.EnvPoolMixin))
     for module in _CLOUDPICKLES:
-        attach(module, "_class_setstate", envs.after_class_unpickled)
-    attach("ray", "init", injector.ray_init)
-    attach("ray.actor", "ActorClass._remote", injector.ray_actor)
-    attach("ray.exceptions", "RayTaskError.__init__", watcher.ray_task_failed)
-    attach("multiprocessing.process", "BaseProcess.start", injector.process_start)
-    attach("multiprocessing.process", "BaseProcess._bootstrap", watcher.in_child)
-    attach("multiprocessing.pool", "ExceptionWithTraceback.__init__", watcher.pool_task_failed)
-    attach(_FUTURES, "_ExceptionWithTraceback.__init__", watcher.pool_task_failed)
-    attach("threading", "excepthook", watcher.thread_died)
+        hooks.intercept(module, "_class_setstate", envs.after_class_unpickled)
+    hooks.intercept("ray", "init", injector.ray_init)
+    hooks.intercept("ray.actor", "ActorClass._remote", injector.ray_actor)
+    hooks.intercept("ray.exceptions", "RayTaskError.__init__", watcher.ray_task_failed)
+    hooks.intercept("multiprocessing.process", "BaseProcess.start", injector.process_start)
+    hooks.intercept("multiprocessing.process", "BaseProcess._bootstrap", watcher.in_child)
+    hooks.intercept(
+        "multiprocessing.pool", "ExceptionWithTraceback.__init__", watcher.pool_task_failed
+    )
+    hooks.intercept(_FUTURES, "_ExceptionWithTraceback.__init__", watcher.pool_task_failed)
+    hooks.intercept("threading", "excepthook", watcher.thread_died)
     intercept(sys, "excepthook", watcher.script_died)
+    for attach_library in _LIBRARY_HOOKS:
+        attach_library(hooks, watcher)
     sys.meta_path.insert(0, hooks)
     atexit.register(watcher.at_exit)

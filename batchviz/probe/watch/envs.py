@@ -14,31 +14,29 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from ..snapshots import class_names
-from ..steps import StepLog, step_log, unwrapped
+from ..steps import unwrapped
+from .env_calls import WatchedEnv, watched_env
 from .patching import Call, copy_signature
 from .watcher import Watcher
 
 # The wrappers of Stable-Baselines3 never call `step` of what they wrap, but its two halves.
-_METHODS = ("reset", "step", "step_async", "step_wait")
-_LIBRARIES = ("gymnasium", "gym", "stable_baselines3", "ray")
-_WRAPPERS = frozenset({"Wrapper", "VectorWrapper", "VectorEnvWrapper"})
-_TRANSFORMS = frozenset({"TransformObservation", "TransformReward"})
-# These only stack what single environments return, and those are watched themselves.
-_STACKS = frozenset({"SyncVectorEnv", "AsyncVectorEnv", "DummyVecEnv", "SubprocVecEnv"})
+# `last` is how PettingZoo's turn-based environments give an agent its results.
+_METHODS = ("reset", "step", "step_async", "step_wait", "last")
 
 
 class EnvWatch:
-    """Gives each environment a `StepLog`, and puts a `_WatchedMethod` on its class.
+    """Puts a `_WatchedMethod` on each environment's class, and keeps a `WatchedEnv` for each.
 
     Attributes:
-        logs: By the id of a live environment, its log, or None if it needs none.
-        running: By thread, the ids of the environments that are inside `reset` or `step`.
+        envs: By the id of a live environment, what is known of it.
+        ignored: The ids of those whose calls are of no interest, such as inner library wrappers.
+        thread: Has `inside`, the innermost environment whose call this thread is in.
     """
 
     def __init__(self, watcher: Watcher) -> None:
-        self.logs: dict[int, StepLog | None] = {}
-        self.running = _Running()
+        self.envs: dict[int, WatchedEnv] = {}
+        self.ignored: set[int] = set()
+        self.thread = _Thread()
         self.watcher = watcher
         self._classes: weakref.WeakSet[type] = weakref.WeakSet()
 
@@ -63,40 +61,25 @@ class EnvWatch:
             self.watch_class(cls)
         return result
 
-    def start_log(self, env: Any) -> StepLog | None:
-        """Return a new log for `env`, or None if it needs none. `logs` remembers the answer."""
-        log = self.logs[id(env)] = None
+    def add(self, env: Any) -> WatchedEnv | None:
+        """Begin to watch an environment. Return None if that fails, and ignore it from then on."""
+        self.ignored.add(id(env))
         with self.watcher.noting_failure(f"watch {type(env).__name__}"):
-            weakref.finalize(env, self.logs.pop, id(env), None).atexit = False
-            if _needs_log(env):
-                log = self.logs[id(env)] = step_log(env, self.watcher.recorder)
-                if self._is_counted(env):
-                    self.watcher.count_steps(env, log)
-        return log
+            weakref.finalize(env, self._forget, id(env)).atexit = False
+            inner = unwrapped(env)
+            # A wrapper's steps are counted on the environment inside it, if that is watched.
+            is_counted = inner is env or self._classes.isdisjoint(type(inner).__mro__)
+            self.envs[id(env)] = watched_env(env, self.watcher, is_counted)
+            self.ignored.remove(id(env))
+        return self.envs.get(id(env))
 
-    def _is_counted(self, env: Any) -> bool:
-        """Return False for a wrapper whose steps are counted on the environment inside it."""
-        inner = unwrapped(env)
-        return inner is env or self._classes.isdisjoint(type(inner).__mro__)
-
-
-class _Running(_thread._local):
-    def __init__(self) -> None:
-        self.ids: set[int] = set()
+    def _forget(self, key: int) -> None:
+        self.envs.pop(key, None)
+        self.ignored.discard(key)
 
 
-def _needs_log(env: Any) -> bool:
-    """Return False for what only passes on the values of environments that have logs."""
-    names = class_names(type(env))
-    if names & _STACKS or "Environment" in names:  # The last is envpool's `dm_env` interface.
-        return False
-    if type(env).__module__.split(".")[0] not in _LIBRARIES:
-        return True
-    if "VecEnvWrapper" in names:
-        return False
-    if names & _WRAPPERS:
-        return bool(names & _TRANSFORMS) or env.observation_space is not env.env.observation_space
-    return True
+class _Thread(_thread._local):
+    inside: WatchedEnv | None = None
 
 
 class _WatchingNew:
@@ -131,7 +114,7 @@ class _WatchingNew:
 
 
 class _WatchedMethod:
-    """Stands in for one of `_METHODS`, and hands each result to the environment's log.
+    """Stands in for one of `_METHODS`, and hands each call to the environment's `WatchedEnv`.
 
     Read from the class, or pickled, it is the original function. Read from an instance, it has
     the original's attributes, `__code__` among them, so `inspect` describes the original.
@@ -140,6 +123,7 @@ class _WatchedMethod:
     def __init__(self, watch: EnvWatch, method: Callable[..., Any], name: str) -> None:
         functools.update_wrapper(self, method)
         self._watch = watch
+        self._ignored = watch.ignored
         self._method = method
         self._name = name
 
@@ -153,36 +137,25 @@ class _WatchedMethod:
     def __get__(self, env: Any, owner: Any = None) -> Any:
         if env is None:
             return self._method
-        may_need_log = self._watch.logs.get(id(env), True)
-        return types.MethodType(self if may_need_log else self._method, env)
+        return types.MethodType(self._method if id(env) in self._ignored else self, env)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        env = args[0]
-        watch, key = self._watch, id(env)
-        log = watch.logs[key] if key in watch.logs else watch.start_log(env)
-        running = watch.running.ids
+        env, watch = args[0], self._watch
+        watched = watch.envs.get(id(env)) or watch.add(env)
         # The result of `super().step()`, or of a reset inside a step, is not the final one.
-        if log is None or key in running:
+        if watched is None or watched.is_running:
             return self._method(*args, **kwargs)
-        saves, failure = log.recorder.saves, log.failure
-        running.add(key)
+        thread, name = watch.thread, self._name
+        outer = thread.inside
+        if outer is not watched.outer and not watched.move_inside(outer):
+            self._ignored.add(id(env))
+            return self._method(*args, **kwargs)
+        action = args[1] if len(args) > 1 else next(iter(kwargs.values()), None)
+        watched.before(name, action)
+        thread.inside, watched.is_running = watched, True
         try:
             result = self._method(*args, **kwargs)
         finally:
-            running.discard(key)
-        log.is_muted = log.recorder.saves != saves
-        log.checks_nan = not running
-        action = args[1] if len(args) > 1 else next(iter(kwargs.values()), None)
-        if self._name == "step":
-            log.on_step(env, action, result)
-        elif self._name == "reset":
-            log.on_reset(env, result)
-        elif self._name == "step_async":
-            log.on_step_async(env, action)
-        else:
-            log.on_step_wait(env, result)
-        if log.failure != failure:
-            watch.watcher.note_failure(log.failure)
-        if log.recorder.saves != saves:  # The process may be killed before the next tick.
-            watch.watcher.write_status()
+            thread.inside, watched.is_running = outer, False
+        watched.after(name, env, action, result)
         return result

@@ -6,9 +6,9 @@ import time
 from types import CodeType, FrameType
 from typing import Any
 
+from ..variables import is_tracer, note_tracer
 from .found import FoundBatch
 from .stack_search import find_batch
-from .variables import is_tracer, note_tracer
 
 # While one of these functions of RLlib or Stable-Baselines3 runs, some columns have been
 # rewritten and others not yet.

@@ -65,6 +65,10 @@ class ImportHooks:
         else:
             self._actions.setdefault(name, []).append(guarded)
 
+    def intercept(self, module: str, name: str, interceptor: Callable[[Call], Any]) -> None:
+        """Apply the function `intercept` to a module when it has been imported."""
+        self.after_import(module, functools.partial(intercept, name=name, interceptor=interceptor))
+
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         """Return what the other finders find, with a loader that runs the actions."""
         if name not in self._actions:

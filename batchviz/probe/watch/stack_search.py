@@ -11,10 +11,10 @@ from typing import Any
 from ..labels import Part
 from ..snapshots import class_names
 from ..trainers import cyclic_rule, rllib_rule
+from ..variables import argument_names, may_hold_locals, read_variables
 from .found import FoundBatch, Rank
 from .known_calls import batch_of_known_call
 from .plain_batches import array_rollout, attributes, has_columns, list_rollout, transitions
-from .variables import argument_names, may_hold_locals, read_variables
 
 _BATCH_CLASSES = frozenset({"SampleBatch", "MultiAgentBatch", "TensorDictBase", "DataProto"})
 _EPISODE_CLASSES = frozenset({"SingleAgentEpisode", "MultiAgentEpisode"})

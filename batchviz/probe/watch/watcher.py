@@ -16,10 +16,11 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
+from ..audit.auditor import Auditor
 from ..job_folder import JobFolder, ProcessStatus
 from ..labels import Event
 from ..recorder import Recorder, this_process
-from ..steps import StepLog, unwrapped
+from ..steps import StepCounter, unwrapped
 from .found import FoundBatch
 from .hangs import HangDetector
 from .patching import Call
@@ -48,9 +49,11 @@ class Watcher:
         options = folder.options()
         self.folder = folder
         self.recorder = Recorder(folder.captures, options["run"])
+        self.auditor = Auditor(Recorder(folder.evidence, options["run"]), self.noting_failure)
+        os.register_at_fork(after_in_child=self.auditor.restart)
         self.ray_nodes: list[str] = []
         self._hangs = HangDetector(options["hang_after"])
-        self._env_names: dict[StepLog, str] = {}
+        self._env_names: dict[StepCounter, str] = {}
         self._pid = 0
 
     def start(self) -> None:
@@ -72,13 +75,13 @@ class Watcher:
         # Not through `threading`, where the script would see it.
         _thread.start_new_thread(self._tick_forever, ())
 
-    def count_steps(self, env: Any, log: StepLog) -> None:
+    def count_steps(self, env: Any, log: StepCounter) -> None:
         """Include an environment's steps in this process's status."""
         self.start()
         self._env_names[log] = type(unwrapped(env)).__name__
         weakref.finalize(env, self._forget, log).atexit = False
 
-    def _forget(self, log: StepLog) -> None:
+    def _forget(self, log: StepCounter) -> None:
         self._other_steps[self._env_names.pop(log)] += log.steps
 
     def note_failure(self, sentence: str) -> None:
@@ -111,6 +114,8 @@ class Watcher:
                 errors=dict(self._errors),
                 failures=failures,
                 ray_nodes=self.ray_nodes,
+                updates=self.auditor.updates,
+                unwatched=self.auditor.unwatched or _other_framework(),
                 **this_process(),
             )
             if status != self._written:
@@ -125,6 +130,17 @@ class Watcher:
             self._on_crash(error)
             raise
 
+    def guard_sampling(self, call: Call) -> Any:
+        """Guard a library's call that samples steps for an update."""
+        result = self.guard(call)
+        self.auditor.boundary(is_after_sampling=True)
+        return result
+
+    def guard_update(self, call: Call) -> Any:
+        """Guard a library's call that trains on one batch."""
+        self.auditor.boundary(is_after_sampling=False)
+        return self.guard(call)
+
     def in_child(self, call: Call) -> Any:
         """Watch a multiprocessing worker, which prints its own traceback and skips `atexit`."""
         self.start()
@@ -133,6 +149,7 @@ class Watcher:
         try:
             return call()
         finally:
+            self.auditor.at_exit()
             self.write_status()
 
     def script_died(self, call: Call) -> None:
@@ -141,7 +158,8 @@ class Watcher:
         self._on_crash(call.args[1])
 
     def at_exit(self) -> None:
-        """Handle a crash that went to a `sys.excepthook` of the script's own."""
+        """End the audits, and handle a crash that went to a `sys.excepthook` of the script's."""
+        self.auditor.at_exit()
         self._on_crash(getattr(sys, "last_value", None))
 
     def pool_task_failed(self, call: Call) -> None:
@@ -217,6 +235,14 @@ class Watcher:
             if stuck:
                 found, seconds = stuck
                 self._save(found, Event.HANG, traceback=_format_stack(stack), seconds=seconds)
+
+
+def _other_framework() -> str:
+    """Return why this process's updates may go unseen, if it has loaded such a library."""
+    for module, name in (("jax", "JAX"), ("tensorflow", "TensorFlow")):
+        if module in sys.modules and "torch" not in sys.modules:
+            return f"the script uses {name}"
+    return ""
 
 
 def _is_ray_worker() -> bool:

@@ -1,0 +1,263 @@
+"""When to audit, and putting one audit's evidence together."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ..labels import Event, Part
+from ..recorder import Recorder
+from .env_log import EnvLog
+from .schedule import Schedule
+from .search import Search
+from .tracer import Tracer
+from .weights import Weights, weights_of
+
+# Tracing stops after this many losses: two passes over a usual rollout.
+MAX_LOSSES = 64
+# Where each env step is followed by one loss, an audit goes on over steps until it has these.
+MIN_LOSSES = 4
+# It waits for another loss for only so many steps.
+_FEW_STEPS = 16
+# Graphs are walked for so many losses of an audit: enough to meet each network of a trainer.
+_LOSSES_WALKED = 8
+# Rows beyond those of the log that are taken of a buffer, such as RLlib's row for each episode.
+_SPARE_ROWS = 1024
+
+
+class Auditor:
+    """Is told of env steps and of PyTorch's calls, and saves the evidence on some updates.
+
+    An *update* begins with the first `backward` after an env step, or after a `boundary`.
+
+    Attributes:
+        steps: How often the trainer has called an env's `step`.
+        wake_at: The number of `steps` from which `after_step` has anything to do.
+        unwatched: Why updates are not watched; empty if they are.
+    """
+
+    def __init__(self, recorder: Recorder, noting_failure: Callable[[str], Any]) -> None:
+        self.log = EnvLog()
+        self.tracer = Tracer(self.log.image_sizes, noting_failure)
+        self._recorder = recorder
+        self._noting_failure = noting_failure
+        self.unwatched = ""
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget everything, as a forked process must."""
+        self.steps = self.wake_at = self.updates = self.losses = 0
+        self.envs = 1
+        self.weights = Weights()
+        self.log.switch(False)
+        self.log.switch(True)
+        self.tracer.stop()
+        self._schedule = Schedule(time.monotonic())
+        self._evidence: dict[str, Any] | None = None
+        self._is_updating = False
+        self._has_boundaries = False
+        self._acting: set[int] = set()
+        self._stepped: set[int] = set()
+
+    def after_step(self, envs: int) -> None:
+        """End an update, and prepare for the next audit. `envs` were stepped at once."""
+        self.envs = max(self.envs, envs)
+        with self._auditing():
+            if self._is_updating:
+                self._end_update()
+            elif self.tracer.trace:
+                self._acting = self.tracer.take_calls()
+                self.weights.note_calls(self._acting)
+                self.tracer.trace.forget_data()
+            if self._evidence and self._schedule.steps_since_update(self.steps) > _FEW_STEPS:
+                self._finish(is_complete=True)
+            if not self._evidence:
+                self._prepare()
+
+    def boundary(self, is_after_sampling: bool) -> None:
+        """Note that a library's call to sample has ended, or that its call to update begins."""
+        with self._auditing():
+            self._has_boundaries = True
+            if self._is_updating:
+                self._end_update()
+            if not is_after_sampling:
+                self._prepare()
+                self.tracer.resume()
+            elif not self.weights.has_optimizer and self._schedule.is_due(self.steps):
+                self._audit_steps()
+
+    def on_optimizer(self, optimizer: Any) -> None:
+        """Follow a new optimizer. A script that has one is about to train."""
+        with self._auditing():
+            self.weights.add_optimizer(optimizer)
+            self._prepare()
+
+    def before_backward(self, losses: Any) -> None:
+        """Begin an audit if one is due, and add the loss to it."""
+        self.losses += 1
+        if self._is_updating and not self._evidence and (self.steps or self._has_boundaries):
+            return
+        with self._auditing():
+            is_first = not self._is_updating
+            if is_first:
+                self._is_updating, self.wake_at = True, 0
+                self.updates += 1
+                self._schedule.note_update(self.steps)
+            if not self._evidence and self._schedule.is_due(self._progress()):
+                self._begin(is_first)
+            if self._evidence:
+                self._add_loss(self._evidence, losses)
+
+    def before_optimizer_step(self, optimizer: Any) -> None:
+        """Note the gradients. The step's own operations are not traced."""
+        with self._auditing():
+            self.tracer.pause()
+            self.weights.note_step(optimizer)
+            if self._evidence:
+                self._stepped.update(map(id, weights_of(optimizer)))
+
+    def after_optimizer_step(self) -> None:
+        """Trace on, or end an audit that has seen enough."""
+        if self._evidence:
+            with self._auditing():
+                self.tracer.resume()
+                if len(self._evidence["losses"]) >= MAX_LOSSES or self.tracer.is_spent:
+                    self._finish(is_complete=False)
+
+    def before_zero_grad(self, optimizer: Any) -> None:
+        """Note gradients that are thrown away unused."""
+        with self._auditing():
+            self.weights.note_zero_grad(optimizer)
+
+    def leave_alone(self, reason: str) -> None:
+        """Stop watching updates for good. The stored steps are still audited."""
+        with self._auditing():
+            if self._evidence:
+                self._finish(is_complete=False)
+            self.unwatched, self._is_updating, self.wake_at = reason, False, 0
+            self.weights = Weights()
+            self.tracer.stop()
+
+    def at_exit(self) -> None:
+        """Save an audit that is under way, and the last word on the weights."""
+        with self._auditing():
+            has_crashed = hasattr(sys, "last_value")
+            if self._evidence:
+                self._finish(is_complete=not has_crashed)
+            self.tracer.stop()
+            if not self._schedule.audits and self.steps:
+                self._audit_steps()
+            elif self.losses and not has_crashed and not self.unwatched:
+                self._save({"training": self._training(is_over=True)})
+
+    @contextlib.contextmanager
+    def _auditing(self) -> Iterator[None]:
+        """Run a block untraced. If it fails, note that and drop the audit, but train on."""
+        has_failed = True
+        with self._noting_failure("audit an update"), self.tracer.untraced():
+            yield
+            has_failed = False
+        if has_failed:
+            self._evidence = None
+            self._schedule.note_audit(self._progress(), self.envs, time.monotonic())
+            self.tracer.stop()
+
+    def _progress(self) -> int:
+        """Return the count by which audits are spaced: of steps, or else of updates or losses."""
+        if self.steps:
+            return self.steps
+        return self.updates if self._has_boundaries else self.losses
+
+    def _prepare(self) -> None:
+        """Switch on the log and the tracer, each when the next audit is near enough to need it."""
+        schedule = self._schedule
+        if not self.steps:
+            if self.weights.has_optimizer and schedule.is_due(self._progress() + 1):
+                self.tracer.arm()
+            return
+        if self.steps < schedule.log_from:
+            self.log.switch(False)
+            self.wake_at = schedule.log_from
+            return
+        self.log.switch(True)
+        if (not self.weights.has_optimizer and not self.losses) or self.unwatched:
+            self.wake_at = schedule.steps_audit_at(self.envs)
+            if self.steps >= self.wake_at and not self._has_boundaries:
+                self._audit_steps()
+            return
+        self.wake_at = schedule.due
+        if schedule.is_due(self.steps):
+            self.tracer.arm()
+            if schedule.may_update_after(self.steps):
+                self.tracer.resume()
+
+    def _audit_steps(self) -> None:
+        """Audit what has been stored, in a process whose updates are not seen."""
+        if "numpy" in sys.modules:
+            self._save(self._collect())
+        self._schedule.note_audit(self.steps, self.envs, time.monotonic())
+        self.wake_at = 0
+
+    def _collect(self) -> dict[str, Any]:
+        search = Search(sys._getframe(), self.log.steps() + _SPARE_ROWS, self.log.image_sizes)
+        self.weights.add_networks(search.networks)
+        sources = self.log.to_columns()
+        return {"sources": sources, "columns": search.columns, "env_steps": self.steps * self.envs}
+
+    def _begin(self, is_first_loss: bool) -> None:
+        self.tracer.arm()
+        self.tracer.begin_update()
+        self._stepped = set()
+        self._evidence = {
+            **self._collect(),
+            "update": self.updates,
+            "fresh_steps": self._schedule.latest_gap,
+            "starts_update": is_first_loss and bool(self.steps or self._has_boundaries),
+            "losses": [],
+            "is_actor_trained": bool(self._acting) and self.weights.are_all_optimized(self._acting),
+        }
+
+    def _add_loss(self, evidence: dict[str, Any], losses: Any) -> None:
+        trace = self.tracer.trace
+        if trace is None or len(evidence["losses"]) > MAX_LOSSES:
+            return
+        tensors = list(losses) if isinstance(losses, (list, tuple)) else [losses]
+        parts: dict[str, Any] = {"data": [], "broadcast": [], "ratio": []}
+        origins = frozenset().union(*map(trace.origins, tensors))
+        for origin in sorted(origins, key=lambda each: each.number):
+            parts[origin.kind].append(origin.facts)
+        reached: set[int] = set()
+        if len(evidence["losses"]) < _LOSSES_WALKED or parts["ratio"]:
+            reached = reached.union(*map(self.weights.note_loss, tensors))
+        if parts["ratio"]:
+            trace.wants_ratio = False
+        parts["is_before_step"] = self._stepped.isdisjoint(reached)
+        parts["is_finite"] = all(bool(tensor.isfinite().all()) for tensor in tensors)
+        evidence["losses"].append({**parts, "update": self.updates})
+
+    def _end_update(self) -> None:
+        self._is_updating = False
+        if self._evidence and (self._has_boundaries or len(self._evidence["losses"]) >= MIN_LOSSES):
+            self._finish(is_complete=True)
+
+    def _finish(self, is_complete: bool) -> None:
+        """Save the audit. `is_complete` says whether its update has come to its end."""
+        evidence, self._evidence = self._evidence or {}, None
+        is_cut_short = len(evidence["losses"]) > MAX_LOSSES or self.tracer.is_spent
+        is_complete = is_complete and not is_cut_short
+        self.weights.note_calls(self.tracer.take_calls())
+        self.tracer.stop()
+        self._save({**evidence, "is_complete": is_complete, "training": self._training(False)})
+        envs = self.envs if self.steps else None
+        self._schedule.note_audit(self._progress(), envs, time.monotonic())
+
+    def _training(self, is_over: bool) -> dict[str, Any]:
+        counts = {"updates": self.updates, "losses": self.losses, "is_over": is_over}
+        return {**counts, **self.weights.to_facts()}
+
+    def _save(self, evidence: dict[str, Any]) -> None:
+        self._recorder.save(evidence, Part.EVIDENCE, Event.AUDIT, {}, folder=os.getcwd())  # noqa: PTH109

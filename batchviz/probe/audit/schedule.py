@@ -1,0 +1,65 @@
+"""The spacing of audits: the first update, and then ever rarer ones."""
+
+from __future__ import annotations
+
+# Steps of single envs between audits, at least. Fewer would show nothing new.
+MIN_GAP = 100
+# Seconds between audits, at most. It gives a week-long job a thousand points for its trends.
+MAX_SECONDS = 600
+# The log is switched on this many calls before an audit, or two rollouts if that is more.
+_LOGGED_CALLS = 4096
+# Where no update is seen, the stored steps are first audited after so many steps of single envs.
+_FIRST_STEPS_AUDIT = 2000
+# An audit falls due this many steps early, to see which networks act before the update begins.
+_LEAD = 2
+
+
+class Schedule:
+    """Each audit comes after twice as much of the job as the one before.
+
+    Attributes:
+        audits: How many there have been.
+        due: The progress, usually in calls of `step`, from which the next update is audited.
+        log_from: The number of calls from which the env's log is needed for that.
+        latest_gap: The calls between the latest update and the one before.
+    """
+
+    def __init__(self, started: float) -> None:
+        self.audits = self.due = self.log_from = self.latest_gap = 0
+        self._started = started
+        self._latest_update = 0
+        self._shortest_gap: int | None = None
+        self._longest_gap = 0
+
+    def is_due(self, progress: int) -> bool:
+        """Return whether an update that begins now is to be audited."""
+        return progress >= self.due
+
+    def steps_audit_at(self, envs: int) -> int:
+        """Return after how many calls to audit a job whose updates are not seen."""
+        return max(self.due, _FIRST_STEPS_AUDIT // envs, 32)
+
+    def may_update_after(self, steps: int) -> bool:
+        """Return whether an update may follow this call, to judge by the earlier ones."""
+        return self._shortest_gap is not None and steps - self._latest_update >= self._shortest_gap
+
+    def steps_since_update(self, steps: int) -> int:
+        """Return how many of these calls came after the latest update began."""
+        return steps - self._latest_update
+
+    def note_update(self, steps: int) -> None:
+        """Note that an update begins after so many calls."""
+        gap = self.latest_gap = steps - self._latest_update
+        self._latest_update = steps
+        self._shortest_gap = min(gap, self._shortest_gap or gap)
+        self._longest_gap = max(gap, self._longest_gap)
+
+    def note_audit(self, progress: int, envs: int | None, now: float) -> None:
+        """Plan the next audit. `envs` is None if `progress` does not count calls of `step`."""
+        self.audits += 1
+        gap = min(progress, int(progress * MAX_SECONDS / max(now - self._started, 1)))
+        if envs is None:
+            self.due = progress + max(gap, 1)
+            return
+        self.due = progress + max(max(gap, MIN_GAP // envs) - _LEAD, 1)
+        self.log_from = self.due - max(_LOGGED_CALLS, 2 * self._longest_gap)

@@ -1,0 +1,130 @@
+"""Putting a `Trace` into PyTorch for the length of an audit, and taking it out again.
+
+It follows PyTorch 2.0 to 2.13: `torch.overrides.TorchFunctionMode` and its stack of modes.
+"""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import sys
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+from ..snapshots import class_names
+from .tracing import Trace
+
+# Operations that are traced before an update's first loss, and after it. Each costs about 10 µs.
+_MAX_OPERATIONS = 40_000
+# Out of training these take a faster path, with other rounding, unless a mode is active.
+_FAST_PATHS = frozenset({"MultiheadAttention", "TransformerEncoder", "TransformerEncoderLayer"})
+
+
+class Tracer:
+    """Once armed, it starts to trace at the first call of a module that records gradients.
+
+    Attributes:
+        trace: None unless it is armed.
+    """
+
+    def __init__(self, image_sizes: Collection[int], noting_failure: Callable[[str], Any]) -> None:
+        self.trace: Trace | None = None
+        self._image_sizes = image_sizes
+        self._noting_failure = noting_failure
+        self._calls: set[int] = set()
+        self._hook: Any = None
+        self._mode: Any = None
+        self._thread: int | None = None  # That whose stack of modes holds ours.
+        self._is_muted = False
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether it has traced all that one audit can afford."""
+        return self.trace is not None and self.trace.operations > _MAX_OPERATIONS
+
+    def arm(self) -> None:
+        """Start a new trace, unless there is one."""
+        if self.trace is None:
+            torch = sys.modules["torch"]
+            self.trace = Trace(torch, self._image_sizes)
+            self._mode = self._mode or _mode(torch, self._observe)
+            self._hook = torch.nn.modules.module.register_module_forward_pre_hook(self._on_call)
+
+    def begin_update(self) -> None:
+        """Give the update its own budget of operations, whatever the rollout has used."""
+        if self.trace:
+            self.trace.operations = 0
+
+    def stop(self) -> None:
+        """Leave PyTorch as it was."""
+        self.trace = None
+        if self._hook:
+            self._hook.remove()
+            self._hook = None
+        self.pause()
+
+    def take_calls(self) -> set[int]:
+        """Return the ids of the modules that were called since this was last asked."""
+        calls, self._calls = self._calls, set()
+        return calls
+
+    def resume(self) -> None:
+        """Trace this thread's operations, if it is armed and the script has no mode of its own."""
+        if self.trace is None or self._thread is not None or self.is_spent:
+            return
+        torch = sys.modules["torch"]
+        modes = torch.overrides._get_current_function_mode_stack()
+        # A `with` block pops the top mode, whosever it is. Only a default device minds no other.
+        if all(type(mode).__name__ == "DeviceContext" for mode in modes):
+            self._mode.__enter__()
+            self._thread = _thread.get_ident()
+
+    def pause(self) -> None:
+        """Take the mode out, if it is on top. Inside an operation it is not, and stays for now."""
+        if self._thread == _thread.get_ident():
+            modes = sys.modules["torch"].overrides._get_current_function_mode_stack()
+            if modes and modes[-1] is self._mode:
+                self._mode.__exit__(None, None, None)
+                self._thread = None
+
+    @contextlib.contextmanager
+    def untraced(self) -> Iterator[None]:
+        """Keep the probe's own operations out of the trace."""
+        was_muted, self._is_muted = self._is_muted, True
+        try:
+            yield
+        finally:
+            self._is_muted = was_muted
+            if self.trace is None:
+                self.pause()
+
+    def _on_call(self, module: Any, args: Any) -> None:
+        self._calls.add(id(module))
+        if self.is_spent or (not module.training and class_names(type(module)) & _FAST_PATHS):
+            self.pause()
+        elif self._thread is None and sys.modules["torch"].is_grad_enabled():
+            self.resume()
+
+    def _observe(self, function: Any, args: Any, result: Any) -> None:
+        if self.trace is None or self._is_muted:
+            return
+        try:
+            self.trace.observe(function, args, result)
+        except Exception:
+            self.stop()
+            with self._noting_failure("trace an update"):
+                raise
+
+
+def _mode(torch: Any, observe: Callable[[Any, Any, Any], None]) -> Any:
+    """Return a mode that runs each operation as it is, and then shows it to `observe`."""
+
+    class Observing(torch.overrides.TorchFunctionMode):
+        def __torch_function__(
+            self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            result = func(*args, **(kwargs or {}))
+            observe(func, (*args, *kwargs.values()) if kwargs else args, result)
+            return result
+
+    return Observing()

@@ -1,0 +1,279 @@
+"""Following an update's PyTorch operations, to learn what each loss was made of.
+
+Every traced tensor has *origins*: the tensors of data, the broadcasts and the ratios that it was
+computed from. An operation's result has the origins of its inputs. So those of a loss are its
+minibatch, and whatever happened on the way, with or without a gradient.
+"""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Collection
+from typing import Any
+
+from .arrays import as_array
+from .places import Place, caller
+
+# Numbers in one tensor of data, and in all of them, beyond which no copy is kept.
+_MAX_TENSOR_SIZE = 2**19
+_MAX_TOTAL_SIZE = 2**22
+# A loop over time would make the origins grow with each step. Past this many, they are not data.
+_MAX_ORIGINS = 300
+# More tensors than this in one `stack` or `cat` are rows of a sample, and fewer are its columns.
+_MAX_COLUMNS = 4
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Operations by name, less any underscores around it. These give the same values in another form.
+_RESHAPES = _names(
+    "view view_as reshape flatten squeeze unsqueeze permute transpose swapaxes t contiguous clone "
+    "detach to type type_as cpu cuda float double long int bool tensor as_tensor pin_memory"
+)
+_PICKS = _names("getitem index_select narrow split chunk unbind")
+_JOINS = _names("stack cat concat concatenate vstack hstack")
+_SUBTRACTIONS = _names("sub subtract")
+_DIVISIONS = _names("div truediv divide true_divide")
+_ELEMENTWISE = _SUBTRACTIONS | _DIVISIONS
+_ELEMENTWISE |= _names(
+    "add radd iadd rsub isub mul rmul imul multiply rtruediv rdiv min max minimum maximum where "
+    "clamp clip mse_loss l1_loss smooth_l1_loss huber_loss"
+)
+# A difference of log-probabilities is still that after these.
+_KEEP_DIFFERENCE = _RESHAPES | _names("sum clamp clip")
+# What gives a probability: of a log-probability, or out of a softmax.
+_PROBABILITIES = _names("exp gather")
+
+
+class Origin:
+    """Something that a loss may be made of. `facts` is all that an audit says of it."""
+
+    _numbers = itertools.count()
+
+    def __init__(self, kind: str, place: Place, **facts: Any) -> None:
+        self.kind = kind
+        self.number = next(self._numbers)
+        self.facts = {"place": place, **facts}
+
+
+class _Mark:
+    """What is known of one live tensor.
+
+    Attributes:
+        is_data: Whether it was only picked and reshaped, and has yet to be used.
+        place: Where it was picked.
+        made_by: The last operation on it that was more than a reshape.
+        difference: If it is new log-probabilities less old ones, those two.
+        widened: If it was just given a second axis, where that was.
+    """
+
+    __slots__ = ("difference", "is_data", "made_by", "origins", "place", "tensor", "widened")
+
+    def __init__(self, tensor: Any, origins: frozenset[Origin], is_data: bool = False) -> None:
+        self.tensor = weakref.ref(tensor)
+        self.origins = origins
+        self.is_data = is_data
+        self.place: Place | None = None
+        self.made_by = ""
+        self.difference: tuple[Any, Any] | None = None
+        self.widened: Place | None = None
+
+
+class Trace:
+    """Is shown each operation after it has run, and changes none.
+
+    Attributes:
+        operations: How many it has been shown.
+        wants_ratio: Whether ratios of probabilities are still of interest.
+    """
+
+    def __init__(self, torch: Any, image_sizes: Collection[int]) -> None:
+        self.operations = 0
+        self.wants_ratio = True
+        self._torch = torch
+        self._image_sizes = image_sizes
+        self._marks: dict[int, _Mark] = {}
+        self._size = 0
+        self._has_seen_half = False
+
+    def origins(self, tensor: Any) -> frozenset[Origin]:
+        """Return what a tensor was computed from."""
+        mark = self._mark(tensor)
+        return mark.origins if mark else frozenset()
+
+    def forget_data(self) -> None:
+        """Forget the data that has been used so far, which was only used to act."""
+        if self._size:
+            self._size = 0
+            self._marks = {key: mark for key, mark in self._marks.items() if _events(mark.origins)}
+
+    def observe(self, function: Any, args: Any, result: Any) -> None:
+        """Give the result of an operation its origins."""
+        self.operations += 1
+        tensor_type = self._torch.Tensor
+        name = getattr(function, "__name__", "").strip("_")
+        if name == "setitem":
+            self._write(args[0], args[2])
+            return
+        outputs = self._tensors_in((result,))
+        if not outputs:
+            return
+        inputs = self._tensors_in(args)
+        if name in _RESHAPES or (name == "getitem" and _adds_axis(args[1])):
+            if args and isinstance(args[0], tensor_type):
+                self._reshape(args[0], outputs[0])
+        elif not outputs[0].requires_grad and _picks_rows(name, inputs):
+            self._pick(inputs, outputs)
+        else:
+            self._compute(name, inputs, outputs)
+
+    def _tensors_in(self, values: Any) -> list[Any]:
+        tensors = []
+        for value in values:
+            if isinstance(value, self._torch.Tensor):
+                tensors.append(value)
+            elif isinstance(value, (tuple, list)):
+                tensors += self._tensors_in(value)
+        return tensors
+
+    def _mark(self, tensor: Any) -> _Mark | None:
+        mark = self._marks.get(id(tensor))
+        return mark if mark and mark.tensor() is tensor else None
+
+    def _write(self, target: Any, value: Any) -> None:
+        events = _events(self.origins(value)) | _events(self.origins(target))
+        self._marks[id(target)] = _Mark(target, events, is_data=True)
+
+    def _reshape(self, source: Any, output: Any) -> None:
+        if output is source:
+            return
+        before = self._mark(source) or _Mark(source, frozenset(), is_data=True)
+        mark = self._marks[id(output)] = _Mark(output, before.origins, before.is_data)
+        mark.place, mark.made_by, mark.difference = before.place, before.made_by, before.difference
+        if source.ndim == 1 and output.ndim == 2:
+            mark.widened = caller()
+
+    def _pick(self, inputs: list[Any], outputs: list[Any]) -> None:
+        """Mark rows that were taken from larger tensors, or put together, as new data."""
+        events = _events(frozenset().union(*map(self.origins, inputs)))
+        place = caller()
+        for output in outputs:
+            mark = self._marks[id(output)] = _Mark(output, events, is_data=True)
+            mark.place = place
+
+    def _compute(self, name: str, inputs: list[Any], outputs: list[Any]) -> None:
+        origins: frozenset[Origin] = frozenset()
+        for tensor in inputs:
+            more = self._use(tensor)
+            origins = origins | more if origins else more
+        if len(origins) > _MAX_ORIGINS:
+            origins = _events(origins)
+        if name in _ELEMENTWISE and len(inputs) > 1:
+            origins = origins.union(self._broadcasts(inputs))
+        if name == "linear" and outputs[0].element_size() < 4:  # As under `autocast`.
+            self._has_seen_half = True
+        difference = None
+        if self.wants_ratio and inputs and inputs[0].requires_grad:
+            origins = origins.union(self._ratios(name, inputs))
+            difference = self._difference(name, inputs)
+        for output in outputs:
+            mark = self._marks[id(output)] = _Mark(output, origins)
+            mark.made_by, mark.difference = name, difference
+
+    def _use(self, tensor: Any) -> frozenset[Origin]:
+        """Return the origins of an input. Data becomes an origin when it is first used."""
+        mark = self._mark(tensor)
+        if mark and not mark.is_data:
+            return mark.origins
+        if tensor.requires_grad or not tensor.ndim or isinstance(tensor, self._torch.nn.Parameter):
+            return mark.origins if mark else frozenset()
+        if mark is None:
+            mark = self._marks[id(tensor)] = _Mark(tensor, frozenset())
+        mark.is_data = False
+        values = self._copy(tensor)
+        if values is not None:
+            mark.origins |= {Origin("data", mark.place or caller(), values=values)}
+        return mark.origins
+
+    def _copy(self, tensor: Any) -> Any:
+        """Return a tensor's values, or None if they are too many or cannot be read."""
+        is_large = tensor.numel() > _MAX_TENSOR_SIZE
+        if self._size > _MAX_TOTAL_SIZE or (is_large and not self._image_sizes):
+            return None
+        try:
+            values = as_array(tensor, self._image_sizes)
+        except (TypeError, RuntimeError):  # As inside `vmap`.
+            return None
+        if values.size > _MAX_TENSOR_SIZE:
+            return None
+        self._size += values.size
+        return values.copy()
+
+    def _broadcasts(self, inputs: list[Any]) -> list[Origin]:
+        """Return an origin if one input is (N, 1) and another (N,)."""
+        vectors = [tensor for tensor in inputs if tensor.ndim == 1 and len(tensor) > 1]
+        for vector in vectors:
+            for column in inputs:
+                if column.shape == (len(vector), 1):
+                    place, mark = caller(), self._mark(column)
+                    facts = {
+                        "rows": len(vector),
+                        "column": self._copy(column),
+                        "vector": self._copy(vector),
+                        "is_parameter": isinstance(vector, self._torch.nn.Parameter),
+                        "is_widened_here": bool(mark and mark.widened == place),
+                    }
+                    return [Origin("broadcast", place, **facts)]
+        return []
+
+    def _difference(self, name: str, inputs: list[Any]) -> tuple[Any, Any] | None:
+        """Return the two sides, if the result is one with a gradient less one without."""
+        if name in _SUBTRACTIONS and _is_new_and_old(inputs):
+            return inputs[0].detach(), inputs[1]
+        mark = self._mark(inputs[0])
+        return mark.difference if mark and name in _KEEP_DIFFERENCE else None
+
+    def _ratios(self, name: str, inputs: list[Any]) -> list[Origin]:
+        """Return an origin if the result is `exp(new - old)`, or `new / old` of probabilities."""
+        mark = self._mark(inputs[0])
+        if mark is None:
+            return []
+        if name == "exp" and mark.difference:
+            new, old = mark.difference
+        elif name in _DIVISIONS and mark.made_by in _PROBABILITIES and _is_new_and_old(inputs):
+            new, old = inputs[0].detach().log(), inputs[1].log()
+        else:
+            return []
+        is_exact = new.device.type == "cpu" and min(new.element_size(), old.element_size()) >= 4
+        is_exact = is_exact and not self._has_seen_half
+        facts = {"new": self._copy(new), "old": self._copy(old), "is_full_precision": is_exact}
+        return [Origin("ratio", caller(), **facts)]
+
+
+def _events(origins: frozenset[Origin]) -> frozenset[Origin]:
+    """Return the origins that are not data."""
+    return frozenset(origin for origin in origins if origin.kind != "data")
+
+
+def _adds_axis(index: Any) -> bool:
+    """Return whether an index is such as `[:, None]`, which picks nothing."""
+    parts = index if type(index) is tuple else (index,)
+    whole = (part is None or part is ... or _is_whole_slice(part) for part in parts)
+    return all(whole)
+
+
+def _is_whole_slice(part: Any) -> bool:
+    return type(part) is slice and part.start is None and part.stop is None and part.step is None
+
+
+def _picks_rows(name: str, inputs: list[Any]) -> bool:
+    return name in _PICKS or (name in _JOINS and len(inputs) > _MAX_COLUMNS)
+
+
+def _is_new_and_old(inputs: list[Any]) -> bool:
+    if len(inputs) != 2 or inputs[1].requires_grad:
+        return False
+    return bool(inputs[0].ndim and inputs[0].shape == inputs[1].shape)

@@ -1,0 +1,205 @@
+"""What has happened to each weight since training began: gradients, steps and changes."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+from .places import Place, caller
+
+# How many of a tensor's numbers are compared to tell whether it has changed.
+_SAMPLE = 256
+
+
+class _OptimizerFacts:
+    """One optimizer's history.
+
+    Attributes:
+        place: Where it was made.
+        discards: How often `zero_grad` threw away gradients before its first step.
+        waiting: The ids of its weights that have had no gradient at any step.
+    """
+
+    def __init__(self, optimizer: Any) -> None:
+        self.optimizer = weakref.ref(optimizer)
+        self.place = caller()
+        self.step_place: Place | None = None
+        self.steps = 0
+        self.discards = 0
+        self.waiting: set[int] | None = None
+
+
+class Weights:
+    """Follows optimizers and networks, without keeping them alive. Weights go by their ids."""
+
+    def __init__(self) -> None:
+        self._optimizers: dict[int, _OptimizerFacts] = {}
+        self._networks: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+        self._first_values: dict[int, int] = {}
+        self._changed: set[int] = set()
+        self._called: set[int] = set()
+        self._reached: set[int] = set()
+        self._nearest_loss: set[int] = set()
+
+    @property
+    def has_optimizer(self) -> bool:
+        """Whether the script has made an optimizer."""
+        return bool(self._optimizers)
+
+    def add_optimizer(self, optimizer: Any) -> None:
+        """Begin to follow an optimizer."""
+        self._optimizers[id(optimizer)] = _OptimizerFacts(optimizer)
+        weakref.finalize(optimizer, self._optimizers.pop, id(optimizer), None).atexit = False
+
+    def add_networks(self, networks: dict[str, Any]) -> None:
+        """Begin to follow networks, and note the weights from which any change is measured."""
+        known = set(map(id, self._networks.values()))
+        for name, network in networks.items():
+            if id(network) not in known:
+                self._networks[name] = network
+        self._note_changes()
+
+    def note_calls(self, modules: Iterable[int]) -> None:
+        """Note the ids of modules that have been called."""
+        self._called.update(modules)
+
+    def note_step(self, optimizer: Any) -> None:
+        """Count a step that is about to be taken, and note which weights have a gradient."""
+        facts = self._optimizers.get(id(optimizer))
+        if facts is None:
+            return
+        facts.steps += 1
+        if facts.waiting is None:
+            facts.step_place = caller()
+            facts.waiting = set(map(id, weights_of(optimizer)))
+        if facts.waiting:
+            waiting = (weight for weight in weights_of(optimizer) if id(weight) in facts.waiting)
+            facts.waiting -= {id(weight) for weight in waiting if _has_gradient(weight)}
+
+    def note_zero_grad(self, optimizer: Any) -> None:
+        """Count gradients that are about to be thrown away by an optimizer that never stepped."""
+        facts = self._optimizers.get(id(optimizer))
+        if facts and not facts.steps and any(map(_has_gradient, weights_of(optimizer))):
+            facts.discards += 1
+
+    def note_loss(self, loss: Any) -> set[int]:
+        """Walk a loss's graph, and return the weights that it reaches.
+
+        A weight is *nearest the loss* if no layer of an optimizer lies between the two. That tells
+        a critic that was left out of the optimizer from an encoder that is kept fixed.
+        """
+        optimized = self._optimized()
+        reached, seen = set(), set()
+        pending = [(loss.grad_fn, True)]
+        while pending:
+            node, is_nearest = visit = pending.pop()
+            if node is None or visit in seen:
+                continue
+            seen.add(visit)
+            if hasattr(node, "variable"):
+                reached.add(id(node.variable))
+                if is_nearest:
+                    self._nearest_loss.add(id(node.variable))
+            inputs = [each for each, _ in node.next_functions]
+            is_layer = any(_weight_of(each) in optimized for each in inputs)
+            pending += [(each, is_nearest and not is_layer) for each in inputs]
+        self._reached |= reached
+        return reached
+
+    def are_all_optimized(self, modules: Collection[int]) -> bool:
+        """Return whether optimizers hold every weight of the modules with these ids."""
+        optimized = self._optimized()
+        return all(
+            id(weight) in optimized
+            for _, module, weight in self._named_weights()
+            if id(module) in modules
+        )
+
+    def to_facts(self) -> dict[str, Any]:
+        """Return the facts on each optimizer, and on each weight with its optimizer's number."""
+        self._note_changes()
+        numbers, with_gradient, optimizers = {}, set(), []
+        for number, facts in enumerate(list(self._optimizers.values())):
+            optimizer = facts.optimizer()
+            own = set(map(id, weights_of(optimizer)))
+            numbers.update(dict.fromkeys(own, number))
+            with_gradient |= set() if facts.waiting is None else own - facts.waiting
+            rates = [
+                float(group.get("lr") or 0) for group in getattr(optimizer, "param_groups", ())
+            ]
+            optimizers.append(
+                {
+                    "place": facts.place,
+                    "step_place": facts.step_place,
+                    "steps": facts.steps,
+                    "discards": facts.discards,
+                    "rate": max(rates, default=0.0),
+                    "is_reached": not own.isdisjoint(self._reached),
+                    "had_gradient": not own.isdisjoint(with_gradient),
+                    "has_changed": not own.isdisjoint(self._changed),
+                }
+            )
+        weights = [
+            {
+                "module": name,
+                "optimizer": numbers.get(id(weight)),
+                "first_values": self._first_values[id(weight)] if weight.ndim > 1 else None,
+                "is_frozen": not weight.requires_grad,
+                "is_called": id(module) in self._called,
+                "is_nearest_loss": id(weight) in self._nearest_loss,
+                "had_gradient": id(weight) in with_gradient,
+                "has_changed": id(weight) in self._changed,
+            }
+            for name, module, weight in self._named_weights()
+        ]
+        return {"optimizers": optimizers, "weights": weights}
+
+    def _all_optimized(self) -> Iterator[Any]:
+        for facts in list(self._optimizers.values()):
+            yield from weights_of(facts.optimizer())
+
+    def _optimized(self) -> set[int]:
+        return set(map(id, self._all_optimized()))
+
+    def _named_weights(self) -> Iterator[tuple[str, Any, Any]]:
+        """Yield each weight of the networks once, with its module and that module's name."""
+        seen = set()
+        for root, network in list(self._networks.items()):
+            for name, module in network.named_modules(prefix=root):
+                for weight in module.parameters(recurse=False):
+                    if id(weight) not in seen:
+                        seen.add(id(weight))
+                        yield name, module, weight
+
+    def _note_changes(self) -> None:
+        for weight in [*self._all_optimized(), *(each[2] for each in self._named_weights())]:
+            if id(weight) not in self._changed:
+                values = _fingerprint(weight)
+                if self._first_values.setdefault(id(weight), values) != values:
+                    self._changed.add(id(weight))
+
+
+def weights_of(optimizer: Any) -> list[Any]:
+    """Return the weights that an optimizer holds."""
+    groups = getattr(optimizer, "param_groups", ())
+    return [weight for group in groups for weight in group["params"]]
+
+
+def _has_gradient(weight: Any) -> bool:
+    return weight.grad is not None and bool(weight.grad.is_sparse or weight.grad.any())
+
+
+def _weight_of(node: Any) -> int | None:
+    """Return the id of the weight that a node of a graph stands for, transposed or not."""
+    if node is not None and len(node.next_functions) == 1 and node.name() == "TBackward0":
+        node = node.next_functions[0][0]
+    return id(node.variable) if hasattr(node, "variable") else None
+
+
+def _fingerprint(weight: Any) -> int:
+    """Return a number that changes when a weight does; 0 for a lazy module's, which has none."""
+    if type(weight).__name__ == "UninitializedParameter" or weight.is_meta:
+        return 0
+    values = weight.detach().reshape(-1)
+    return hash(tuple(values[:: len(values) // _SAMPLE + 1].tolist()))

@@ -1,0 +1,84 @@
+"""Telling the auditor of PyTorch's losses, optimizers and compilers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..audit.auditor import Auditor
+from .patching import Call, ImportHooks, intercept
+from .watcher import Watcher
+
+
+def attach(hooks: ImportHooks, watcher: Watcher) -> None:
+    """Watch PyTorch, if the script imports it."""
+    watch = UpdateWatch(watcher.auditor)
+    hooks.after_import("torch.autograd", watch.watch_autograd)
+    hooks.after_import("torch.optim.optimizer", watch.watch_optimizers)
+    hooks.intercept("torch", "compile", watch.compile)
+    hooks.intercept("torch.cuda.graphs", "CUDAGraph.capture_begin", watch.capture_graph)
+
+
+class UpdateWatch:
+    """Methods that take a `call` are interceptors for `patching.intercept`."""
+
+    def __init__(self, auditor: Auditor) -> None:
+        self._auditor = auditor
+        self._hooks: list[Any] = []
+        self._originals: list[tuple[Any, str, Any]] = []
+
+    def watch_optimizers(self, module: Any) -> None:
+        """Attach to `torch.optim.optimizer`."""
+        if not hasattr(module, "register_optimizer_step_pre_hook"):
+            self._leave_alone("PyTorch is older than 2.0")
+            return
+        auditor = self._auditor
+        self._intercept(module.Optimizer, "__init__", self._new_optimizer)
+        self._intercept(module.Optimizer, "zero_grad", self._zero_grad)
+        self._hooks = [
+            module.register_optimizer_step_pre_hook(
+                lambda optimizer, args, kwargs: auditor.before_optimizer_step(optimizer)
+            ),
+            module.register_optimizer_step_post_hook(
+                lambda optimizer, args, kwargs: auditor.after_optimizer_step()
+            ),
+        ]
+
+    def watch_autograd(self, module: Any) -> None:
+        """Attach to `torch.autograd`, through whose `backward` that of a tensor goes."""
+        self._intercept(module, "backward", self._backward)
+
+    def compile(self, call: Call) -> Any:
+        """Intercept `torch.compile`, which would compile our hooks into the script's graphs."""
+        if not call.keywords.get("disable"):
+            self._leave_alone("the script uses `torch.compile`")
+        return call()
+
+    def capture_graph(self, call: Call) -> Any:
+        """Intercept the recording of a CUDA graph, during which no tensor may be read."""
+        self._leave_alone("the script uses CUDA graphs")
+        return call()
+
+    def _new_optimizer(self, call: Call) -> None:
+        call()
+        self._auditor.on_optimizer(call.args[0])
+
+    def _zero_grad(self, call: Call) -> Any:
+        self._auditor.before_zero_grad(call.args[0])
+        return call()
+
+    def _backward(self, call: Call) -> Any:
+        if call.args and not self._auditor.unwatched:
+            self._auditor.before_backward(call.args[0])
+        return call()
+
+    def _intercept(self, owner: Any, name: str, interceptor: Any) -> None:
+        self._originals.append((owner, name, getattr(owner, name)))
+        intercept(owner, name, interceptor)
+
+    def _leave_alone(self, reason: str) -> None:
+        """Take everything of ours out of PyTorch."""
+        self._auditor.leave_alone(reason)
+        while self._hooks:
+            self._hooks.pop().remove()
+        while self._originals:
+            setattr(*self._originals.pop())

@@ -1,0 +1,113 @@
+"""The lines of the summary that say what the audits matched and checked, and what they did not."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from batchviz.checks import Status
+from batchviz.checks.job.relations import Relation
+from batchviz.diagnosis import Result
+from batchviz.model.roles import MAIN_ROLES
+from batchviz.model.words import code, counted, listed
+from batchviz.probe.job_folder import ProcessStatus
+
+_MOST_NAMED = 8
+_HOW = {
+    Relation.RESCALED: "rescaled",
+    Relation.NORMALISED: "normalised",
+    Relation.BOOTSTRAPPED: "with a bootstrap",
+    Relation.SEVERAL_STEPS: "over several steps",
+    Relation.SHAPED: "shaped",
+}
+
+
+class AuditSummary:
+    """Adds up the audits of a job.
+
+    Attributes:
+        batches: How many of them found the trainer's batch.
+        losses: How many losses they traced.
+    """
+
+    def __init__(self) -> None:
+        self.batches = 0
+        self.losses = 0
+        self._seen: set[tuple[Any, ...]] = set()
+        self._updates: set[int] = set()
+        self._minibatches = 0
+        self._has_env = False
+        self._has_ratio = False
+        self._columns: dict[str, Any] = {}
+        self._wrappers: set[str] = set()
+        self._checked: dict[str, None] = {}
+        self._blocked: dict[str, str] = {}
+
+    def add(self, result: Result) -> None:
+        """Count the result of an audit's capture."""
+        context = result.batch.context
+        audit = context["audit"]
+        key = context["process"]["pid"], audit["update"], context.get("step")
+        if key in self._seen:
+            return
+        self._seen.add(key)
+        self._updates.update(filter(None, [audit["update"]]))
+        self.losses += audit["losses"]
+        self._minibatches += audit["minibatches"]
+        self._has_env |= audit["env"] is not None
+        self._has_ratio |= result.checks["ratio-not-one"].status is Status.RAN
+        self._wrappers.update(wrapper["name"] for wrapper in audit["wrappers"])
+        if audit.get("columns"):
+            self.batches += 1
+            for column in audit["columns"]:
+                if column["relation"] != Relation.UNKNOWN:
+                    self._columns[column["variable"]] = column
+            self._checked.update(dict.fromkeys(result.coverage.checked))
+            self._blocked.update(result.coverage.blocked)
+
+    def lines(self, statuses: list[ProcessStatus]) -> Iterator[str]:
+        """Yield the lines. `statuses` are those of the job's processes."""
+        if self._updates:
+            total = max((status.updates for status in statuses), default=0)
+            numbers = listed(map("{:,}".format, sorted(self._updates)), _MOST_NAMED)
+            yield f"Audited {len(self._updates):,} of {counted(total, 'update')}: {numbers}."
+        if self._columns:
+            columns = listed(map(_described, self._columns.values()), _MOST_NAMED)
+            yield f"Compared with the env: {columns}."
+        if self._wrappers:
+            yield f"Looked inside the wrappers {listed(map(code, sorted(self._wrappers)))}."
+        if self.losses:
+            ratio = ", the first ratio" if self._has_ratio else ""
+            losses = counted(self.losses, "loss")
+            yield f"Traced {losses}: broadcasts{ratio}, gradients and weights."
+        if self._minibatches:
+            yield f"Found the rows of {counted(self._minibatches, 'minibatch')}."
+        if self._checked:
+            yield f"Checked {counted(self.batches, 'batch')} for: {', '.join(self._checked)}."
+        for what in self._not_checked(statuses):
+            yield f"Not checked: {what}."
+
+    def _not_checked(self, statuses: list[ProcessStatus]) -> Iterator[str]:
+        reasons = sorted({status.unwatched for status in statuses if status.unwatched})
+        if not reasons and not self._updates:
+            reasons = ["no PyTorch update was seen"]
+        if reasons:
+            batches = "" if self.batches else "train batches, "
+            yield f"{batches}minibatches, losses and weights, as {listed(reasons)}"
+        elif not self.batches and self._has_env:
+            yield "train batches, as the script keeps no two columns that match the env's steps"
+        elif not self.batches:
+            yield "train batches, as there is no env to find them by"
+        elif not self._minibatches:
+            yield "minibatches, as their rows could not be told by their values"
+        compared = {column["role"] for column in self._columns.values()}
+        missing = [role for role in MAIN_ROLES if role not in compared]
+        if self.batches and missing:
+            yield f"the stored {listed(missing)}, as no column could be compared with the env's"
+        for topic, needs in self._blocked.items():
+            if topic not in self._checked:
+                yield f"{topic}. That needs {needs}"
+
+
+def _described(column: Any) -> str:
+    """Return a column's name with its role, and how it was transformed."""
+    words = [column["role"].replace("_", " "), _HOW.get(column["relation"])]
+    return f"{code(column['variable'])} ({', '.join(filter(None, words))})"

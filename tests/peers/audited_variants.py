@@ -1,0 +1,105 @@
+"""The variants of the scripts in `scripts/audited`, and running them under `batchviz run`."""
+
+from collections import defaultdict
+
+import batchviz
+from tests.peers.launching import supervise
+
+DIFFERS, NO_UPDATE = "differs-from-env", "no-update"
+BROADCAST, RATIO, MISALIGNED = "loss-broadcast", "ratio-not-one", "misaligned-slice"
+# By script, its honest variants.
+HONEST = {
+    "ppo_arrays.py": "ok scaled accumulates normalised_first critic_has_own_rows guarded_one_row "
+    "masked_reset_rows",
+    "ppo_lists.py": "ok normalised frame_stack shaped action_repeat frozen_encoder evaluates "
+    "shuffled_in_place",
+    "dqn_deque.py": "ok plain n_step quantiles penalty",
+    "td3_ring.py": "ok small_ring huge_ring critic_warm_up",
+    "ppo_recurrent.py": "ok",
+    "reinforce.py": "ok",
+    "sb3_parts.py": "ppo normalised early_stop pixels keys a2c dqn sac",
+    "zoo.py": "ok turns",
+}
+# By script, each bug with the code of the first finding and words that it must say.
+BUGS = {
+    "ppo_arrays.py": {
+        "late_reward": (DIFFERS, "`rewards` is one step late"),
+        "other_env": (DIFFERS, "`rewards` holds another env's"),
+        "whole_rewards": (DIFFERS, "`rewards` was cut to whole numbers"),
+        "early_obs": (DIFFERS, "`obs` is one step ahead"),
+        "no_dones": (DIFFERS, "`dones` misses the env's terminations"),
+        "reset_rows": ("autoreset-step", ""),
+        "two_permutations": (MISALIGNED, "advantage = b_adv["),
+        "flattened_by_env": (MISALIGNED, "b_ret[own]"),
+        "half_the_rows": ("dropped-rows", "128 of 256 steps"),
+        "one_row": ("single-row-slice", ""),
+        "broadcast": (BROADCAST, "(value - b_ret[own])"),
+        "dropout": (RATIO, "ratio = "),
+        "no_step": (NO_UPDATE, "never steps"),
+        "no_rate": (NO_UPDATE, "Its learning rate is 0"),
+        "late_zero_grad": (NO_UPDATE, "without gradients"),
+        "detached_critic": (NO_UPDATE, "given `critic` a gradient"),
+        "critic_left_out": (NO_UPDATE, "no weight of `critic`"),
+    },
+    "ppo_lists.py": {
+        "merging_wrapper": (DIFFERS, "turns time limits into terminations"),
+        "stale_wrapper": (DIFFERS, "the observation of the step before"),
+        "stale_after_reset": (DIFFERS, "at the start of each episode"),
+        "negated": (DIFFERS, "wrong sign"),
+        "whole_actions": (DIFFERS, "self.a.append(a)"),
+        "clipped_action": (RATIO, ""),
+        "never_cleared": (RATIO, ""),
+        "unsummed": (BROADCAST, ""),
+    },
+    "dqn_deque.py": {
+        "swapped": (DIFFERS, "are swapped"),
+        "plain_swapped": (DIFFERS, "are swapped"),
+        "same_twice": (DIFFERS, "`next_state` holds the observation before"),
+        "plain_never_advanced": (DIFFERS, "stays at each episode's first observation"),
+        "plain_lost_flags": (DIFFERS, "misses the env's terminations"),
+        "wrong_flag": (DIFFERS, "misses the env's terminations"),
+        "greedy_stored": (DIFFERS, "is not the action that the env was given"),
+        "merged_flags": ("timeout-as-terminal", ""),
+        "reset_as_next": ("reset-as-next-obs", ""),
+        "two_samples": (MISALIGNED, "next_state"),
+        "other_actions": (MISALIGNED, "action"),
+        "broadcast": (BROADCAST, "target = r + "),
+        "wrong_network": (NO_UPDATE, "without gradients"),
+    },
+    "td3_ring.py": {
+        "aliased": (DIFFERS, "`o` is one step ahead"),
+        "late_reward": (DIFFERS, "`rew` is one step late"),
+        "whole_actions": (DIFFERS, "int8"),
+        "noiseless_stored": (DIFFERS, "is not the action that the env was given"),
+        "two_draws": (MISALIGNED, "rew"),
+        "unfilled": ("frozen-observations", ""),
+        "broadcast": (BROADCAST, ""),
+        "detached_actor": (NO_UPDATE, "without gradients"),
+        "actor_never_steps": (NO_UPDATE, "self.pi_optimizer = "),
+        "one_critic_trained": (NO_UPDATE, "`agent.q2`"),
+    },
+    "ppo_recurrent.py": {"zero_state": (RATIO, ""), "state_not_reset": (RATIO, "")},
+    "reinforce.py": {"broadcast": (BROADCAST, "advantages = returns - ")},
+    "sb3_parts.py": {
+        "late_rewards": (DIFFERS, "`rewards` is one step late"),
+        "one_flag": (DIFFERS, "`OneFlag`"),
+        "one_flag_in_worker": (DIFFERS, "`OneFlag`"),
+    },
+    "zoo.py": {
+        "other_agent": (DIFFERS, "another env's"),
+        "turns_late_reward": (DIFFERS, "one step late"),
+    },
+}
+
+
+def audited(folder, script, variants):
+    """The finished job, and by variant the results of its captures, oldest first."""
+    job = supervise(folder, "audited/variants.py", script, *variants, timeout=900)
+    lines = [line.split() for line in job.stdout.splitlines() if line.startswith("variant ")]
+    results = defaultdict(list)
+    for path in sorted(folder.rglob("*.bvz")):
+        result = batchviz.check(path).worst
+        pid = result.batch.context["process"]["pid"]
+        # A worker's process id follows that of the variant that started it.
+        results[min(lines, key=lambda line: (pid - int(line[2])) % 2**22)[1]].append(result)
+    return job, results
