@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from batchviz.ui import header, notes, panels, session, slicing_controls, tables, welcome
+from batchviz.ui import header, session, slicing_controls, slicing_pictures, welcome
 from batchviz.ui.panels import panel
 from batchviz.ui.scene import current_scene
 
@@ -15,12 +15,9 @@ if scene:
         header.brief_findings(scene)
         with panel("timeline"):
             slicing_controls.controls(scene, optional=False)
-            notes.noted_timeline(scene)
+            slicing_pictures.picture(scene)
         sizes = panel("sizes")
-        with st.container(horizontal=True):
-            with panel("slices"):
-                tables.slices(scene)
-            panels.lengths(scene)
+        slicing_pictures.details(scene)
 with st.container() if session.view().entry else typed:
     welcome.typed_lengths()
 if scene:

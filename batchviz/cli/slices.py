@@ -62,7 +62,10 @@ def _entry(result: "Result", plan: "Plan") -> dict[str, Any]:
         "policy": result.batch.policy,
         "rule": plan.rule.name,
         "params": plan.params,
-        "rllib_version": plan.version,
+        "rllib_version": plan.version if plan.rule.follows_ray else None,
+        "library_version": plan.version,
+        "origin": plan.origin,
+        "is_example": plan.is_example,
         "reason": plan.reason,
         **plan.to_dict(),
         "findings": [finding.to_dict() for finding in result.findings],
@@ -71,10 +74,15 @@ def _entry(result: "Result", plan: "Plan") -> dict[str, Any]:
 
 def _lines(name: str, result: "Result", plan: "Plan", every: bool) -> Iterator["Line"]:
     from batchviz.model.words import counted
+    from batchviz.present.slice_facts import slice_facts
     from batchviz.present.slice_table import notable_slices, slice_rows
     from batchviz.present.terminal import BOLD, DIM, Line, group_lines, table_lines
 
     yield Line(f"{name}: {counted(len(plan), plan.rule.noun)} by {plan.title}", style=BOLD)
+    if facts := slice_facts(result):
+        yield Line(f"{facts.heading}: {' '.join(facts.sentences)}", 2)
+    if plan.is_example:
+        yield Line("The rows below are one example of a random draw.", 2, DIM)
     shown = range(len(plan)) if every else notable_slices(result)
     yield from table_lines(slice_rows(result, shown))
     if len(shown) < len(plan):

@@ -187,13 +187,19 @@ class Result:
         return facts
 
     @property
+    def is_rule_assumed(self) -> bool:
+        """Whether the slicing rule is only the usual one for such a batch, which nobody named."""
+        settings = self.settings
+        return not settings.rule and (settings.size, settings.num_shards) != (None, None)
+
+    @property
     def assumptions(self) -> list[str]:
         """Sentences on what was taken for granted beside the schema, such as the slicing rule."""
         said, plan = list(self.batch.assumptions), self.plan
         if defaults := self.prepared.defaults.to_dict():
             names = listed((name.rstrip("_") for name in defaults), most=len(defaults))
             said.append(f"`pyproject.toml` gives defaults for {names}.")
-        if plan and not self.settings.rule and self.settings.size is not None:
+        if plan and self.is_rule_assumed:
             said.append(f"The rule is taken to be `{plan.rule.name}`, as usual for such a batch.")
         if plan and plan.version_note:
             said.append(plan.version_note)

@@ -27,7 +27,7 @@ def counted(count: int, noun: str) -> str:
     """`1 step`, `5,000 steps`, `2 minibatches`."""
     if count == 1:
         return f"1 {noun}"
-    return f"{count:,} {noun}{'es' if noun.endswith(('ch', 's')) else 's'}"
+    return f"{count:,} {noun}{'es' if noun.endswith(('tch', 'nch', 's')) else 's'}"
 
 
 def listed(items: Iterable[str], most: int = 4) -> str:

@@ -49,6 +49,11 @@ def observed_plan(batch: Batch, settings: Settings, predicted: Plan | None) -> P
     return Plan(cuts.geometry, OBSERVED_RULE, arguments, None, None, None, cuts, origin="observed")
 
 
+def has_observed(batch: Batch) -> bool:
+    """Return whether the batch has recorded minibatches that fit it."""
+    return isinstance(_recorded_cuts(batch), Gathered)
+
+
 def observation_problems(batch: Batch) -> list[str]:
     """Return a sentence on why the batch's recorded minibatches are left out, if they are."""
     cuts = _recorded_cuts(batch)

@@ -184,6 +184,17 @@ def usual_size(batch: Batch, rule: slicing.Rule) -> int:
     return max(min(USUAL_SIZE, batch.steps // FEWEST_USUAL_SLICES), longest, 1)
 
 
+def usual_bounds(batch: Batch) -> list[tuple[int, int]]:
+    """Return bounds to start from: two halves, parted between sequences if there are any."""
+    geometry = geometry_of(batch)
+    rows = geometry.extent
+    middle = rows // 2
+    if geometry.sequences:
+        half = np.array([geometry.sequences // 2])
+        middle = int(geometry.row_of(half, geometry.width_of(rows))[0])
+    return [(0, middle), (middle, rows)] if 1 < middle < rows - 1 else [(0, rows)]
+
+
 def rule_name(settings: Settings, usual: str) -> str | None:
     """Return the rule that `settings` name or imply, if any.
 

@@ -73,7 +73,7 @@ def slice_table(result: Result, numbers: Iterable[int]) -> list[SliceRow]:
         if (lengths := plan.cuts.seq_lens(number)) is not None:
             texts["seq_lens"] = _abridged(lengths)
         if gathered and gathered.pad_to is not None:
-            texts["padding"] = str(gathered.padding[number] or "none")
+            texts["padding"] = str(gathered.padding[number])
         rows.append(SliceRow(number, texts, _fault(audit, number)))
     return rows
 
@@ -90,7 +90,7 @@ def slice_rows(result: Result, numbers: Iterable[int]) -> list[dict[str, str]]:
 def _asks_for(plan: Plan, number: int) -> str:
     """Return a slice's first ranges of rows or, if it is scattered, its first rows."""
     cuts = plan.cuts
-    if isinstance(cuts, Gathered) and cuts.is_scattered:
+    if isinstance(cuts, Gathered) and cuts.is_scattered and cuts.breaks is None:
         texts = list(map(str, cuts.rows_of(number, _MOST_RANGES + 1)))
     else:
         pieces = cuts.of_slice(number)[: _MOST_RANGES + 1]

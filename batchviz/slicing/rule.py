@@ -66,6 +66,7 @@ class Rule:
         has_time_axis: Whether the trainer's recurrent batches are shaped (sequences, steps).
         cuts_first_axis: Whether its size counts the sequences of a batch that is shaped so.
         reads_seq_lens: Whether the trainer's batches may come in sequences, each with a state.
+        usual_params: Returns the parameters to start from at a size, if the defaults will not do.
         explain: Returns why the rule misreads a plan's batch, or None if it does not.
         smallest_size: Returns the size that just holds the longest sequence of a plan's batch.
         every_draw: For a random rule, returns sentences on what holds whatever it draws, besides
@@ -89,6 +90,7 @@ class Rule:
     has_time_axis: bool = False
     cuts_first_axis: bool = False
     reads_seq_lens: bool = True
+    usual_params: Callable[[int], dict[str, Any]] = lambda size: {}
     explain: Callable[[Plan], Mismatch | None] = lambda plan: None
     smallest_size: Callable[[Plan], int] = lambda plan: plan.geometry.longest
     every_draw: Callable[[Plan], list[str]] = lambda plan: []

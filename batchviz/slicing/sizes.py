@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from math import inf, isqrt
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from batchviz.slicing.auditing import Outcome, audit
+from batchviz.slicing.auditing import Audit, Outcome, audit
 from batchviz.slicing.geometry import MAX_NUMBER, SlicingError
 from batchviz.slicing.rule import Plan
 
@@ -14,6 +15,8 @@ from batchviz.slicing.rule import Plan
 SURVEY_SIDE = 7
 # Sizes on each side that are tried one by one. Most faults of a remainder end within this many.
 NEIGHBOURS = 32
+# If only a size further off works, so many more are tried on the way to it.
+FURTHER = 128
 # Promising sizes of each kind on each side. Those further off are too unlike the current one.
 PROMISING = 12
 # Slices that the search may plan on each side, which keeps it to a fraction of a second.
@@ -23,17 +26,35 @@ SLICE_BUDGET = 500_000
 _NEAREST: WeakKeyDictionary[Plan, list[int]] = WeakKeyDictionary()
 
 
+class Trial(NamedTuple):
+    """What a size gives. Even a clean one may drop a few steps."""
+
+    size: int
+    outcome: Outcome
+    dropped: int
+    has_single_row: bool
+
+
 def survey(plan: Plan, sizes: Iterable[int] | None = None) -> list[tuple[int, Outcome]]:
     """Return the outcome of each size, by default of about 15 around the current one.
 
     A size that is past the limits is left out; a rule without a size gives nothing.
     """
+    return [(each.size, each.outcome) for each in trials(plan, sizes)]
+
+
+def trials(plan: Plan, sizes: Iterable[int] | None = None) -> list[Trial]:
+    """Like `survey`, with more on what each size does."""
     if not _has_size(plan):
         return []
-    if sizes is None:
-        sizes = _survey_sizes(plan)
-    outcomes = ((size, _try(plan, size)[0]) for size in sizes)
-    return [(size, outcome) for size, outcome in outcomes if outcome]
+    audits = (
+        (size, _try(plan, size)) for size in (_survey_sizes(plan) if sizes is None else sizes)
+    )
+    return [
+        Trial(size, faults.outcome, faults.dropped, bool(faults.single_row.any()))
+        for size, faults in audits
+        if faults
+    ]
 
 
 def nearest_working(plan: Plan) -> list[int]:
@@ -56,9 +77,30 @@ def nearest_working(plan: Plan) -> list[int]:
         candidates = sorted(budgets.items())
         below = [pair for pair in reversed(candidates) if 0 < pair[0] < size]
         above = [pair for pair in candidates if pair[0] > size]
-        nearest = _first_clean(plan, below), _first_clean(plan, above)
-        _NEAREST[plan] = [found for found in nearest if found]
+        clean = _first_clean(plan, below), _first_clean(plan, above)
+        _NEAREST[plan] = [_nearer(plan, found) for found in clean if found]
     return list(_NEAREST[plan])
+
+
+def nearest_lossless(plan: Plan) -> int | None:
+    """Return the nearest of the promising sizes that is clean and drops no step, if any is."""
+    size = _size(plan)
+    candidates = sorted(_promising(plan) | _always_tried(plan), key=lambda each: abs(each - size))
+    for candidate in candidates:
+        faults = _try(plan, candidate)
+        if faults and faults.outcome == "clean" and not faults.dropped:
+            return candidate
+        if faults and len(faults.plan) > SLICE_BUDGET // len(candidates):
+            break
+    return None
+
+
+def _nearer(plan: Plan, clean: int) -> int:
+    """Return the first clean size on the way from the plan's neighbours to a clean one."""
+    size = _size(plan)
+    direction = 1 if clean > size else -1
+    between = range(size + direction * (NEIGHBOURS + 1), clean, direction)[:FURTHER]
+    return _first_clean(plan, [(each, SLICE_BUDGET) for each in between]) or clean
 
 
 def _first_clean(plan: Plan, candidates: list[tuple[int, float]]) -> int | None:
@@ -67,21 +109,22 @@ def _first_clean(plan: Plan, candidates: list[tuple[int, float]]) -> int | None:
     for size, budget in candidates:
         if spent > budget:
             continue
-        outcome, slices = _try(plan, size)
-        if outcome == "clean":
+        faults = _try(plan, size)
+        if faults and faults.outcome == "clean":
             return size
-        if slices:  # Rules also walk the sequences, two of which cost about as much as a slice.
-            spent += max(slices, plan.geometry.sequences // 2)
+        if faults and len(faults.plan):
+            # Rules also walk the sequences, two of which cost about as much as a slice.
+            spent += max(len(faults.plan), plan.geometry.sequences // 2)
     return None
 
 
-def _try(plan: Plan, size: int) -> tuple[Outcome | None, int]:
-    """Return the outcome of a size (None past the limits) and the number of slices planned."""
+def _try(plan: Plan, size: int) -> Audit | None:
+    """Return the audit of the plan at a size, or None if that is past the limits."""
     try:
-        other = plan if size == plan.size else plan.resized(size)
+        faults = audit(plan if size == plan.size else plan.resized(size))
+        return faults if faults.outcome else None  # Working it out may pass a limit too.
     except SlicingError:
-        return None, 0
-    return audit(other).outcome, len(other)
+        return None
 
 
 def _has_size(plan: Plan) -> bool:
@@ -94,7 +137,7 @@ def _has_size(plan: Plan) -> bool:
 
 def _size(plan: Plan) -> int:
     """Return the current size; for a plan that was made without one, that of its first slice."""
-    return plan.size or int(plan.count[:1].sum()) or 1
+    return max(plan.size or 0, 0) or int(plan.count[:1].sum()) or 1
 
 
 def _promising(plan: Plan) -> set[int]:

@@ -48,12 +48,6 @@ class Scene:
         """The batch, with its plan and findings."""
         return self.diagnosis.results[self.position]
 
-    @property
-    def is_rule_assumed(self) -> bool:
-        """Whether the slicing rule is only the usual one for such a batch, which nobody named."""
-        settings = self.result.settings
-        return not settings.rule and settings.size is not None
-
     @cached_property
     def focus(self) -> Focus:
         """What is in view and selected."""

@@ -8,6 +8,7 @@ from batchviz.checks.context import CheckContext
 from batchviz.model.describe import names, sentences
 from batchviz.model.words import code, counted, listed, located
 from batchviz.slicing import Gathered, Plan, audit, nearest_working
+from batchviz.slicing.sizes import nearest_lossless
 
 # Faults of the batch itself, which would explain a fault of its slices.
 BATCH_FAULTS = ("empty-batch", "column-length", "seq-lens-mismatch", "state-count")
@@ -96,7 +97,11 @@ def _losses(plan: Plan, sizes: list[int]) -> str:
         for size, steps in dropped.items()
         if steps
     ]
-    return f"{capital(listed(losses))}." if losses else ""
+    if not losses:
+        return ""
+    if len(losses) == len(sizes) and (lossless := nearest_lossless(plan)):
+        return f"{capital(listed(losses))}, and {lossless:,} leaves out none."
+    return f"{capital(listed(losses))}."
 
 
 def rule_mismatch(context: CheckContext) -> tuple[str, str]:

@@ -18,7 +18,9 @@ def run(context: CheckContext) -> Iterator[Finding]:
             hint(plan, sizeless=f"Join that row to the {neighbour} before it."),
             unit="slice",
             where=where,
-            expected=plan.size,
+            expected=plan.size
+            if plan.size != 1 and not plan.rule.size_counts_slices
+            else "at least 2",
             actual=1,
         )
 
@@ -30,8 +32,8 @@ CHECK = Check(
     why="Normalising its advantages divides by the standard deviation of one value. The NaN then "
     "reaches every weight.",
     fix="Choose a size that does not leave one step over.",
-    silent="A size of 1 that was asked for, a short last minibatch of two or more rows, and a "
-    "trainer that guards against it (`single_row_ok`), as Stable-Baselines3's PPO does.",
+    silent="A size of 1 in a trainer that is not known, a short last minibatch of two or more "
+    "rows, and a trainer that guards against it (`single_row_ok`), as SB3's PPO does.",
     topic="slicing",
     reads_values=False,
     run=run,

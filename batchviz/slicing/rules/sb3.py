@@ -134,7 +134,7 @@ def padding_range(plan: Plan) -> list[str]:
     if not most:
         return [f"No sequence needs padding{scope}."]
     amount = f"{most:,}" if least == most else f"{least:,} to {most:,}"
-    return [f"Padding adds {amount} to the {total:,} rows of an epoch{scope}."]
+    return [f"Padding adds {amount} rows to an epoch's {total:,} real ones{scope}."]
 
 
 ROLLOUT = Rule(

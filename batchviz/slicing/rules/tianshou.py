@@ -16,7 +16,12 @@ WHOLE_BATCH = -1
 
 
 def cut(
-    geometry: Geometry, size: int, shuffle: bool, merge_last: bool, draw: Ints | None
+    geometry: Geometry,
+    size: int,
+    shuffle: bool,
+    merge_last: bool,
+    single_row_ok: bool,
+    draw: Ints | None,
 ) -> Gathered:
     """Return one pass of windows. With `merge_last`, a short last one joins the one before it."""
     total = geometry.extent
@@ -39,6 +44,7 @@ RULE = Rule(
         SignedInteger("size", source="size"),
         Switch("shuffle", True),
         Switch("merge_last", True),
+        Switch("single_row_ok", False),
         DRAW,
     ),
     noun="minibatch",

@@ -4,6 +4,8 @@ Mirrors `SliceSampler.__init__`, `_adjusted_batch_size` and `_sample_slices` in
 `data/replay_buffers/samplers` of TorchRL 0.15.0. What it calls a slice is a sequence here.
 """
 
+import math
+
 import numpy as np
 
 from batchviz.slicing.cuts import Failure
@@ -17,6 +19,8 @@ from batchviz.slicing.rule import Mismatch, Plan, Rule
 
 # How much likelier one step may be than another before that is worth a sentence.
 NOTABLE_BIAS = 2
+# A length to start from, which most trajectories have room for.
+USUAL_SLICE_LEN = 8
 
 
 def cut(
@@ -166,6 +170,7 @@ RULE = Rule(
     reads_seq_lens=False,
     library="TorchRL",
     feeds_loss=False,
+    usual_params=lambda size: {"slice_len": math.gcd(size, USUAL_SLICE_LEN)},
     explain=explain,
     every_draw=every_draw,
 )

@@ -25,6 +25,10 @@ def model_for(scenario, target):
         from batchviz.capture.gymnasium import WatchSteps
 
         return ppo(WatchSteps(Market(), target))
+    if scenario == "lone-row":
+        from sb3_contrib import RecurrentPPO
+
+        return RecurrentPPO("MlpLstmPolicy", "CartPole-v1", n_steps=17, batch_size=8, **SMALL)
     if scenario == "subprocess":
         return ppo(SubprocVecEnv([Market, Market]))
     model = ppo(make_vec_env("CartPole-v1", 2))
