@@ -2,12 +2,19 @@
 
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from batchviz.model import SettingsError
 from batchviz.model.words import printable
-from batchviz.settings import Settings
+from batchviz.settings import Settings, with_eos_ids
 
-_NO_SETTINGS = Settings()
+
+class _Project(NamedTuple):
+    settings: Settings
+    tokenizer: Path | None = None
+
+
+_NO_PROJECT = _Project(Settings())
 
 
 def project_settings() -> Settings:
@@ -16,6 +23,15 @@ def project_settings() -> Settings:
     Raises:
         SettingsError: The table is not valid TOML, or a setting in it is wrong.
     """
+    return _project().settings
+
+
+def project_tokenizer() -> Path | None:
+    """The path of the tokenizer that those settings name, if any."""
+    return _project().tokenizer
+
+
+def _project() -> _Project:
     here = Path().absolute()
     for folder in (here, *here.parents):
         file = folder / "pyproject.toml"
@@ -23,13 +39,13 @@ def project_settings() -> Settings:
             text = file.read_bytes()
         except OSError:
             continue
-        if b"tool.batchviz" in text and (settings := _parsed(file, text)) is not None:
-            return settings
-    return _NO_SETTINGS
+        if b"tool.batchviz" in text and (project := _parsed(file, text)) is not None:
+            return project
+    return _NO_PROJECT
 
 
 @lru_cache(maxsize=4)
-def _parsed(file: Path, text: bytes) -> Settings | None:
+def _parsed(file: Path, text: bytes) -> _Project | None:
     """The settings in a file's `[tool.batchviz]`; `None` if it has no such table."""
     import tomllib
 
@@ -39,6 +55,9 @@ def _parsed(file: Path, text: bytes) -> Settings | None:
             return None
         if not table.keys().isdisjoint({"plugin", "plugins"}):
             raise ValueError("A file cannot load code; use --plugin, or install an entry point.")
-        return Settings.from_dict({key.replace("-", "_"): value for key, value in table.items()})
+        given = {key.replace("-", "_"): value for key, value in table.items()}
+        if "tokenizer" in given:
+            given["tokenizer"] = file.parent / Path(str(given["tokenizer"])).expanduser()
+        return _Project(Settings.from_dict(with_eos_ids(given)), given.get("tokenizer"))
     except (ValueError, AttributeError) as error:
         raise SettingsError(f"[tool.batchviz] in {printable(file)}: {error}") from None

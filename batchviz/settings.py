@@ -1,5 +1,6 @@
 """What the user, or a capture, says about the trainer."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from batchviz.formats.tokenizer import eos_ids_at
 from batchviz.layouts import named_role
 from batchviz.model import Role, SettingsError
 from batchviz.model.assumptions import split_assumptions
@@ -161,6 +163,21 @@ class Settings:
 
 
 _NAMES = tuple(setting.name for setting in fields(Settings))
+
+
+def with_eos_ids(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's keywords, with a `tokenizer` replaced by its EOS ids unless those are given.
+
+    A path is no field of `Settings`, since those also come from links, captures and reports, and
+    nothing that those name is opened.
+    """
+    values = dict(given)
+    if (path := values.pop("tokenizer", None)) is None:
+        return values
+    if not isinstance(path, str | os.PathLike):
+        raise SettingsError(f"{_WRONG}tokenizer is the path of a `tokenizer.json`.")
+    ids = eos_ids_at(os.fspath(path))
+    return values if np.size(values.get("eos_id", ())) else values | {"eos_id": ids}
 
 
 def _objection(name: str, value: Any, error: SettingsError) -> str:

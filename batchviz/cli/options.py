@@ -5,12 +5,15 @@ from collections.abc import Callable
 from dataclasses import fields
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from click import BadParameter, option
 
 from batchviz.cli.output import reserve_stdout_for_json
+
+if TYPE_CHECKING:
+    from batchviz.formats.tokenizer import Tokenizer
 
 as_json = option(
     "--json",
@@ -45,6 +48,7 @@ _SETTINGS = (
     option("--gamma", type=float, metavar="G", help="The discount, for checking advantages."),
     option("--lambda", "lambda_", type=float, metavar="L", help="GAE's lambda."),
     option("--eos-id", type=int, multiple=True, metavar="N", help="A token that ends a response."),
+    option("--tokenizer", metavar="PATH", help="A tokenizer.json, for text and the EOS ids."),
     option("--role", "roles", multiple=True, metavar="ROLE=COLUMN", help="As in reward=r."),
     option("--time-axis", type=int, metavar="0|1", help="Which leading axis is time."),
     option("--assume", multiple=True, metavar="KEY=VALUE", help="As in axes=env,time."),
@@ -59,7 +63,7 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def wrapper(**given: Any) -> None:
         from batchviz.project import project_settings
-        from batchviz.settings import Settings
+        from batchviz.settings import Settings, with_eos_ids
 
         project_settings()  # So that a mistake there is told once, not for every file.
         texts = {setting.name: given.pop(setting.name) for setting in fields(Settings)}
@@ -69,11 +73,21 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
             "assume": _pairs(texts["assume"], "--assume"),
             "ignore": [code for codes in texts["ignore"] for code in codes.split(",")],
         }
-        command(**given, settings=Settings.from_dict(texts | parsed))
+        parsed["tokenizer"] = given.pop("tokenizer")
+        command(**given, settings=Settings.from_dict(with_eos_ids(texts | parsed)))
 
     for add_option in reversed(_SETTINGS):
         add_option(wrapper)
     return wrapper
+
+
+def given_tokenizer() -> "Tokenizer | None":
+    """The tokenizer that the running command was given, or else the project's."""
+    from batchviz.formats.tokenizer import read_tokenizer
+    from batchviz.project import project_tokenizer
+
+    path = click.get_current_context().params["tokenizer"] or project_tokenizer()
+    return read_tokenizer(path) if path else None
 
 
 def _load_plugins(names: tuple[str, ...]) -> None:

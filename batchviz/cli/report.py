@@ -48,6 +48,7 @@ def report(
     from batchviz.report import levels
     from batchviz.report.markdown import summary_of
     from batchviz.report.page import page_of
+    from batchviz.report.responses import with_text
     from batchviz.report.sharing import Draft
     from batchviz.workspace import stored_losses, stored_run
 
@@ -63,7 +64,8 @@ def report(
     _check_output(output, files)
 
     diagnoses = InputDiagnoses(name, inputs, settings)
-    draft = Draft.of(diagnoses, levels.wanted(with_data))
+    tokenizer = options.given_tokenizer() if with_data else None
+    draft = Draft.of((with_text(each, tokenizer) for each in diagnoses), levels.wanted(with_data))
     for error in diagnoses.errors:
         complain(error)
     source_hash = None if is_summary else _hash(files)

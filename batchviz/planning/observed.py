@@ -41,9 +41,8 @@ def observed_plan(batch: Batch, settings: Settings, predicted: Plan | None) -> P
         common = predicted.geometry, rule, arguments, version, note, given
         return Plan(*common, cuts, origin="observed", predicted=predicted)
     if batch.responses:
-        arguments = {"size": None, "single_row_ok": True, "draw": None}
-        rule = replace(OBSERVED_RULE, noun="micro-batch")
-        return Plan(cuts.geometry, rule, arguments, None, None, None, cuts, origin="observed")
+        rule = replace(OBSERVED_RULE, noun="micro-batch", parameters=(), feeds_loss=False)
+        return Plan(cuts.geometry, rule, {}, None, None, None, cuts, origin="observed")
     is_guarded = bool(settings.params.get("single_row_ok"))
     arguments = {"size": _window_size(cuts), "single_row_ok": is_guarded, "draw": None}
     return Plan(cuts.geometry, OBSERVED_RULE, arguments, None, None, None, cuts, origin="observed")

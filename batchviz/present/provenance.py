@@ -7,7 +7,7 @@ from batchviz.version import __version__
 # Enough bounds or ignored checks to recognise the setting by, on a line or two.
 _MOST_ITEMS = 50
 # What a Recorder adds to every capture for its own bookkeeping.
-_BOOKKEEPING = ("id", "writer", "time")
+_BOOKKEEPING = ("id", "writer", "time", "tokenizer")
 
 
 def settings_texts(result: Result) -> dict[str, str]:

@@ -11,11 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from batchviz.model import DEFAULT_POLICY, Batch, Role
+from batchviz.model.caching import weak_cache
+from batchviz.model.tokens.summary import Summary
 from batchviz.model.words import printable
 from batchviz.probe.labels import Part
 from batchviz.runs.entropy import entropy_of
 from batchviz.runs.episode_totals import Totals, Unfinished, episode_totals
 from batchviz.runs.records import trainer_step
+from batchviz.settings import Settings
 
 # A scalar's key is its name after this, so that it cannot be taken for one of `TRENDS`.
 _SCALAR = "scalar "
@@ -117,10 +120,35 @@ TRENDS = (
 )
 
 
+def _of_responses(name: str) -> Callable[[Batch, Totals], float | None]:
+    """Return the measure that gives one field of a language model's `Summary`."""
+    return lambda batch, _: getattr(_summary(batch), name)
+
+
+@weak_cache
+def _summary(batch: Batch) -> Summary:
+    assert batch.responses is not None
+    return Summary.of(batch.responses, Settings.recorded(batch.claims.settings).eos_id)
+
+
+RESPONSE_TRENDS = (
+    Trend("score", "Reward", _of_responses("reward"), is_reward=True, is_better_high=True),
+    Trend("tokens", "Response length", _of_responses("length")),
+    Trend("truncated", "Truncated", _of_responses("truncated"), least_change=0.4, is_share=True),
+    Trend("flat", "Flat groups", _of_responses("flat_groups"), least_change=0.5, is_share=True),
+    Trend("gap", "Log-prob gap", _of_responses("gap"), least_change=0.02),
+    Trend("lag", "Version lag", _of_responses("lag"), least_change=4),
+    Trend("entropy", "Entropy", _entropy, least_change=0.15),
+)
+"""These take the place of `TRENDS` for a language model's batches."""
+
+
 def trends_of(keys: Collection[str]) -> list[Trend]:
     """Return the trends that have these keys: ours in their order, then the scalars by name."""
     scalars = sorted(key for key in keys if key.startswith(_SCALAR))
-    ours = [trend for trend in TRENDS if trend.key in keys]
+    of_responses = {trend.key for trend in RESPONSE_TRENDS} - {trend.key for trend in TRENDS}
+    known = TRENDS if of_responses.isdisjoint(keys) else (*RESPONSE_TRENDS, *TRENDS)
+    ours = list({trend.key: trend for trend in known if trend.key in keys}.values())
     return ours + [_scalar_trend(key) for key in scalars]
 
 
@@ -156,9 +184,10 @@ def measure(batches: Sequence[Batch], unfinished: Mapping[str, Unfinished]) -> M
         if not batch.steps or batch.context.get("part") == Part.STEPS:
             continue
         step, stream = trainer_step(batch), f"{_line_of(batch)} {batch.context.get('writer')}"
+        trends = RESPONSE_TRENDS if batch.responses else TRENDS
         with np.errstate(all="ignore"):
             episodes, left_open = episode_totals(batch, step, unfinished.pop(stream, None))
-            measures = {trend.key: trend.measure(batch, episodes) for trend in TRENDS}
+            measures = {trend.key: trend.measure(batch, episodes) for trend in trends}
         if left_open:
             unfinished[stream] = left_open
         for key, value in (measures | _scalars(batch)).items():

@@ -32,6 +32,10 @@ class View:
         dimension: What the map is coloured by and curves are drawn of, such as `obs[3]`.
         unfolded: The column whose dimensions are all listed.
         sort: The order of the table of episodes, such as "length" or "-return".
+        response, token: What is selected in a language model's batch, where `dimension` and `sort`
+            are the colouring and the order of its responses.
+        only, find: The kind of response that is listed, and the words that it must have.
+        tokenizer: The id of the workspace's tokenizer that gives the text.
         other, other_batch: What Compare takes as "before".
         run: The run on the Live page; `follow` says whether to move on to each new batch.
     """
@@ -48,6 +52,11 @@ class View:
     dimension: str = ""
     unfolded: str = ""
     sort: str = ""
+    response: int | None = None
+    token: int | None = None
+    only: str = ""
+    find: str = ""
+    tokenizer: str = ""
     other: str = ""
     other_batch: int | None = None
     run: str = ""
@@ -69,6 +78,11 @@ class View:
             dimension=params.get("dimension", ""),
             unfolded=params.get("unfolded", ""),
             sort=params.get("sort", ""),
+            response=parse_number(params.get("response")),
+            token=parse_number(params.get("at_token")),
+            only=params.get("only", ""),
+            find=params.get("find", ""),
+            tokenizer=params.get("tokenizer", ""),
             other=params.get("other", ""),
             other_batch=parse_number(params.get("other_batch")),
             run=params.get("run", ""),
@@ -80,6 +94,7 @@ class View:
         """The parameters of a link to it."""
         values = vars(self) | focus_params(self.focus or Focus()) | {"focus": None}
         values |= area_params(self.area)
+        values["at_token"] = values.pop("token")  # In a link, `token` is the one that signs in.
         values["follow"] = self.follow or None
         return {name: str(value) for name, value in values.items() if value not in (None, "")}
 

@@ -22,7 +22,10 @@ def fresh_case(rng):
 
 
 def fresh_params(rng, rule, rows):
-    size, parts = rng.randint(1, rows + 3), rng.choice([rng.randint(0, 12), rng.randint(1, 4), rows + 1])
+    size, parts = (
+        rng.randint(1, rows + 3),
+        rng.choice([rng.randint(0, 12), rng.randint(1, 4), rows + 1]),
+    )
     if rule.startswith("sb3"):
         return {"batch_size": rng.choice([size, size, None])}
     if rule.startswith("rsl_rl"):

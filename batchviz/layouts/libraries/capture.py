@@ -100,5 +100,5 @@ def _as_recorded(batch: Batch, settings: Mapping[str, Tree], facts: dict[str, An
         layout=f"{batch.layout} ({label})" if label else batch.layout,
         claims=replace(batch.claims, settings=settings),
         traits=batch.traits | traits,
-        context=facts,
+        context={**batch.context, **facts},
     )

@@ -17,6 +17,7 @@ _TOLERANCE = 1e-3
 _HALF_PRECISION = 2**-7
 # What GRPO adds to the spread: 1e-6 in verl 0.10 and slime, and 1e-4 in TRL 1.21.
 _EPSILONS = (1e-6, 1e-4, 1e-8)
+_BY_GROUP = ("GRPO", "GRPO without the spread", "RLOO")
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +91,19 @@ def estimates(rewards: np.ndarray, groups: Groups) -> Iterator[tuple[str, np.nda
     yield "RLOO", centred * correction
 
 
+@weak_cache
+def expected_advantages(responses: Responses) -> np.ndarray | None:
+    """(responses,) what GRPO makes of the rewards, if no known estimator gives the stored ones."""
+    scored = scored_of(responses)
+    if scored is None or not scored.rewards or estimator_of(responses) in _BY_GROUP:
+        return None
+    expected = np.full(responses.count, np.nan)
+    with np.errstate(all="ignore"):
+        expected[scored.responses] = next(estimates(scored.rewards[0], scored.groups))[1]
+    return expected
+
+
+@weak_cache
 def estimator_of(responses: Responses) -> str | None:
     """The name of the estimator that gives the batch's advantages, if it is a known one."""
     scored = scored_of(responses)

@@ -62,6 +62,8 @@ def source_in(tree: Tree) -> Source | None:
     source = Source(table, "verl" if class_name(tree) == "DataProto" else library)
     if (eos := beside.get("eos_token_id")) is not None:
         source.settings["eos_id"] = eos
+    if isinstance(tokenizer := beside.get("tokenizer"), str) and tokenizer.startswith("{"):
+        source.context["tokenizer"] = tokenizer
     if beside.get("validate") is True or beside.get("do_sample") is False:
         source.context["greedy"] = True
     if "response_lengths" in table:
