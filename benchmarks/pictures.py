@@ -1,25 +1,29 @@
 """The map, the columns and the episodes in Chromium: `python -m benchmarks pictures`.
 
-Each act is timed on two rollouts of ten million steps, beside the same on one of a thousand.
+Each act is timed on a rollout of a thousand steps. For two of ten million, the table gives ratios.
 """
 
 import tempfile
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from urllib.parse import urlencode
 
 import numpy as np
-from playwright.sync_api import Browser, Page
+import psutil
+from playwright.sync_api import Page
 
-from benchmarks.browser import REPEATS, beside, time_act, zoom
-from benchmarks.timing import heading
+from benchmarks.browser import STOPWATCH, zoom
+from benchmarks.timing import heading, row, spelled
 from benchmarks.visitor import chromium
 from tests.browser.screen import TIMELINE, map_place, settle
 from tests.server.running import App
 
 # Steps in each env, and envs.
-SMALL, LARGE = (250, 4), [(2_500_000, 4), (2442, 4096)]
-FEATURES = 4
+SIZES = [(250, 4), (2_500_000, 4), (2442, 4096)]
+FEATURES, TURNS = 4, 6
+# The seconds that the visitor waits, and the CPU seconds that are spent meanwhile.
+Cost = tuple[float, float]
 
 
 def write_rollout(path: Path, steps: int, envs: int) -> Path:
@@ -38,7 +42,7 @@ def write_rollout(path: Path, steps: int, envs: int) -> Path:
 def select_step(page: Page, turn: int) -> None:
     """A click on the map."""
     stop = page.locator(TIMELINE).first.evaluate("chart => chart.layout.xaxis.range[1]")
-    page.mouse.click(*map_place(page, turn % 2, stop * (turn + 1) / (REPEATS + 2)))
+    page.mouse.click(*map_place(page, turn % 2, stop * (turn + 1) / (TURNS + 2)))
 
 
 def colour(page: Page, turn: int) -> None:
@@ -57,51 +61,72 @@ def sort_episodes(page: Page, turn: int) -> None:
 
 
 ACTS = {
-    "Zoom on the map": ("", zoom),
-    "Step selection on the map": ("", select_step),
-    "Colouring by a dimension": ("", colour),
-    "Episode selection": ("episodes", select_episode),
-    "Sorting episodes": ("episodes", sort_episodes),
+    "": {"Zoom": zoom, "Step selection": select_step, "Colouring by a dimension": colour},
+    "episodes": {"Episode selection": select_episode, "Sorting episodes": sort_episodes},
 }
 
 
-def first_visit(browser: Browser, link: str) -> float:
-    """The seconds until a page that nobody has seen yet is drawn."""
-    with browser.new_page() as page:
-        page.set_default_timeout(300_000)
-        began = time.perf_counter()
-        page.goto(link)
-        page.wait_for_selector(TIMELINE)
-        settle(page)
-        return time.perf_counter() - began
+def cpu_seconds() -> float:
+    """The CPU time of the app and of Chromium so far."""
+    total = 0.0
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(child.cpu_times()[:2])
+    return total
 
 
-def measure(browser: Browser, app: App, path: Path) -> dict[str, tuple[float, int]]:
-    """The seconds that each act takes on a file, and the bytes that are sent for it."""
-    query = urlencode({"token": app.token, "entry": app.upload(path)[0]})
-    first_visit(browser, f"{app.url}/slices?{query}")  # Waits for the checks.
-    measured = {
-        f"First visit to {name}": (first_visit(browser, f"{app.url}/{where}?{query}"), 0)
-        for name, where in (("the Overview", ""), ("Episodes", "episodes"))
-    }
-    for name, (where, act) in ACTS.items():
-        with browser.new_page() as page:
-            page.set_default_timeout(120_000)
-            measured[name] = time_act(page, f"{app.url}/{where}?{query}", act)
-    return measured
+def visit(page: Page, link: str) -> Cost:
+    """Opens a page, and waits until it is drawn."""
+    began, cpu = time.perf_counter(), cpu_seconds()
+    page.goto(link)
+    page.wait_for_selector(TIMELINE)
+    settle(page)
+    return time.perf_counter() - began, cpu_seconds() - cpu
+
+
+def perform(page: Page, act: Callable[[Page, int], None], turn: int) -> Cost:
+    """Does an act, and waits until the server's new figure is drawn."""
+    page.wait_for_timeout(400)
+    page.locator(TIMELINE).first.evaluate(STOPWATCH)
+    cpu = cpu_seconds()
+    act(page, turn)
+    seconds = page.wait_for_function("window.took").json_value()
+    settle(page)
+    return seconds, cpu_seconds() - cpu
+
+
+def report(name: str, costs: list[Cost]) -> None:
+    """One row: the cost on the small rollout, and how many times that it is on each large one."""
+    (seconds, cpu), *large = costs
+    ratios = (f"{its / seconds:.2f} ({its_cpu / cpu:.2f})" for its, its_cpu in large)
+    row(name, f"{spelled(seconds)} ({spelled(cpu)})", *ratios)
+
+
+def compare(pages: list[Page], links: list[str]) -> None:
+    """Prints each act's cost. The rollouts take turns, so that all meet the same noise."""
+    sides = list(zip(pages, links, strict=True))
+    for page, link in sides:
+        visit(page, link.format("slices"))  # Waits for the checks.
+    for where, acts in ACTS.items():
+        first = [visit(page, link.format(where)) for page, link in sides]
+        report(f"First visit to {where.title() or 'the Overview'}", first)
+        for name, act in acts.items():
+            turns = [[perform(page, act, turn) for page in pages] for turn in range(TURNS)]
+            report(name, np.median(turns, axis=0).tolist())
 
 
 def main(folder: Path) -> None:
     """Prints the table."""
-    heading("Steps × envs", "Time", "Beside", "Its time", "Ratio", "Most sent")
+    heading("Time (CPU time)", *(f"{steps:,} steps × {envs:,} envs" for steps, envs in SIZES))
     with (
         tempfile.TemporaryDirectory(dir=folder) as scratch,
         App(Path(scratch, "workspace")) as app,
         chromium() as browser,
     ):
-        small = measure(browser, app, write_rollout(Path(scratch, "small.npz"), *SMALL))
-        for steps, envs in LARGE:
-            large = measure(browser, app, write_rollout(Path(scratch, f"{envs}.npz"), steps, envs))
-            for name, (seconds, sent) in large.items():
-                size = f"{sent // 1000} kB" if sent else ""
-                beside(f"{name}, {steps:,} × {envs:,}", seconds, "250 × 4", small[name][0], size)
+        pages, links = [], []
+        for steps, envs in SIZES:
+            (entry,) = app.upload(write_rollout(Path(scratch, f"{steps}.npz"), steps, envs))
+            links.append(f"{app.url}/{{}}?token={app.token}&entry={entry}")
+            pages.append(browser.new_page())
+            pages[-1].set_default_timeout(300_000)
+        compare(pages, links)

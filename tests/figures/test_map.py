@@ -43,7 +43,7 @@ def test_each_env_is_a_row_with_its_ends_and_findings():
     np.testing.assert_array_equal(cells(figure), rewards.T)
     assert figure["layout"]["yaxis"]["labelalias"] == {"0": "env 0", "1": "env 1"}
     assert named(figure, "terminated")["x"] == [1.5, 1.5, None]
-    assert named(figure, "truncated")["y"] == [0.55, 1.45, None]
+    assert named(figure, "truncated")["y"] == [0.5, 1.5, None]
     assert (named(figure, "error")["x"], named(figure, "error")["y"]) == ([2], [1])
     np.testing.assert_array_equal(unpacked(figure["data"][-1]["y"]), rewards[:, 1])
     assert "rewards in env 1" in notes(figure)

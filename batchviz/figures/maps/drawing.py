@@ -99,7 +99,9 @@ def _heatmap(
     trace = {
         "type": "heatmap",
         "z": style.packed(numbers),
-        "x": (cells.edges - 0.5).tolist(),
+        # With equal bins and no gaps, plotly draws many rows as one bitmap, several times as fast.
+        "x0": cells.times[0] + (cells.bin_width - 1) / 2,
+        "dx": cells.bin_width,
         "ygap": min(row_height // _ROW_HEIGHT_PER_GAP, 2),
         "hoverongaps": False,
     }

@@ -26,7 +26,7 @@ _MOST_MARKERS, _MOST_MARKERS_IN_ROW = 200, 30
 # The rows share so many bins of an underline.
 _UNDERLINE_BINS = 4096
 # More ends than this, in all or in an average row, would blacken the map.
-_MOST_ENDS, _MOST_ENDS_IN_ROW = 2000, 160
+_MOST_ENDS, _MOST_ENDS_IN_ROW = 1000, 160
 # A click this share of the time in view away from a marker still hits it.
 _CLICK_SLACK = 0.006
 
@@ -123,7 +123,7 @@ def ends(cells: Cells, marks: Landmarks) -> list[Trace] | None:
                     "mode": "lines",
                     "name": name,
                     "x": [x for time in times for x in (time + 0.5, time + 0.5, None)],
-                    "y": [y for row in rows for y in (row - 0.45, row + 0.45, None)],
+                    "y": [y for row in rows for y in (row - 0.5, row + 0.5, None)],
                     "line": {"color": colour, "width": 2},
                     "hoverinfo": "skip",
                 }

@@ -43,7 +43,9 @@ def still_map(figure: Figure) -> str:
         rows=len(rows["labelalias"]),
     )
     overlays = [trace for trace in overlays if "yaxis" not in trace]
-    parts = [_raster(style.unpacked(heatmap["z"]), heatmap, 0, plot.width, plot.height)]
+    cells = style.unpacked(heatmap["z"])
+    right = plot.x(plot.times[0] + heatmap["dx"] * cells.shape[1])
+    parts = [_raster(cells, heatmap, 0, right, plot.height)]
     parts += [part for trace in overlays for part in _overlay(trace, plot)]
     parts += _colour_bar(heatmap, plot)
     for row in range(0, plot.rows, rows["dtick"]):
