@@ -11,6 +11,7 @@ from typing import Any
 from batchviz import formats, plugins
 from batchviz.checks import Severity
 from batchviz.diagnosis import Diagnosis, diagnose
+from batchviz.diagnosis.decisions import require_applied
 from batchviz.diagnosis.diagnosing import read_contents
 from batchviz.diagnosis.inputs import Input, InputDiagnoses, blamed, inputs_at, numbered
 from batchviz.diagnosis.losses import Losses
@@ -83,6 +84,7 @@ def check(path_or_object: Any, **settings: Any) -> Diagnosis:
         name = type(path_or_object).__name__
         with _blaming(name):
             diagnosis = diagnose(formats.from_live(path_or_object), chosen, name)
+        require_applied(diagnosis.batches, chosen)
     return PrintableDiagnosis(*(getattr(diagnosis, each.name) for each in fields(diagnosis)))
 
 

@@ -1,14 +1,16 @@
 """A batch's schema together with what the settings decide."""
 
 import re
+from collections.abc import Sequence
 
-from batchviz.model import Batch, Role, Trait
+from batchviz.model import Batch, Role, SettingsError, Trait
 from batchviz.model.describe import names
 from batchviz.model.schema import Basis, Decision, Schema
 from batchviz.model.tokens.estimators import estimator_of
 from batchviz.model.tokens.groups import groups_of
 from batchviz.model.tokens.responses import Responses
 from batchviz.model.tokens.stops import stops_of
+from batchviz.model.words import code
 from batchviz.settings import Settings
 
 
@@ -39,6 +41,16 @@ def schema_in_force(batch: Batch, settings: Settings, given: Settings) -> Schema
             decisions[str(role)] = decision
     is_settled = doubted_role(batch.schema) in settings.roles
     return Schema(decisions, "" if is_settled else batch.schema.doubt)
+
+
+def require_applied(batches: Sequence[Batch], settings: Settings) -> None:
+    """Raises `SettingsError` if one of the user's assumptions changed how no batch was read."""
+    for key, value in settings.assume.items():
+        decisions = (batch.schema.decisions.get(key) for batch in batches)
+        if not any(
+            each and (each.basis is Basis.USER or each.value == value) for each in decisions
+        ):
+            raise SettingsError(f"The assumption {code(f'{key}={value}')} does not apply to it.")
 
 
 def doubted_role(schema: Schema) -> Role | None:

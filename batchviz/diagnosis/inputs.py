@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from batchviz import formats
+from batchviz.diagnosis.decisions import require_applied
 from batchviz.diagnosis.diagnosing import Contents, check_contents, read_contents
 from batchviz.diagnosis.diagnosis import Diagnosis
 from batchviz.diagnosis.losses import Losses
@@ -40,6 +41,7 @@ class Input:
             raise UnreadableError(self.problem)
         chosen = settings.over(self.settings)
         contents = read_contents(formats.read(self.source), chosen)
+        require_applied(contents.batches, settings)
         if self.stored is None or contents.report:  # A report brings its own.
             return contents
         is_read_alike = chosen.differences(self.settings).isdisjoint(LAYOUT)

@@ -28,6 +28,16 @@ _EXACT_SHARE = 1e-3
 _DISCOUNT_ERROR = 2e-4
 _PROBES = 128
 _FEWEST_MOVES = 3
+NEAR = 0.7
+"""Steps that follow each other are nearer than this share of the distance between unrelated ones.
+
+Shuffled rows give about 1, and a walk that is only four steps long about 0.6.
+"""
+
+
+def is_filler(cells: np.ndarray) -> bool:
+    """Whether all entries hold one and the same value, as padding does. NaN is a value too."""
+    return len(np.unique(cells)) == 1
 
 
 def follow_share(now: np.ndarray, then: np.ndarray, links: Links) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import batchviz
-from batchviz.diagnosis import Settings
+from batchviz.diagnosis import Settings, diagnose
 from batchviz.diagnosis.diagnosing import Contents, check_contents
 from batchviz.model import SettingsError
 from batchviz.model.schema import CHOICES, COUNTS
@@ -49,10 +49,11 @@ def test_each_option_shown_gives_the_same_reading(steps):
     assert {each.reason for each in chosen} == {"you said so"}
 
 
-def test_a_choice_without_effect_says_so():
-    result = batchviz.check(
-        walk(np.random.default_rng(0), 30), assume={"container": "records"}
-    ).worst
+def test_a_choice_without_effect_is_refused_or_in_the_app_marked():
+    table, assume = walk(np.random.default_rng(0), 30), {"container": "records"}
+    with pytest.raises(SettingsError, match="`container=records` does not apply"):
+        batchviz.check(table, assume=assume)
+    result = diagnose(table, Settings(assume=assume)).worst
     (given,) = (each for each in readings(result) if each.is_given)
     assert given.reason == "you said so, but it does not apply to this batch"
 

@@ -105,7 +105,8 @@ def _fits_steps(column: Column) -> bool:
 def _is_plain(batch: Batch) -> bool:
     """Whether a batch is the whole tree, with no column left that could be a main role's."""
     unknown = [column for column in batch.columns.values() if not column.role]
-    if batch.policy != DEFAULT_POLICY or (batch.missing_roles and unknown):
+    is_guessed = Role.OBSERVATION in batch.schema.decisions
+    if batch.policy != DEFAULT_POLICY or (batch.missing_roles and (unknown or is_guessed)):
         return False
     rewards = [c for c in batch.columns.values() if hinted_role(c.keys[0]) is Role.REWARD]
     return len(rewards) < 2

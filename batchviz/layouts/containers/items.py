@@ -130,8 +130,8 @@ def unwrapped(steps: dict[Any, list[Tree]]) -> Table:
     inner = transposed(steps[key])
     if len({type(cells[0]) for cells in inner.values()}) == 1 and not by_hint(inner):
         return steps
-    # They are nested, so that none is taken for a part of the transition.
-    return inner | {"beside it": {other: cells for other, cells in steps.items() if other != key}}
+    # The positions in an entry are not those in its transition.
+    return inner | {f"entry[{other!r}]": cells for other, cells in steps.items() if other != key}
 
 
 def as_table(item: Tree) -> Table:

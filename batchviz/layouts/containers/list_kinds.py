@@ -95,17 +95,25 @@ def as_episodes(items: Sequence[Tree]) -> Decision | None:
     """The decision that each item is one episode, if it is."""
     if not all(are_records(item) or not item for item in items):
         return _tables_as_episodes(items)
-    with_inner_end = sum(has_inner_end(as_table(item)) for item in items)
     is_even = len(items) > 1 and len(set(map(len, items))) == 1
-    are_fragments = is_even and (with_inner_end or any(map(_has_inner_switch, some_of(items))))
-    if are_fragments or 2 * with_inner_end > len(items):
+    has_unnamed_ends = is_even and any(map(_has_inner_switch, some_of(items)))
+    if has_unnamed_ends or are_fragments(list(map(as_table, items))):
         return None
     return Decision(Container.EPISODES, Basis.DATA, "each item is a list of steps")
 
 
-def has_inner_end(table: Table) -> bool:
-    """Whether an end flag is on well inside a table, which is therefore not one episode."""
-    return any(ends[_EDGE:-_EDGE].any() for ends in _ends(table))
+def are_fragments(tables: Sequence[Table]) -> bool:
+    """Whether tables run on across episode ends, and are not episodes with a misplaced flag.
+
+    They do if most have a flag well inside. One such is enough if they have one size, as chunks do,
+    or if most end with no flag.
+    """
+    ends = list(map(_ends, tables))
+    inner = sum(any(flags[_EDGE:-_EDGE].any() for flags in own) for own in ends)
+    closed = sum(any(flags[-_EDGE:].any() for flags in own) for own in ends)
+    sizes = list(map(row_count, tables))
+    is_even = len(sizes) > 1 and len(set(sizes[: max(len(sizes) - 1, 2)])) == 1
+    return 2 * inner > len(tables) or (inner > 0 and (is_even or 2 * closed < len(tables)))
 
 
 def _has_inner_switch(steps: Tree) -> bool:

@@ -67,10 +67,9 @@ def _step_sizes(leaves: Sequence[Leaf]) -> list[Sizes]:
 
     The reward is one. Without it, the guess is best that most other leaves fit.
     """
-    numeric = [leaf for leaf in leaves if leaf.kind]
-    rewards = [leaf for leaf in numeric if role_in(leaf.keys) is Role.REWARD]
-    numeric = [leaf for leaf in numeric if not _is_machinery(leaf)]
-    guesses = {_without_ones(leaf) for leaf in rewards or numeric} - {()}
+    numeric = [leaf for leaf in leaves if leaf.kind and not _is_machinery(leaf)]
+    guesses = {_without_ones(leaf) for leaf in numeric if _is_reward_of_steps(leaf, numeric)}
+    guesses = (guesses or set(map(_without_ones, numeric))) - {()}
     fitted = {sizes: filter(None, [_fitted(leaf, sizes) for leaf in numeric]) for sizes in guesses}
     support = {
         sizes: sum(leaf.is_even_below(len(sizes)) for leaf in own) for sizes, own in fitted.items()
@@ -79,6 +78,18 @@ def _step_sizes(leaves: Sequence[Leaf]) -> list[Sizes]:
     # Of two that differ by a final observation, the shorter counts the steps.
     shared.sort(key=lambda sizes: (-support[sizes], -len(sizes), sizes))
     return shared[:_GUESSES_TRIED]
+
+
+def _is_reward_of_steps(leaf: Leaf, leaves: Sequence[Leaf]) -> bool:
+    """Whether a leaf is named like the reward, and is no mere list of the episodes' totals."""
+    if role_in(leaf.keys) is not Role.REWARD:
+        return False
+    sizes = _without_ones(leaf)
+    return any(
+        role_in(other.keys) in (Role.OBSERVATION, Role.ACTION) or len(other.sizes) > len(sizes)
+        for other in leaves
+        if _fitted(other, sizes)
+    )
 
 
 def _without_ones(leaf: Leaf) -> Sizes:
@@ -283,12 +294,14 @@ def _is_machinery(leaf: Leaf) -> bool:
 
 def _unread(leaves: Sequence[Leaf], lengths: Collection[int]) -> Iterator[str]:
     """Phrases for those of the leaves that fit no step which seem to hold steps all the same."""
+    observations = (leaf for leaf in leaves if role_in(leaf.keys) is Role.OBSERVATION)
+    with_observations = {leaf.keys[:-1] for leaf in observations if len(leaf.sizes) > 1}
     for leaf in leaves:
         name = "/".join(leaf.keys)
         is_in_some_items = leaf.shapes.total() < len(leaf.cells) and any(leaf.shapes)
-        if leaf.kind and (
-            is_in_some_items or (not leaf.lists and set(leaf.sizes[:1]) & set(lengths))
-        ):
+        is_as_long = not leaf.lists and set(leaf.sizes[:1]) & set(lengths)
+        is_acted = role_in(leaf.keys) is Role.ACTION and leaf.keys[:-1] in with_observations
+        if leaf.kind and (is_in_some_items or is_as_long or is_acted):
             yield f"{code(name)}, whose arrays are part of no batch"
         elif not leaf.kind:
             yield from unread_beside({name: leaf.cells if leaf.lists else leaf.cells[0]})

@@ -14,9 +14,8 @@ from batchviz.layouts.containers.items import (
     by_hint,
     by_role,
     fields_of,
-    row_count,
 )
-from batchviz.layouts.containers.list_kinds import has_inner_end
+from batchviz.layouts.containers.list_kinds import are_fragments
 from batchviz.layouts.containers.packed import unpacked
 from batchviz.layouts.context import LayoutContext, in_series
 from batchviz.layouts.frames import Episode, episodic
@@ -103,9 +102,7 @@ def read_parts(
     tables: Sequence[Table], context: LayoutContext, decision: Decision | None = None
 ) -> list[Batch]:
     """The batch of episodes that some tables make, unless they go on after their episodes' ends."""
-    # In a few of many episodes, a flag inside is a fault. Chunks of one size are no episodes.
-    is_even = len(tables) > 2 and len(set(map(row_count, tables[:-1]))) == 1
-    if sum(map(has_inner_end, tables)) > (0 if is_even else len(tables) // 2):
+    if are_fragments(tables):
         decision = Decision(Container.BATCHES, Basis.DATA, "its parts go on after an episode ends")
         batches = in_series(read_table(table, context) for table in tables)
     else:

@@ -217,6 +217,8 @@ def _place(
     mostly_odd = len(lengths) > 1 and 2 * len(odd) > len(lengths)
     if column.role is Role.METADATA or (free and mostly_odd):
         return replace(column, indexed_by=AxisKind.EPISODES)
+    if column.role is Role.NEXT_OBSERVATION and mostly_odd and len(set(own.tolist())) == 1:
+        return replace(column, role=None, indexed_by=AxisKind.EPISODES)  # Each one's last.
     if free and len(odd) and not evidence.is_near(int(own.sum()), int(lengths.sum())):
         return replace(column, indexed_by=AxisKind.EPISODES)
     if column.role is Role.INFO:

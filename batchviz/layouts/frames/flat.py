@@ -16,6 +16,7 @@ from batchviz.model import (
     RowMap,
     Sequences,
     Trait,
+    laws,
 )
 from batchviz.model.roles import LEFT_UNPADDED
 from batchviz.model.rowmap import starts_of
@@ -89,7 +90,7 @@ def _is_filled(columns: Sequence[Column], sequences: Sequences) -> bool:
     if not column.is_numeric or not len(rows) or rows.max() >= column.row_count:
         return True
     filler = column.take(rows)
-    return len(np.unique(filler)) == 1 or np.array_equal(filler, column.take(rows - 1))
+    return laws.is_filler(filler) or np.array_equal(filler, column.take(rows - 1))
 
 
 def _place(

@@ -1,4 +1,4 @@
-"""What the data says of a ring's last slots: whether they were ever written."""
+"""What the data says of a ring: whether its last slots were ever written, and where it wrapped."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from batchviz.layouts.frames import evidence
 from batchviz.layouts.inference.sample import Field, budget_for, is_usable
-from batchviz.model import Column, Ragged
+from batchviz.model import Column, Ragged, Role
+from batchviz.model.roles import FLAGS
 
 _ROWS_TRIED = 64
 
@@ -56,6 +58,29 @@ def steps_go_on(columns: Sequence[Column], capacity: int, size: int) -> bool:
         for now, then in permutations(cells, 2)
         if now.shape == then.shape
     )
+
+
+def seam_of(columns: Sequence[Column], capacity: int) -> int:
+    """The oldest slot of a full ring that was saved without its pointer; 0 if it has not wrapped.
+
+    In one that has, the last slot leads to the first, and one unflagged slot to no other.
+    """
+    now, then = (
+        evidence.first(columns, role) for role in (Role.OBSERVATION, Role.NEXT_OBSERVATION)
+    )
+    if not (now and then and now.shape == then.shape and now.shape[0] == capacity > 2):
+        return 0
+    if not (
+        now.is_numeric and then.is_numeric and np.array_equal(then.cell(capacity - 1), now.cell(0))
+    ):
+        return 0
+    is_break = then.fingerprints[:-1] != now.fingerprints[1:]
+    for flag in columns:
+        if flag.role in FLAGS and flag.row_count == capacity:
+            is_break &= flag.scalars[:-1] == 0
+    # A shuffled sample breaks off nearly everywhere, and a few states come again by chance.
+    is_varied = 2 * len(np.unique(now.fingerprints)) > capacity
+    return int(np.argmax(is_break)) + 1 if is_varied and np.count_nonzero(is_break) == 1 else 0
 
 
 def _slot_columns(columns: Sequence[Column], capacity: int) -> Iterator[Column]:

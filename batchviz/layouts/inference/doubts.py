@@ -8,7 +8,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from batchviz.layouts.inference.hints import is_first_position, is_not_per_step
+from batchviz.layouts.inference.hints import (
+    hinted_role,
+    is_about_something_else,
+    is_first_position,
+    is_not_per_step,
+)
 from batchviz.layouts.inference.roles.habits import is_smooth
 from batchviz.layouts.inference.sample import Sample
 from batchviz.layouts.unread import is_machinery
@@ -63,16 +68,29 @@ def _is_one_number(columns: list[Column]) -> bool:
 def _missing_role(batch: Batch, chosen: Mapping[Role, str]) -> str:
     """A main role is missing, and a column of numbers has none."""
     missing = [role for role in batch.missing_roles if role not in chosen]
-    unknown = next((column for column in _unknown(batch) if column.map), None)
-    if not missing or unknown is None:
+    unknown = [column for column in _unknown(batch) if column.map] if missing else []
+    if missing == [Role.REWARD]:  # Demonstrations have none, but much else.
+        unknown = [column for column in unknown if _may_be_reward(column)]
+    if not unknown:
         return ""
-    return f"{code(unknown.path)} has no role, and no column is known as the {missing[-1]}"
+    return f"{code(unknown[0].path)} has no role, and no column is known as the {missing[-1]}"
+
+
+def _may_be_reward(column: Column) -> bool:
+    if hinted_role(column.keys[0]) is Role.REWARD:
+        return True
+    is_number = _is_one_number([column]) and column.cell_type.kind != "bool"
+    return is_number and not is_about_something_else(column.keys[-1])
 
 
 def _data_outside(batch: Batch) -> str:
     """Columns that belong to no step hold more numbers than those that do."""
     unplaced = [column for column in _unknown(batch) if not column.map]
-    outside = {c: c.size for c in unplaced if not is_not_per_step(c.keys[0])}
+    outside = {
+        column: column.size
+        for column in unplaced
+        if not (is_not_per_step(column.keys[0]) or is_about_something_else(column.keys[0]))
+    }
     if not outside:
         return ""
     if sum(outside.values()) <= sum(c.size for c in batch.columns.values() if c.map):
@@ -109,7 +127,8 @@ def _unconfirmed_roles(batch: Batch, chosen: Mapping[Role, str]) -> str:
         is_transition = len(outcomes) == 2 and (has_law or batch.step_column(Role.NEXT_OBSERVATION))
         # Unnamed features do not run on from row to row, as the first of `(s, a)` does.
         is_first = any(is_first_position(c.path) for c in batch.columns_with(Role.OBSERVATION))
-        if is_transition or (is_first and _runs_on(batch)):
+        has_flags = len(outcomes) == 2 and bool(batch.columns_with(*FLAGS))
+        if is_transition or ((is_first or has_flags) and _runs_on(batch)):
             return ""
         return f"only its type suggests which column is the {outcomes[-1]}"
     has_usual_name = None in bases.values()

@@ -11,7 +11,7 @@ from batchviz.model import Role
 
 _WORDS = {
     Role.OBSERVATION: "s o ob obs obses observation state st image img pixel frame screen board "
-    "feature",
+    "feature context",
     Role.ACTION: "a u ac act action move choice control ctrl command",
     Role.REWARD: "r rew rwd reward payoff",
     Role.DONE: "d done end ended finished fin over last new",
@@ -35,7 +35,7 @@ _OTHER = re.compile(
     r"total|cum(ulative)?|mean|avg|sum|std|var|sigma|mu|max|min|hidden|lstm|rnn|gru|recurrent|cell|"
     r"h|c|hx|cx|initial|init|final|priority|prioritie|prio|weight|index|indice|idx|id|time|"
     r"timestamp|entropy|q|prob|neglogp\w*|cost|seed|loss|error|epsilon|bad|goal|mask|success|"
-    r"pad(ded|ding)?"
+    r"pad(ded|ding)?|entry"
 )
 # A name of these words alone labels a step, as `player` and `episode_number` do.
 _LABELS = {
@@ -51,6 +51,10 @@ _LABELS = {
     "num",
     "number",
 }
+_AUXILIARY = re.compile(
+    "int|intrinsic|bonu|shap(ed|ing)|aux|expected|pred(icted)?|norm(alized)?|scaled|clipped|"
+    "discounted|privileged|critic|shared?|global|raw"
+)
 _ONCE = re.compile(
     "hidden|lstm|rnn|gru|recurrent|core|carry|cell|h|c|hx|cx|initial|init|last|final"
 )
@@ -99,6 +103,11 @@ def is_about_something_else(name: str) -> bool:
     return any(map(_OTHER.fullmatch, words)) or (bool(words) and _LABELS.issuperset(words))
 
 
+def is_auxiliary(name: str) -> bool:
+    """Whether a name is such as `intrinsic_reward`, which yields to one such as `task_reward`."""
+    return any(map(_AUXILIARY.fullmatch, _words(name)))
+
+
 def is_shifted(name: str) -> bool:
     """Whether a name tells of an earlier or a later step, as `prev_action` does."""
     return not (_EARLIER | NEXT_WORDS | {"tm", "tp"}).isdisjoint(_words(name))
@@ -116,7 +125,7 @@ def is_first_position(path: str) -> bool:
 
 def is_earlier(name: str) -> bool:
     """Whether a name is such as `prev_state`, beside which a plain `state` is the next one."""
-    return bool({"prev", "previous", "old", "last", "pre", "before"} & set(_words(name)))
+    return bool({"prev", "previous", "old", "last", "pre", "before", "tm"} & set(_words(name)))
 
 
 def is_numbered_after(name: str, other: str) -> bool:

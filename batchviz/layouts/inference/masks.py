@@ -7,7 +7,7 @@ import numpy as np
 
 from batchviz.layouts.frames import evidence
 from batchviz.layouts.inference.slots import Ring
-from batchviz.model import Column, Ragged, Role
+from batchviz.model import Column, Ragged, Role, laws
 from batchviz.model.arrays import whole
 from batchviz.model.roles import FLAGS
 
@@ -82,7 +82,7 @@ def _pads_filler(on: np.ndarray, columns: Sequence[Column]) -> bool:
     if column is None or isinstance(column.data, Ragged):
         return True
     axes = next(n for n in range(len(column.shape) + 1) if _squeezed(column.shape[:n]) == on.shape)
-    return not replace(column, row_axes=axes).take(np.flatnonzero(~on)[:_SLOTS_TRIED]).any()
+    return laws.is_filler(replace(column, row_axes=axes).take(np.flatnonzero(~on)[:_SLOTS_TRIED]))
 
 
 def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -17,12 +17,12 @@ Decisions = dict[str, Decision]
 
 # In a rollout only a fragment's last step lacks a successor; in a shuffled sample most do.
 _IN_ORDER = 0.75
-# Neighbours in time are nearer than this share of the distance between unrelated steps.
-_NEAR = 0.6
 _MOST_LAGS = 1024
 _LONGEST_N_STEP = 10
 # Below this there is too little to tell, and nobody shuffles so few steps.
 _FEWEST_STEPS = 16
+# With fewer, hand-written steps that do not join up are taken for a fault.
+_FEWEST_BREAKS = 3
 _SHORTEST_FRAGMENT = 4
 
 
@@ -115,7 +115,10 @@ def _by_next_observations(sample: Sample) -> Iterator[Decisions]:
             yield _order(Order.TIME, f"{name} is a later row's observation")
         else:
             yield _interleaved(lag, f"{name} is the observation that many rows on")
-    elif np.mean(now != then) > FOLLOWS and len(sample) >= _FEWEST_STEPS:
+    elif len(sample) < _FEWEST_STEPS:
+        if len(inside[0]) >= _FEWEST_BREAKS and not np.isin(then, now).any():
+            yield _order(Order.UNKNOWN, f"{name} is no other row's, but there are few")
+    elif np.mean(now != then) > FOLLOWS:
         yield next(_by_smoothness(sample), _order(Order.SHUFFLED, f"{name} is no later row's"))
 
 
@@ -151,15 +154,15 @@ def _nearest_lag(sample: Sample) -> int | None:
     by_lag = laws.distances_by_lag(features[:, :8], min(len(sample) // 2, _MOST_LAGS))
     usual = np.median(by_lag)
     if (
-        laws.distance(features[:, :8], sample.links) < _NEAR * usual
+        laws.distance(features[:, :8], sample.links) < laws.NEAR * usual
         and by_lag[0] < 1.5 * by_lag.min()
     ):
         return 1
     lag = 1 + int(np.argmin(by_lag))
-    if by_lag[lag - 1] >= _NEAR * usual:
+    if by_lag[lag - 1] >= laws.NEAR * usual:
         return None
     # Episodes that repeat each other are nearest at their length, but neighbours are near too.
-    return 1 if by_lag[0] < by_lag[1] < by_lag[2] and by_lag[0] < _NEAR * usual else lag
+    return 1 if by_lag[0] < by_lag[1] < by_lag[2] and by_lag[0] < laws.NEAR * usual else lag
 
 
 def _observation_hashes(sample: Sample) -> tuple[np.ndarray, np.ndarray] | None:

@@ -1,6 +1,7 @@
 """Which slots of a grid are padding, where no column has a usual name for its lengths or mask."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ import numpy as np
 from batchviz.layouts.frames import evidence
 from batchviz.layouts.inference.hints import hinted_role
 from batchviz.layouts.inference.masks import is_padding, shaped
-from batchviz.model import Column, Ragged, Role
+from batchviz.model import Column, Ragged, Role, laws
 from batchviz.model.arrays import blocks, whole
 from batchviz.model.roles import FLAGS
 from batchviz.model.schema import Basis, Decision, Schema
@@ -18,6 +19,7 @@ from batchviz.model.words import code
 Shape = tuple[int, ...]
 
 _SLOTS_TRIED = 64
+_MASK = re.compile("mask|valid|filled", re.IGNORECASE)
 
 
 def with_padding_roles(
@@ -88,21 +90,30 @@ def _padding_role(
         role, on = Role.MASK, values == 1
         if not is_padding(on) or values[~on].any():
             return None
+        # `1 - done` is off at some last rows too, and there an image may be blank by chance.
+        vectors = [other for other in columns if _has_vectors(other, shape)]
+        if not _MASK.search(column.path) and not all(_is_filler(each, on) for each in vectors):
+            return None
     else:
         return None
     witness = next((other for other in columns if _is_filler(other, on)), None)
     return (role, Basis.DATA, f"{code(witness.path)} is filler after it") if witness else None
 
 
+def _has_vectors(column: Column, shape: Shape) -> bool:
+    """Whether a column has several numbers in each slot of a grid."""
+    is_dense = column.is_numeric and not isinstance(column.data, Ragged)
+    cell = column.shape[len(shape) :]
+    return is_dense and column.shape[: len(shape)] == shape and math.prod(cell) > 1
+
+
 def _is_filler(column: Column, on: np.ndarray) -> bool:
     """Whether a column of vectors holds one value where `on` is off, and others elsewhere."""
-    if on.all() or not on.any() or column.shape[: on.ndim] != on.shape:
-        return False
-    if isinstance(column.data, Ragged) or not column.is_numeric or len(column.shape) == on.ndim:
+    if on.all() or not on.any() or not _has_vectors(column, on.shape):
         return False
     slots = replace(column, row_axes=on.ndim)
     off, real = (slots.take(np.flatnonzero(where)[:_SLOTS_TRIED]) for where in (~on, on))
-    return len(np.unique(off)) == 1 < len(np.unique(real))
+    return laws.is_filler(off) and not laws.is_filler(real)
 
 
 def _written_slots(columns: Sequence[Column], shape: Shape) -> np.ndarray | None:
@@ -112,7 +123,7 @@ def _written_slots(columns: Sequence[Column], shape: Shape) -> np.ndarray | None
     """
     dense = [c for c in columns if c.is_numeric and not isinstance(c.data, Ragged)]
     own = [replace(c, row_axes=len(shape)) for c in dense if c.shape[: len(shape)] == shape]
-    vectors = [column for column in own if math.prod(column.shape[len(shape) :]) > 1]
+    vectors = [column for column in own if _has_vectors(column, shape)]
     if len(own) < 2 or not vectors or not _are_blank(_edge(vectors[0], shape)).any():
         return None
     blank = np.concatenate(
@@ -121,7 +132,7 @@ def _written_slots(columns: Sequence[Column], shape: Shape) -> np.ndarray | None
     # A flag may stay on after the end, or be off there.
     for column in (column for column in own if column.role not in FLAGS):
         cells = column.take(np.flatnonzero(blank)[:: max(blank.sum() // _SLOTS_TRIED, 1)])
-        if len(np.unique(cells)) > 1:
+        if not laws.is_filler(cells):
             return None
     on = ~blank.reshape(shape)
     return on if is_padding(on) and _has_full_edge(on) else None

@@ -12,7 +12,7 @@ from batchviz.layouts.inference.bounds import with_episode_bounds
 from batchviz.layouts.inference.estimator import fit_discounts, flagged
 from batchviz.layouts.inference.extra_rows import without_extra_rows
 from batchviz.layouts.inference.flags import find_convention
-from batchviz.layouts.inference.hints import hinted_role, is_not_per_step
+from batchviz.layouts.inference.hints import hinted_role, is_auxiliary, is_not_per_step
 from batchviz.layouts.inference.masks import with_masks_judged
 from batchviz.layouts.inference.order import find_fragments, find_n_step, find_order
 from batchviz.layouts.inference.roles import Assignment, find_roles
@@ -90,13 +90,17 @@ def completed(batch: Batch, context: LayoutContext) -> Batch:
 
 
 def _without_false_misfits(batch: Batch) -> Batch:
-    """The batch, in which a first hidden state that is nearly as long as the steps is no misfit."""
-    unplaced = {
-        path: Column(column.keys, column.data)
-        for path, column in batch.columns.items()
-        if column.mismatch and not column.role and len(column.shape) <= column.row_axes + 1
-        if is_not_per_step(column.keys[0])
-    }
+    """The batch, in which one first hidden state, or one last observation, is no misfit."""
+    shapes = [column.cell_type.shape for column in batch.columns_with(Role.OBSERVATION)]
+
+    def is_kept_once(column: Column) -> bool:
+        if column.role is Role.NEXT_OBSERVATION:
+            return column.shape in shapes
+        is_small = len(column.shape) <= column.row_axes + 1
+        return not column.role and is_small and is_not_per_step(column.keys[0])
+
+    misfits = (column for column in batch.columns.values() if column.mismatch)
+    unplaced = {c.path: Column(c.keys, c.data) for c in misfits if is_kept_once(c)}
     return replace(batch, columns={**batch.columns, **unplaced}) if unplaced else batch
 
 
@@ -171,7 +175,8 @@ def _misfits_by_hint(batch: Batch, context: LayoutContext) -> dict[str, Role | N
 
 def _with_reward_by_hint(columns: list[Column], context: LayoutContext) -> list[Column]:
     """The columns with the reward named early, as it shows the axes, if all main names fit."""
-    hinted = {hinted_role(column.keys[0]): column for column in reversed(columns)}
+    ranked = sorted(columns, key=lambda column: is_auxiliary(column.keys[0]))
+    hinted = {hinted_role(column.keys[0]): column for column in reversed(ranked)}
     is_open = Role.REWARD not in {*context.roles, *(column.role for column in columns)}
     if not is_open or not hinted.keys() >= set(MAIN_ROLES):
         return columns

@@ -16,6 +16,8 @@ _MOST_STEPS = 16_384
 _MOST_BYTES = 8 << 20
 _FEWEST_STEPS = 64
 _MOST_FEATURES = 24
+# Up to this share, cells of another shape are a fault in a column of single numbers.
+_MOST_ODD_CELLS = 0.25
 _NO_STEP_DATA = (Role.INFO, Role.METADATA, Role.SEQ_LENS, Role.OFFSETS)
 
 
@@ -43,7 +45,22 @@ class Field:
     @property
     def is_scalar(self) -> bool:
         """Whether a step has one number."""
-        return self.column.is_numeric and self.width == 1
+        return self.column.is_numeric and self.width == 1 and not self._has_no_usual_shape
+
+    @property
+    def is_boolean(self) -> bool:
+        """Whether it is stored as booleans."""
+        return self.column.cell_type.kind == "bool"
+
+    @cached_property
+    def _has_no_usual_shape(self) -> bool:
+        """Whether its cells are lists of many lengths, as lists of the legal moves are."""
+        data = self.column.data
+        if not isinstance(data, Ragged):
+            return False
+        shapes = [kind.shape for kind in data.cell_types]
+        odd = np.array([shape is not None and math.prod(shape) != 1 for shape in shapes])
+        return bool(odd[data.type_of].mean() > _MOST_ODD_CELLS)
 
     @property
     def is_vector(self) -> bool:

@@ -12,6 +12,7 @@ from batchviz.layouts.inference.blank_slots import (
     BlankTail,
     blank_tail,
     is_never_blank,
+    seam_of,
     steps_go_on,
 )
 from batchviz.model import Column, Ragged, RowMap, SettingsError, Tree
@@ -27,6 +28,7 @@ _SIZE = re.compile(
     r"_*((n|num|mem|memory|cur|curr|current|real|total)_?)?"
     r"(size|len|length|count|counter|cntr|cnt|entries|stored|filled|items|added|in_buffer)(_i)?"
 )
+_CAPACITY = re.compile("mem|total")
 _FULL = re.compile(r"_*(is_)?(full|filled|wrapped)")
 # A last row that happens to be zero is a step; unused slots come many at a time.
 _FEWEST_BLANK_SLOTS = 3
@@ -111,9 +113,17 @@ def _decide(columns: Sequence[Column], fields: Mapping[Any, Tree], capacity: int
         return part_filled(inside[counts[0]], Basis.DATA, f"{code(counts[0])} says so, and {blank}")
     is_long = 0 < blank_from <= capacity - _FEWEST_BLANK_SLOTS
     if is_long and not has_nan and is_never_blank(columns, capacity, blank_from):
-        return part_filled(blank_from, Basis.DATA, blank)
+        claims = [key for key in sizes if numbers[key] >= capacity and not _CAPACITY.search(key)]
+        if any(not key.lower().endswith(("size", "len", "length")) for key in claims):
+            return Ring(capacity, capacity)  # It counts them as written, and so will sample them.
+        # Some call the capacity `size`.
+        doubt = f"{code(claims[0])} counts blank slots, which are left out" if claims else ""
+        return part_filled(blank_from, Basis.DATA, blank, doubt)
     if pointer is None:
-        return Ring(capacity, capacity)
+        if not (oldest := seam_of(columns, capacity)):
+            return Ring(capacity, capacity)
+        reason = "the last slot leads to the first, and the steps break off only there"
+        return Ring(capacity, capacity, oldest, {"oldest": Decision(oldest, Basis.DATA, reason)})
     position, reason = inside[pointer], f"{code(pointer)} says so"
     # Slots from `np.empty` need not be blank, but then a flag or a size bears the pointer out.
     if is_full is False:

@@ -21,11 +21,11 @@ from batchviz.model.words import code
 Shape = tuple[int, ...]
 Witness = Iterator[tuple[int, str]]
 
-# Along time, the next slot is nearer than one further on; along envs, all are equally far. Even a
-# random walk of three steps gives 0.71.
-_NEARER = 0.8
 # One axis must show a law this much more clearly than the others do.
 _MARGIN = 0.12
+# Along time, the next slot is nearer than one further on; along envs, all are equally far. That
+# slot is not yet unrelated, so this is less than `1 - laws.NEAR`: a walk of three steps gives 0.29.
+_NEARER = 0.2
 _FEWEST_LINKS = 4
 _COUNTERS = (Role.EPISODE_ID, Role.ENV_ID, Role.STEP_NUMBER)
 
@@ -150,7 +150,7 @@ def _by_smoothness(corner: _Corner) -> Witness:
             far = [laws.distance(field.features, corner.links(axis, lag)) for lag in lags]
             if far and max(far) > 0 and corner.slots.size >= _FEWEST_LINKS * 2:
                 nearness[axis] = 1 - laws.distance(field.features, corner.links(axis)) / max(far)
-        yield from _clear_leader(nearness, 1 - _NEARER, f"{code(field.path)} runs on along it")
+        yield from _clear_leader(nearness, _NEARER, f"{code(field.path)} runs on along it")
 
 
 def _by_advantages(corner: _Corner) -> Witness:

@@ -60,11 +60,6 @@ class Assignment:
             self.sample = self.sample.on(batch.with_roles(dict.fromkeys(paths, role)))
             self.decisions[role] = Decision(None, basis, reason)
 
-    def take_back(self, fields: Sequence[Field]) -> None:
-        """Leaves these fields with no role."""
-        batch = self.sample.batch.with_roles({field.path: None for field in fields})
-        self.sample = self.sample.on(batch)
-
     def unknown(self) -> list[Field]:
         """The fields with no role."""
         columns = self.sample.batch.columns

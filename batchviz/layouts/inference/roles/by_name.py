@@ -2,7 +2,13 @@
 
 from itertools import permutations
 
-from batchviz.layouts.inference.hints import hinted_role, is_earlier, is_numbered_after
+from batchviz.layouts.inference.hints import (
+    hinted_role,
+    is_auxiliary,
+    is_earlier,
+    is_numbered_after,
+)
+from batchviz.layouts.inference.pairs import FOLLOWS, lead_over_chance
 from batchviz.layouts.inference.roles.assignment import Assignment
 from batchviz.layouts.inference.sample import Field
 from batchviz.model import Role
@@ -16,8 +22,8 @@ _ONE_NUMBER = (Role.REWARD, Role.VALUE, Role.ADVANTAGE, Role.VALUE_TARGET)
 
 
 def give_hinted(roles: Assignment) -> None:
-    """Gives each role to the first column whose name hints at it."""
-    for field in roles.unknown():
+    """Gives each role to the first column whose name hints at it, a main one before others."""
+    for field in sorted(roles.unknown(), key=lambda field: is_auxiliary(roles.names[field])):
         role = hinted_role(roles.names[field])
         if role and roles.is_free(role) and _fits(field, role):
             parts = roles.parts_with(field)
@@ -45,25 +51,31 @@ def give_pair(roles: Assignment) -> None:
 
 
 def settle_tie(roles: Assignment) -> None:
-    """Where two like columns hint at one of the observations, the shorter name is the first.
+    """Where two like columns hint at the same one of the observations, tells them apart.
 
-    `obs_n` beside `obs_next_n` is no next observation, and `s__buf` beside `s_buf` is one.
+    The law does if it holds. Otherwise `obs_n` beside `obs_next_n` is first, as the shorter name.
     """
     both = (Role.OBSERVATION, Role.NEXT_OBSERVATION)
     given = [role for role in both if roles.has(role)]
-    if len(given) != 1 or given[0] not in roles.decisions:
+    if len(given) != 1 or given[0] not in roles.decisions or roles.chosen.keys() & both:
         return
     own = roles.sample.with_role(given[0])
     names = {roles.names[f] for f in roles.unknown() if hinted_role(roles.names[f]) is given[0]}
     other = [field for field in roles.unknown() if roles.names[field] in names]
     if len(names) != 1 or [field.width for field in own] != [field.width for field in other]:
         return
-    first, second = sorted((own, other), key=lambda fields: len(roles.names[fields[0]]))
-    if first is other or given[0] is Role.NEXT_OBSERVATION:
-        roles.take_back(own)
-        roles.move(Role.OBSERVATION, first, Basis.NAME, HINTED)
-        if given[0] is Role.NEXT_OBSERVATION:
-            roles.move(Role.NEXT_OBSERVATION, second, Basis.NAME, HINTED)
+    leads = [
+        lead_over_chance(now[0], then[0], roles.sample.links)
+        for now, then in ((own, other), (other, own))
+    ]
+    if max(leads) >= FOLLOWS:
+        first, second = (own, other) if leads[0] >= leads[1] else (other, own)
+    elif given[0] is Role.NEXT_OBSERVATION:
+        first, second = sorted((own, other), key=lambda fields: len(roles.names[fields[0]]))
+    else:
+        return
+    roles.move(Role.OBSERVATION, first, Basis.NAME, HINTED)
+    roles.move(Role.NEXT_OBSERVATION, second, Basis.NAME, HINTED)
 
 
 def _fits(field: Field, role: Role) -> bool:

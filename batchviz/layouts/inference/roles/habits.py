@@ -13,19 +13,30 @@ from batchviz.model import Role, laws
 _FEW_VALUES = 0.25
 # Each of two actions is taken at a tenth of the steps at least; a sparse reward is rarer.
 _RARE = 0.1
-# Neighbours in time are nearer than this share of the distance between unrelated steps.
-_SMOOTH = 0.7
 # A step number rises by one at this share of the steps, even in episodes of four.
 _COUNTING = 0.7
 _MOST_CANDIDATES = 12
-# Nearly everyone stores `(s, a, r)` in that order, which decides between similar fits.
-_USUAL_ORDER = 0.7
-_CLOSE = 0.2
+_LONGEST_CYCLE = 16
 _SAMPLING_ERROR = 0.15
+
+# How well a column fits a role. The choice of action and reward with the highest sum wins.
+_IMPOSSIBLE = 0.0
+_UNLIKELY = 0.5
+_POSSIBLE = 1.0
+_DOUBTFUL = 1.5
+_PLAUSIBLE = 2.0
+_LIKELY = 2.5
+_TYPICAL = 3.0
+_TIE_BREAK = 0.1
+_NO_OTHER = "no other column fits"
+# Nearly everyone stores `(s, a, r)` in that order. It outweighs one grade, but not two.
+_USUAL_ORDER = 0.7
+# A rival that is within a tie-break or two of the chosen reward puts it in doubt.
+_RIVAL = 2 * _TIE_BREAK
 
 
 class Fit(NamedTuple):
-    """How well a column fits a role, from 0 for not at all to 3 for typical, and why."""
+    """How well a column fits a role, from `_IMPOSSIBLE` to `_TYPICAL`, and why."""
 
     score: float
     reason: str
@@ -38,7 +49,7 @@ def is_smooth(sample: Sample, field: Field) -> bool:
     earlier, later = sample.links
     unrelated = np.random.default_rng(0).permutation(later)
     near, far = (laws.distance(field.features, (earlier, other)) for other in (later, unrelated))
-    return near < _SMOOTH * far
+    return near < laws.NEAR * far
 
 
 def is_counter(sample: Sample, field: Field) -> bool:
@@ -48,6 +59,14 @@ def is_counter(sample: Sample, field: Field) -> bool:
         return False
     rises = field.numbers[later] - field.numbers[earlier]
     return bool((rises >= 0).all() or (field.is_whole and np.mean(rises == 1) > _COUNTING))
+
+
+def is_label(field: Field) -> bool:
+    """Whether a field goes round a few values in a fixed order, as an env's or agent's id does."""
+    hashes, period = field.hashes, field.distinct
+    if not 1 < period <= _LONGEST_CYCLE or len(hashes) < _LONGEST_CYCLE + period:
+        return False
+    return bool((hashes[period:] == hashes[:-period]).all())
 
 
 def action_and_reward(
@@ -83,51 +102,55 @@ def action_and_reward(
     if Role.REWARD not in chosen:
         return chosen, False
     reward, scored = chosen[Role.REWARD][0], fits[Role.REWARD]
-    least = scored[reward].score - _CLOSE
+    least = scored[reward].score - _RIVAL
     rivals = (field for field in fields if field not in best and scored[field].score > least)
     return chosen, any(not np.array_equal(rival.cells, reward.cells) for rival in rivals)
 
 
 def _as_action(field: Field, others: Sequence[Field]) -> Fit:
     if not field.column.is_numeric:
-        return Fit(3 * _has_few_values(field), "it holds a few different words")
+        score = _TYPICAL if _has_few_values(field) else _IMPOSSIBLE
+        return Fit(score, "it holds a few different words")
     is_integer = field.cells.dtype.kind in "iu"
     if field.is_vector:
-        is_one_hot = field.is_whole and (np.count_nonzero(field.cells, axis=1) == 1).all()
-        if is_one_hot or is_integer:
-            return Fit(3, "it is one-hot" if is_one_hot else "it holds whole numbers")
+        if field.is_whole and (np.count_nonzero(field.cells, axis=1) == 1).all():
+            return Fit(_TYPICAL, "it is one-hot")
+        if is_integer:
+            return Fit(_TYPICAL, "it holds whole numbers")
         # Of several vectors, logits and recurrent states are the wider ones.
-        return Fit(2.5 + 0.1 / field.width, "it is a vector beside the observation")
+        return Fit(_LIKELY + _TIE_BREAK / field.width, "it is a vector beside the observation")
     if field.cells.dtype.kind == "b" or field.distinct == 1:
-        return Fit(0.5 * (is_integer or _is_balanced(field)), "no other column fits")
+        return Fit(_UNLIKELY if is_integer or _is_balanced(field) else _IMPOSSIBLE, _NO_OTHER)
     if field.is_whole and field.numbers.min() >= 0:
-        return Fit((2 if _is_balanced(field) else 0.5) + is_integer, "it holds small whole numbers")
+        as_float, as_integer = (
+            (_PLAUSIBLE, _TYPICAL) if _is_balanced(field) else (_UNLIKELY, _DOUBTFUL)
+        )
+        return Fit(as_integer if is_integer else as_float, "it holds small whole numbers")
     has_axis = bool(field.column.cell_type.shape)
     if has_axis and any(not other.column.cell_type.shape for other in others):
-        return Fit(2.5, "it is a vector of one number")
+        return Fit(_LIKELY, "it is a vector of one number")
     if field.numbers.min() < 0 < field.numbers.max() and not _has_few_values(field):
-        return Fit(2.5, "it lies on both sides of 0")
-    return Fit(1, "no other column fits")
+        return Fit(_LIKELY, "it lies on both sides of 0")
+    return Fit(_POSSIBLE, _NO_OTHER)
 
 
 def _as_reward(sample: Sample, field: Field, is_like_flag: bool) -> Fit:
     if not field.is_scalar or field.cells.dtype.kind == "b":
-        return Fit(0, "")
+        return Fit(_IMPOSSIBLE, "")
     if is_like_flag:
-        return Fit(1.5, "no other column fits")
+        return Fit(_DOUBTFUL, _NO_OTHER)
     is_like_action = field.is_whole and field.numbers.min() >= 0 and _is_balanced(field)
     if field.cells.dtype.kind in "iu":
-        return Fit(1 if is_like_action else 2.5, "it is one number a step")
+        return Fit(_POSSIBLE if is_like_action else _LIKELY, "it is one number a step")
     if is_like_action and not field.is_switch:
-        return Fit(2, "it is one number a step")
+        return Fit(_PLAUSIBLE, "it is one number a step")
     if _is_log_prob(sample, field):
-        return Fit(0.5, "no other column fits")
+        return Fit(_UNLIKELY, _NO_OTHER)
     if _has_few_values(field):
         # A flag that is stored as a float looks like a sparse reward, but comes after it.
-        return Fit(
-            2.75 if field.is_switch and not field.numbers.all() else 3, "it takes a few values"
-        )
-    return Fit(2 + 0.1 * is_smooth(sample, field), "it is one float a step")
+        may_be_flag = field.is_switch and not field.numbers.all()
+        return Fit((_LIKELY + _TYPICAL) / 2 if may_be_flag else _TYPICAL, "it takes a few values")
+    return Fit(_PLAUSIBLE + _TIE_BREAK * is_smooth(sample, field), "it is one float a step")
 
 
 def _has_few_values(field: Field) -> bool:

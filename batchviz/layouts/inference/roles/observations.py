@@ -28,11 +28,18 @@ def give_next(roles: Assignment) -> None:
     pairs = [pair for pair in pairs if roles.names[pair.now] != roles.names[pair.then]]
     if not pairs or (pairs[0].basis is Basis.HABIT and len(roles.names) < _FEWEST_FIELDS):
         return
+    if pairs[0].basis is Basis.HABIT and habits.is_smooth(roles.sample, pairs[0].now):
+        return  # The rows are in time order, where a next observation would have followed.
     if not (pairs[0].is_directed or roles.has(*BOTH)) and _is_reversed(roles, pairs):
         pairs = [pair._replace(now=pair.then, then=pair.now) for pair in pairs]
     # A value and the next value obey the law too, but beside a state that is a whole number.
     first = min(pairs, key=lambda pair: roles.sample.fields.index(pair.now))
     pairs = [pair for pair in pairs if pair.now.is_whole or not first.now.is_whole]
+    paired = {field for pair in pairs for field in (pair.now, pair.then)}
+    left = [field for field in roles.unknown() if field not in paired and not field.is_boolean]
+    if len(pairs) > 1 and len(left) < 2 and not roles.has(Role.ACTION, Role.REWARD):
+        # In `(s, a, r, s2, a2)`, the next action follows too.
+        pairs = [pair for pair in pairs if roles.names[pair.now] == roles.names[first.now]]
     following = _with_parts(roles, [pair.then for pair in pairs])
     roles.give(Role.NEXT_OBSERVATION, following, first.basis, first.reason)
     reason = "it pairs with the next observation"

@@ -111,6 +111,8 @@ def _left_over(roles: Assignment, flags: Sequence[Flag]) -> list[Field]:
     taken = {flag.field for flag in flags}
     fields = [f for f in roles.candidates() if f not in taken and roles.is_outermost(f)]
     fields = [field for field in fields if not habits.is_counter(roles.sample, field)]
+    if len(unlabelled := [field for field in fields if not habits.is_label(field)]) > 1:
+        fields = unlabelled
     if not roles.has(*_ESTIMATES):
         return fields
     # Beside a critic's estimates, what is left below zero is a log-probability.
