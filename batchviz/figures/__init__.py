@@ -14,5 +14,5 @@ __all__ = ["Figure", "Focus", "NoteMarker", "focus_on", "opening", "picked", "sc
 
 def script() -> str:
     """Return the JavaScript for `drawFigure(element, figure, handlers)`, which needs plotly.js."""
-    parts = (files(__name__) / name for name in ("draw.js", "map.js"))
+    parts = (files(__name__) / name for name in ("draw.js", "maps/map.js"))
     return "".join(part.read_text(encoding="utf-8") for part in parts)

@@ -142,7 +142,10 @@ def _curve(
     least, most = np.nanmin(low), np.nanmax(high)
     is_exact = bool((np.diff(edges) == 1).all())
     values = low if is_exact else np.column_stack((low, high)).ravel()
-    share = (values - least) / (most - least) if most > least else values * 0 + 0.5
+    if most > least:
+        share = (values - least) / (most - least)
+    else:
+        share = np.where(np.isnan(values), np.nan, 0.5)
     y = (lane.bottom - share * (lane.bottom - lane.top)).round(1)
     trace = {
         "type": "scatter",

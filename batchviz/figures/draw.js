@@ -10,6 +10,7 @@ function drawFigure(element, figure, handlers = {}) {
   if (!element.isConnected) return Promise.resolve();
   const state = (element.batchviz ??= {});
   const page = getComputedStyle(element);
+  // A page is dark if its text is light, which the green channel tells.
   const isDark = page.color.match(/[\d.]+/g)[1] > 128;
   const text = JSON.stringify(figure);
   Object.assign(state, handlers, { figure });

@@ -60,7 +60,7 @@ class Spans:
         if not len(near.start):
             return None
         distance = np.maximum(np.maximum(near.start - row, row - near.stop), 0)
-        best = len(distance) - 1 - int(np.argmin(distance[::-1]))
+        best = np.flatnonzero(distance == distance.min())[-1]
         return int(near.index[best]), float(distance[best])
 
     @cached_property

@@ -92,7 +92,9 @@ def _slices(canvas: Canvas, positions: Positions, plan: Plan) -> None:
     first = asked.where(np.arange(min(len(positions.slices), _MOST_BOXES)))
     is_scattered = isinstance(plan.cuts, Gathered) and plan.cuts.is_scattered
     overlaps = not is_scattered and _tiers(first).any()
-    lane = canvas.lane("slices", counted(2, plan.rule.noun)[2:], 54 if overlaps else 30)
+    lane = canvas.lane(
+        "slices", counted(2, plan.rule.noun).removeprefix("2 "), 54 if overlaps else 30
+    )
     if is_scattered:
         _scattered_slices(canvas, lane, positions, plan)
     elif (few := positions.slices.within(canvas.drawn, _MOST_BOXES * canvas.detail)) is not None:
@@ -112,7 +114,7 @@ def _slices(canvas: Canvas, positions: Positions, plan: Plan) -> None:
         lane, unused or runs(positions.dropped.touching(canvas.edges), canvas.edges), _UNUSED
     )
     if plan.status != "ok":
-        done = int(asked.stop[-1:].sum())
+        done = int(asked.stop[-1]) if len(asked.stop) else 0
         rest = whole(done if done < positions.extent * _NEARLY_DONE else 0, positions.extent)
         words = "✖ never ends" if plan.status == "hang" else f"✖ raises {plan.error}"
         tip = literal((plan.reason or "").replace("`", ""))

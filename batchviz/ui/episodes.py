@@ -9,8 +9,8 @@ import streamlit as st
 from markupsafe import Markup
 
 from batchviz.figures import Focus
-from batchviz.figures.episode_curves import episode_curves
 from batchviz.figures.maps import usual_dimension
+from batchviz.figures.maps.episode_curves import episode_curves
 from batchviz.model import Batch, Column, Role, Trait
 from batchviz.model.caching import weak_cache
 from batchviz.model.digits import spelled_apart

@@ -58,6 +58,7 @@ def _height_axis(shape: tuple[int, ...]) -> int | None:
     """Return the axis of the height, which that of the width follows; `None` if it is no image."""
     if not 2 <= len(shape) <= 4 or 0 in shape:
         return None
+    # Height and width are the neighbouring axes whose shorter one is longest.
     first = max(range(len(shape) - 1), key=lambda axis: min(shape[axis : axis + 2]))
     rest = shape[:first] + shape[first + 2 :]
     fits = min(shape[first : first + 2]) >= _LEAST_SIDE and max(rest, default=1) <= _MOST_CHANNELS

@@ -22,8 +22,6 @@ _STEPS_TRIED, _COLUMNS_TRIED = 1000, 8
 _MOST_NUMBERS_READ = 1 << 26
 # The scale leaves out this percentage at either end, or one outlier would bleach all the rest.
 _OUTLYING_PERCENT = 1
-# The share of the colour bar that keeps two of its numbers apart.
-_ROOM_FOR_TICK = 0.2
 # More categories than this get no names on the colour bar, where they would overlap.
 _MOST_NAMED = 12
 
@@ -108,18 +106,16 @@ def colour_scale(colouring: Colouring, cells: np.ndarray) -> dict[str, Any]:
     low, high = np.percentile(finite, [_OUTLYING_PERCENT, 100 - _OUTLYING_PERCENT]).tolist()
     if low == high:
         low, high = least, most
-    ends = [low, high]
+    ends, colours = [low, high], [[0, style.PALE_BLUE], [1, style.BLUE]]
+    if low < 0 < high:  # Numbers of equal size get equally strong colours, whatever their sign.
+        high = max(high, -low)
+        low = -high
+        ends, colours = [low, 0, high], [[0, style.VIOLET], [0.5, style.FAINT], [1, style.BLUE]]
     texts = spelled_apart(ends, least=3)
     if low > least:
         texts[0] = f"≤ {texts[0]}"
     if high < most:
-        texts[1] = f"≥ {texts[1]}"
-    colours = [[0, style.PALE_BLUE], [1, style.BLUE]]
-    if low < 0 < high:
-        zero = low / (low - high)
-        colours = [[0, style.VIOLET], [zero, style.FAINT], [1, style.BLUE]]
-        if _ROOM_FOR_TICK < zero < 1 - _ROOM_FOR_TICK:
-            ends, texts = [*ends, 0], [*texts, "0"]
+        texts[-1] = f"≥ {texts[-1]}"
     ticks = {"tickvals": ends, "ticktext": texts}
     return {"colorscale": colours, "zmin": low, "zmax": high, "colorbar": ticks}
 
