@@ -5,8 +5,10 @@ from functools import cached_property
 from typing import Any, cast
 
 from batchviz import slicing
-from batchviz.checks.needs import Needs
-from batchviz.model import Batch, SettingsError
+from batchviz.checks.derived.dynamics import Dynamics
+from batchviz.checks.derived.timeline import Timeline
+from batchviz.checks.needs import Needs, NotApplicable
+from batchviz.model import Batch, SettingsError, Trait
 from batchviz.planning import observed_plan, plan_for
 from batchviz.runs import BatchRecord, Run
 from batchviz.settings import SLICING, Settings
@@ -40,6 +42,18 @@ class PreparedBatch:
     def record(self) -> BatchRecord:
         """What later batches of the run are compared with."""
         return BatchRecord.of(self.batch)
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        """The steps, env by env. Raises `NotApplicable` if there are none, or they are tokens."""
+        if not self.batch.steps or Trait.TOKENS in self.batch.traits:
+            raise NotApplicable("steps of an environment")
+        return Timeline(self.batch, self.batch.episodes.by_stream)
+
+    @cached_property
+    def dynamics(self) -> Dynamics:
+        """Statistics of the timeline's first steps."""
+        return Dynamics(self.timeline.sample)
 
     @cached_property
     def plan(self) -> slicing.Plan | None:
@@ -97,6 +111,16 @@ class CheckContext:
         """The slicing plan, as `audit.plan`, with its faults. Raises `Needs` if there is none."""
         self.settings_read.update(SLICING)
         return self._prepared.audit
+
+    @property
+    def timeline(self) -> Timeline:
+        """The steps, env by env. Raises `NotApplicable` if there are none, or they are tokens."""
+        return self._prepared.timeline
+
+    @property
+    def dynamics(self) -> Dynamics:
+        """Statistics of the timeline's first steps."""
+        return self._prepared.dynamics
 
     @property
     def record(self) -> BatchRecord:

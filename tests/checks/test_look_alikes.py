@@ -105,7 +105,7 @@ class TestShapes:
         assert finding.title == "`reward` holds text, not numbers"
 
     def test_drift_belongs_to_the_later_batch(self, table):
-        wider = {**table, "obs": np.zeros((120, 7)), "eps_id": table["eps_id"] + 100}
+        wider = {**table, "obs": np.eye(120, 7), "eps_id": table["eps_id"] + 100}
         results = batchviz.check([table, wider]).results
         assert [[f.code for f in r.findings] for r in results] == [[], ["shape-drift"]]
 
@@ -123,7 +123,11 @@ class TestLengths:
     def test_final_observations_and_metadata(self, table):
         del table["new_obs"]
         for extra in (1, len(set(table["eps_id"]))):
-            longer = {**table, "obs": np.zeros((120 + extra, 5)), "obs_mean": np.zeros(5)}
+            longer = {
+                **table,
+                "obs": np.random.default_rng(0).normal(size=(120 + extra, 5)),
+                "obs_mean": np.zeros(5),
+            }
             assert codes(longer) == []
 
     def test_one_episode_breaks_the_rule(self):
@@ -241,7 +245,7 @@ class TestEpisodes:
             "t": table["t"][ends] + 1,
         }
         longer = {k: np.insert(v, ends + 1, resets.get(k, 0), axis=0) for k, v in table.items()}
-        assert codes(longer) == []
+        assert codes(longer) == ["autoreset-step"]
 
     @pytest.mark.parametrize("dropped", [(), ("t",), ("eps_id",), ("t", "eps_id")])
     def test_interleaved_envs(self, dropped):

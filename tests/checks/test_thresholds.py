@@ -284,9 +284,9 @@ def truncated(value, bootstrap):
     return table
 
 
-@sides(0.021, 0.02)
-def test_a_missing_bootstrap_matters_from_a_hundredth_of_the_spreads(amount, fires):
-    """The spreads add up to 2, so gamma times the value must be over 0.02."""
+@sides(0.0101, 0.0099)
+def test_a_missing_bootstrap_matters_from_a_hundredth_of_the_spread(amount, fires):
+    """The spread is 1, so the value must be over 0.01."""
     assert bool(mismatches(truncated(amount, bootstrap=0))) == fires
 
 

@@ -13,6 +13,7 @@ import batchviz
 from batchviz.checks.catalogue import BUILT_IN
 from batchviz.probe.minibatches import Minibatches
 from tests import synthetic
+from tests.checks import planting
 from tests.conftest import DATA
 from tests.report.reading import EMPTY_MINIBATCH, ENDLESS_LOOP
 from tests.tokens.batches import settings_of
@@ -114,6 +115,7 @@ MADE = {
     "broadcast": (audited(broadcasts=[BROADCAST]), {}),
     "ratio": (audited(ratio=RATIO), {}),
     "no step": (audited(training=TRAINING), {}),
+    "two shapes of value": (table(values=np.ones((12, 1)), log_probs=-np.ones(12)), {}),
     "gap": (table(), {"bounds": [(0, 4), (8, 12)]}),
     "overlap": (table(), {"bounds": [(0, 8), (4, 12)]}),
     "equal bounds": (table(), {"bounds": [(0, 12), (4, 4)]}),
@@ -151,6 +153,7 @@ def cases():
             yield case["file"], DATA / "tokens" / case["file"], settings_of(case)
     yield from ((path.name, path, {}) for path in sorted(DATA.glob("corpus/*FAULT*")))
     yield from ((name, source, settings) for name, (source, settings) in MADE.items())
+    yield from ((name, source, {}) for name, (source, _, _) in planting.bugs(0).items())
 
 
 @cache

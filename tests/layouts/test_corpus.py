@@ -30,7 +30,11 @@ def test_totals_and_verdict(entry):
         if truth["seq_lens_sum"] is not None:
             assert sum(b.sequences.lengths.sum() for b in batches) == truth["seq_lens_sum"]
     alarms = [(f.code, f.where.tolist()) for f in diagnosis.findings if f.severity != "note"]
-    if entry["healthy"]:
+    if entry["file"].startswith("torch_tensors"):
+        # They test the format. Their `log_probs` are noise, above 0 for discrete actions.
+        assert diagnosis.batches[0]["log_probs"].max() > 0
+        assert [code for code, _ in alarms] == ["log-prob-mismatch"]
+    elif entry["healthy"]:
         assert {code for code, _ in alarms} == set(entry.get("may_raise", ()))
         repeated = sum(p.get("rows_repeated_across_batches", 0) for p in entry["policies"].values())
         assert sum(len(where) for _, where in alarms) == repeated

@@ -13,13 +13,14 @@ GAMMA, LAMBDA = 0.97, 0.9
 
 
 def collect(steps=60, envs=1, seed=0):
-    """(steps, envs) of a point that drifts, and now and then is put somewhere else."""
+    """(steps, envs) of a point that drifts, and now and then wins and is put somewhere else."""
     rng = np.random.default_rng(seed)
     state, rows = rng.normal(size=(envs, 3)), []
     for t in range(steps):
         after = state + 0.05 * rng.normal(size=state.shape)
         done = (t + 3 * np.arange(envs)) % 11 == 10
-        rows.append((state, rng.integers(3, size=envs), rng.normal(size=envs), after, done))
+        actions, rewards = rng.integers(3, size=envs), rng.normal(size=envs) + 10 * done
+        rows.append((state, actions, rewards, after, done))
         state = np.where(done[:, None], rng.normal(size=state.shape), after)
     return dict(
         zip(("s", "a", "r", "s2", "d"), map(np.array, zip(*rows, strict=True)), strict=True)
@@ -211,7 +212,7 @@ class TestFlagsAndAdvantages:
         table = self.stored(with_gae(collect(40, 4)), "mask")
         assert batchviz.check(table, roles={"mask": "masks"}).timesteps == table["masks"].sum()
         table = self.stored(with_gae(collect(40, 4)), "last")
-        assert codes(table, assume={"flags": "first"}) == ["advantage-mismatch"]
+        assert codes(table, assume={"flags": "first"}) == ["episode-boundary", "advantage-mismatch"]
 
     def test_a_velocity_is_no_advantage(self):
         velocity = np.sin(np.arange(80) / 5)

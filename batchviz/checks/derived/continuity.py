@@ -8,7 +8,7 @@ from batchviz.model import Batch, Role
 from batchviz.model.laws import Links
 
 # With a greater share of breaks, rows are shuffled or `next_obs` lies several steps ahead.
-_MOST_BREAKS = 0.3
+MOST_BREAKS = 0.3
 # So many breaks may be a fault however few the steps are, where a share says nothing.
 _BREAKS_IN_ANY_BATCH = 1
 # With a greater share of distinct observations, two that are equal are the same step.
@@ -62,7 +62,7 @@ def breaks(batch: Batch, earlier: np.ndarray, later: np.ndarray) -> np.ndarray |
     broken = ~hashes.run_on(earlier, later)
     inside = ~batch.episodes.ended[earlier]
     count = np.count_nonzero(broken & inside)
-    if count > max(_MOST_BREAKS * np.count_nonzero(inside), _BREAKS_IN_ANY_BATCH):
+    if count > max(MOST_BREAKS * np.count_nonzero(inside), _BREAKS_IN_ANY_BATCH):
         return None
     if count and is_n_step(batch):
         return None

@@ -15,6 +15,8 @@ _FEWEST_EQUAL = 0.95
 # Those are a small share of the steps, and even the shortest batch may have one.
 _FEWEST_CHANGING = 0.1
 _FEWEST_CHANGES = 2
+# A handful of rows in no known order may all be moves that change nothing.
+_FEWEST_UNORDERED = 16
 
 
 def run(context: CheckContext) -> Iterator[Finding]:
@@ -24,6 +26,8 @@ def run(context: CheckContext) -> Iterator[Finding]:
         raise NotApplicable("observations and next observations")
     same = hashes.obs == hashes.next_obs
     if np.count_nonzero(same) < _FEWEST_EQUAL * batch.steps:
+        return
+    if not batch.schema.is_in_time and batch.steps < _FEWEST_UNORDERED:
         return
     earlier, later = batch.episodes.links
     inside = ~batch.episodes.ended[earlier]

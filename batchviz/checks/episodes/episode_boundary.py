@@ -11,7 +11,13 @@ from batchviz.checks.derived.continuity import (
     observation_hashes,
     observations_are_distinct,
 )
-from batchviz.checks.episodes.flag_shift import describe_shift, fitting_shift, last_steps
+from batchviz.checks.episodes.flag_shift import (
+    SHIFT_HINT,
+    describe_shift,
+    fitting_shift,
+    last_steps,
+)
+from batchviz.checks.episodes.flag_slips import find_slip
 from batchviz.checks.episodes.sure_links import sure_links
 from batchviz.model import Batch, Role, Trait
 from batchviz.model.describe import sentences
@@ -19,7 +25,6 @@ from batchviz.model.laws import Links
 from batchviz.model.roles import FLAGS
 from batchviz.model.words import code, located
 
-_SHIFT_HINT = "Store each flag in the row of the step that returned it."
 _RESET_HINT = "Reset the environment, and start a new episode, as soon as it is done."
 # An env that spends a row on each reset has one after every flag, but for those on which a
 # fragment ends. With a smaller share of flags followed by one, such rows are faults.
@@ -34,14 +39,17 @@ _MOST_MISSED_RESETS = 0.25
 def run(context: CheckContext) -> Iterator[Finding]:
     """Yields at most one finding, as the first disagreement usually explains the others.
 
-    If ids or step numbers say which step follows which, it looks in turn for a flag inside an
-    episode, a jump in the observations with no flag, and an id that changes inside an episode.
-    Otherwise it can only compare the flags with the observations.
+    A slip that touches every end comes first. Then, if ids or step numbers say which step follows
+    which, it looks in turn for a flag inside an episode, a jump in the observations with no flag,
+    and an id that changes inside an episode. Otherwise it compares the flags with `next_obs`.
     """
     batch = context.batch
     sure = sure_links(batch)
-    if sure is None:
-        yield from _flags_against_observations(batch)
+    has_slips = batch.steps > 0 and Trait.TOKENS not in batch.traits
+    if has_slips and (slip := find_slip(context.dynamics)):
+        yield slip
+    elif sure is None:
+        yield from _flags_against_observations(batch, has_slips and context.dynamics.is_predictable)
     elif len(steps := _flagged_early(batch, sure.links)):
         flag = _flag_column(batch, int(steps[0]))
         shift = fitting_shift(batch, ends=last_steps(batch, sure.links))
@@ -52,7 +60,7 @@ def run(context: CheckContext) -> Iterator[Finding]:
                 "next step belongs to it too.",
                 describe_shift(shift) if shift else "",
             ),
-            _SHIFT_HINT if shift else _RESET_HINT,
+            SHIFT_HINT if shift else _RESET_HINT,
             column=flag,
             where=steps,
         )
@@ -146,7 +154,7 @@ def _id_changes(batch: Batch) -> np.ndarray:
     return lasts[hashes.run_on(lasts, lasts + 1)]
 
 
-def _flags_against_observations(batch: Batch) -> Iterator[Finding]:
+def _flags_against_observations(batch: Batch, are_resets_seen: bool) -> Iterator[Finding]:
     """The finding on flags after which the observations run on.
 
     A jump with no flag is no fault here: without ids, it may be where a fragment was cut.
@@ -155,6 +163,8 @@ def _flags_against_observations(batch: Batch) -> Iterator[Finding]:
     earlier, later = episodes.neighbours
     is_comparable = episodes.has_flags and batch.schema.is_in_time
     broken = breaks(batch, earlier, later) if is_comparable else None
+    if broken is None and is_comparable and are_resets_seen:
+        return
     if broken is None:
         raise NotApplicable(
             "episode ids or step numbers, or done flags and `next_obs` in time order"
@@ -171,7 +181,7 @@ def _flags_against_observations(batch: Batch) -> Iterator[Finding]:
         if shift := fitting_shift(batch, ends):
             title = f"The end flags miss the episodes' ends, at {located('step', missed)}"
             detail = sentences(detail, describe_shift(shift))
-            yield Finding(title, detail, _SHIFT_HINT, column=flag, where=missed)
+            yield Finding(title, detail, SHIFT_HINT, column=flag, where=missed)
     elif (
         share <= _MOST_MISSED_RESETS
         and observations_are_distinct(batch)
@@ -200,14 +210,18 @@ def _flag_column(batch: Batch, step: int) -> str:
 CHECK = Check(
     "episode-boundary",
     Severity.ERROR,
-    fires="Ids, done flags, step numbers and `next_obs` disagree about where an episode ends. It "
-    "says so if moving the flags by a row or two would fit.",
+    fires="Ids, done flags, step numbers and the observations disagree about where an episode "
+    "ends. It names flags that are a row or two off, inverted, shared by all envs or never set; an "
+    "env that is not reset, or whose reset observation is dropped; and `obs` swapped with "
+    "`next_obs`.",
     why="Returns are cut in the middle of one episode, and flow from the next one into its end.",
     fix="Store each flag in the row of the step that returned it, and reset before the next step. "
     "If your flags mark an episode's first step, say so with `--role episode_start=COLUMN`.",
     silent="Shuffled samples, cut fragments, interleaved envs or agents, a ring's seam, n-step "
-    "`next_obs`, and auto-reset rows.",
+    "`next_obs`, auto-reset rows, a lost life flagged as done, and time limits with no flag.",
     follows=(
+        "misaligned-column",
+        "frozen-observations",
         "aliased-observations",
         "shape-outlier",
         "structure-outlier",

@@ -6,8 +6,9 @@ from batchviz.model import Batch
 from batchviz.model.laws import Links
 from batchviz.model.words import counted
 
+SHIFT_HINT = "Store each flag in the row of the step that returned it."
 # Likeliest first. A flag stored before or after `step()` is one row off; both slips make two.
-_SHIFTS = (-1, 1, -2, 2)
+SHIFTS = (-1, 1, -2, 2)
 # The share of moved flags that must lie on an end. A few may be wrong for some other reason.
 _FEWEST_FITTING = 0.9
 
@@ -19,7 +20,7 @@ def fitting_shift(batch: Batch, ends: np.ndarray) -> int | None:
     """
     flags = np.flatnonzero(batch.episodes.ended)
     segment_ends = last_steps(batch, batch.episodes.neighbours)
-    for shift in _SHIFTS:
+    for shift in SHIFTS:
         moved = flags + shift * batch.schema.value("envs", 1)
         moved = moved[(moved >= 0) & (moved < batch.steps)]
         fits = np.isin(moved, ends)

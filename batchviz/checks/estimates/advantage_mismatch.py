@@ -2,28 +2,21 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, Needs, NotApplicable, Severity
-from batchviz.checks.derived.continuity import consecutive_pairs
-from batchviz.checks.estimates import gae_mistakes
-from batchviz.checks.estimates.gae import TOLERANCE, Estimate
-from batchviz.model import Batch, Column, Role, Trait
-from batchviz.model.describe import sentences
-from batchviz.model.words import code, located
+from batchviz.checks.derived.continuity import is_n_step
+from batchviz.checks.estimates.summing import Summed
+from batchviz.model import Batch, Role, Trait
+from batchviz.model.words import code
 
-_TIME_ORDER = "steps in time order"
-_DISCOUNTS = "--gamma and --lambda"
 # Up to so many steps, an (N, N) column may be one value for each of N agents or reward terms.
 _MOST_VALUES_A_STEP = 8
-# A scale and a shift can be found to fit any two steps.
-_FEWEST_KNOWN_STEPS = 3
 
 
 def run(context: CheckContext) -> Iterator[Finding]:
-    """Yields at most one finding: a broadcast shape, wrong values, or a missing bootstrap."""
+    """Yields at most one finding: a broadcast shape, a wrong rule, or wrong values."""
     batch = context.batch
     stored = batch.step_column(Role.ADVANTAGE)
     if stored and batch.steps > _MOST_VALUES_A_STEP and stored.cell_type.shape == (batch.steps,):
@@ -36,131 +29,94 @@ def run(context: CheckContext) -> Iterator[Finding]:
             actual=stored.shape,
         )
         return
-    estimate = _estimate(context)
-    differences = estimate.differences()
-    if (differences > TOLERANCE).any():
-        yield from _wrong_values(context, estimate, differences)
-    elif len(steps := gae_mistakes.truncated_as_terminal(batch, estimate)):
-        yield _finding(batch, estimate, steps, gae_mistakes.TRUNCATION)
-
-
-def _wrong_values(
-    context: CheckContext, estimate: Estimate, differences: np.ndarray
-) -> Iterator[Finding]:
-    """The finding on advantages that are not GAE, if a misreading cannot be the reason.
-
-    Raises:
-        Needs: No known mistake fits, and the order of the steps or the discounts are in doubt.
-    """
-    batch, settings = context.batch, context.settings
-    mistake = gae_mistakes.fitting_mistake(batch, estimate)
-    if mistake is gae_mistakes.UNKNOWN:
-        if not batch.schema.is_in_time:
-            raise Needs(_TIME_ORDER)
-        if not batch.step_column(Role.ADVANTAGE) or None in (settings.gamma, settings.lambda_):
-            # Fitted discounts prove the recursion inside episodes, and no more than that.
-            ended = batch.episodes.ended
-            if estimate.with_ends(estimate.successor, np.zeros_like(ended), unknown=ended).fits():
-                return
-            raise Needs(_DISCOUNTS, settings=("gamma", "lambda_"))
-    steps = np.flatnonzero(differences > TOLERANCE)
-    finding = _finding(batch, estimate, steps, mistake)
-    gap = f"The gap reaches {differences.max():.0%} of their spread."
-    yield replace(
-        finding,
-        detail=sentences(gap, finding.detail),
-        expected=finding.actual + estimate.corrections()[steps[0]],
+    if not batch.columns_with(Role.ADVANTAGE) and not batch.schema.value("estimator"):
+        raise NotApplicable("advantages")
+    given = context.settings.gamma, context.settings.lambda_
+    summed = _summed(context)
+    if Trait.PARTIAL in batch.traits or is_n_step(batch):
+        raise Needs("a whole rollout")
+    fitted = batch.schema.value("gamma"), batch.schema.value("lambda")
+    if None in fitted and None in given and batch.schema.is_in_time:
+        fitted = summed.fitted_discounts() or fitted
+    if summed.values is not None and not summed.values.any():
+        given = given[0], 1.0
+    gamma, lambda_ = (
+        own if own is not None else other for own, other in zip(given, fitted, strict=True)
     )
+    discounts = None if gamma is None or lambda_ is None else (gamma, lambda_)
+    if finding := summed.finding(discounts, is_given=None not in given):
+        yield finding
 
 
-def _finding(
-    batch: Batch, estimate: Estimate, steps: np.ndarray, mistake: gae_mistakes.Mistake
-) -> Finding:
-    column, numbers = _blamed(batch, estimate)
-    return Finding(
-        f"{code(column.path)} differs from GAE (gamma {estimate.gamma:g}, "
-        f"lambda {estimate.lambda_:g}) at {located('step', steps)}",
-        mistake.detail,
-        mistake.hint,
-        column=column.path,
-        where=steps,
-        actual=numbers[steps[0]],
-    )
-
-
-def _blamed(batch: Batch, estimate: Estimate) -> tuple[Column, np.ndarray]:
-    """The column that was tested, and its number at each step.
-
-    That is the advantages, unless it took the value targets to make up for a missing column.
-    """
-    advantages = batch.columns_with(Role.ADVANTAGE)
-    if estimate.targets is not None and (estimate.values is None or not advantages):
-        return batch.columns_with(Role.VALUE_TARGET)[0], estimate.targets
-    return advantages[0], estimate.stored
-
-
-def _estimate(context: CheckContext) -> Estimate:
-    """Correct GAE for the batch: cut where an episode terminates, and open where it is truncated.
-
-    Gamma and lambda are those of the settings, or else those that were fitted. A batch with no
-    advantages has its value targets less its values tested, if those were found to obey GAE.
+def _summed(context: CheckContext) -> Summed:
+    """The advantages; in a batch with none, its value targets less its values, if those are GAE.
 
     Raises:
         NotApplicable: The batch has no advantages.
-        Needs: It has, but lacks something else that GAE is made from.
+        Needs: It has, but lacks something else that they are made from.
     """
-    batch, schema = context.batch, context.batch.schema
-    gamma, lambda_ = schema.value("gamma"), schema.value("lambda")
-    rewards, stored = _series(batch, Role.REWARD), _series(batch, Role.ADVANTAGE)
-    values, targets = _series(batch, Role.VALUE), _series(batch, Role.VALUE_TARGET)
-    if batch.columns_with(Role.ADVANTAGE):
-        gamma = gamma if context.settings.gamma is None else context.settings.gamma
-        lambda_ = lambda_ if context.settings.lambda_ is None else context.settings.lambda_
-    elif values is not None and targets is not None and schema.value("estimator"):
+    batch = context.batch
+    rewards, stored = series(batch, Role.REWARD), series(batch, Role.ADVANTAGE)
+    values, targets = series(batch, Role.VALUE), series(batch, Role.VALUE_TARGET)
+    if not batch.columns_with(Role.ADVANTAGE):
+        if values is None or targets is None:
+            raise NotApplicable("advantages")
         stored = targets - values
-    else:
-        raise NotApplicable("advantages")
     if not batch.columns_with(Role.REWARD):
-        raise Needs("a column of rewards (--role reward=COLUMN)")
+        if stored is None or values is None or not batch.schema.is_in_time:
+            raise Needs("a column of rewards (--role reward=COLUMN)")
+        # If the reward never changes, the recursion holds without it.
+        column = batch.columns_with(Role.ADVANTAGE, Role.VALUE_TARGET)[0]
+        summed = Summed(context, column, stored, stored, np.zeros(batch.steps), values)
+        if summed.fitted_discounts() is None:
+            raise Needs("a column of rewards (--role reward=COLUMN)")
+        return summed
     if not batch.columns_with(Role.VALUE, Role.VALUE_TARGET):
+        if stored is not None and rewards is not None and batch.schema.is_in_time:
+            column = batch.columns_with(Role.ADVANTAGE)[0]
+            summed = Summed(context, column, stored, stored, rewards, np.zeros(batch.steps))
+            if summed.fitted_discounts():
+                return summed
         raise Needs("a column of values (--role value=COLUMN)")
     if rewards is None or stored is None or (values is None and targets is None):
         raise Needs("rewards, values and advantages, each one finite number a step")
-    if gamma is None or lambda_ is None:
-        raise Needs(_DISCOUNTS, settings=("gamma", "lambda_"))
-    if Trait.PARTIAL in batch.traits:
-        raise Needs("a whole rollout")
-    earlier, later = consecutive_pairs(batch)
-    successor = np.full(batch.steps, -1)
-    successor[earlier] = later
-    ended, truncated = batch.episodes.ended, batch.episodes.truncated
-    estimate = Estimate.without_ends(gamma, lambda_, rewards, stored, values, targets)
-    estimate = estimate.with_ends(successor, terminal=ended & ~truncated, unknown=truncated)
-    if estimate.known.sum() < _FEWEST_KNOWN_STEPS:
-        raise Needs(_TIME_ORDER)
-    return estimate
+    # It takes the value targets to make up for a missing column, and then those are blamed.
+    if targets is not None and (values is None or not batch.columns_with(Role.ADVANTAGE)):
+        column = batch.columns_with(Role.VALUE_TARGET)[0]
+        return Summed(context, column, targets, stored, rewards, values, targets)
+    return Summed(context, batch.columns_with(Role.ADVANTAGE)[0], stored, stored, rewards, values)
 
 
-def _series(batch: Batch, role: Role) -> np.ndarray | None:
+def series(batch: Batch, role: Role) -> np.ndarray | None:
     """(steps,) a role's column as floats; `None` unless it is one finite number a step."""
-    column, series = batch.step_column(role), batch.series(role)
-    if column is None or series is None or math.prod(column.cell_type.shape or ()) != 1:
+    column, values = batch.step_column(role), batch.series(role)
+    if column is None or values is None or math.prod(column.cell_type.shape or ()) != 1:
         return None
-    return series.astype(float) if len(series) and np.isfinite(series).all() else None
+    return values.astype(float) if len(values) and np.isfinite(values).all() else None
 
 
 CHECK = Check(
     "advantage-mismatch",
     Severity.ERROR,
     fires="The stored advantages differ from GAE of the stored rewards and values by over 1% of "
-    "their spread. Gamma and lambda are fitted, unless you give them. Where a batch keeps value "
-    "targets but no values, those are held to the same recursion. It names the known slip that "
-    "fits: no cut at episode ends, the flag one row off, or truncation taken as termination.",
+    "their spread, or no gamma and lambda explain them. Those are fitted, unless you give them. "
+    "It names the slip that fits: a flipped sign; a sum that runs forwards or across envs; a wrong "
+    "TD error; gamma and lambda swapped; no cut at ends or at time limits; the flag one row off; "
+    "and a bootstrap that is missing, or comes from the reset observation.",
     why="The policy is pushed towards the wrong actions, with no error and a plausible loss.",
     fix="Cut at terminations, bootstrap at truncations, and use the flag that the step returned.",
-    silent="A shift and scale, a last fragment with no bootstrap value, and SB3's folding of the "
-    "bootstrap into the reward. Rows that nothing shows to be in time order are not checked.",
-    follows=("episode-boundary", "column-length", "mask-mismatch", "seq-lens-mismatch"),
+    silent="Normalised advantages and values, scaled rewards, n-step and Monte Carlo returns, and "
+    "SB3's folding of the bootstrap into the reward. A last value of 0 is a note unless the right "
+    "one is stored. V-trace, and rows that nothing shows to be in time order, are not checked.",
+    follows=(
+        "misaligned-column",
+        "episode-boundary",
+        "autoreset-step",
+        "reset-as-next-obs",
+        "column-length",
+        "mask-mismatch",
+        "seq-lens-mismatch",
+    ),
     topic="advantages",
     safe_titles=True,
     run=run,

@@ -6,6 +6,7 @@ step adds up, backwards in time, to the difference from true GAE.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -33,9 +34,12 @@ _NEGLIGIBLE_WEIGHT = 1e-6
 
 
 class _Fit(NamedTuple):
-    """The scale of the stored advantages, and what the equation leaves over at each step."""
+    """The weights of the equation's terms, and what it leaves over at each step.
 
-    scale: float
+    The first two are the scale and the shift that make the stored advantages raw.
+    """
+
+    weights: np.ndarray
     residuals: np.ndarray
 
 
@@ -48,6 +52,7 @@ class Estimate:
         successor: The step that follows; -1 at an end, or where it is not stored.
         known: Whether the step's future is known: it has a successor, or is terminal.
         bootstraps, traces: Whether the successor's value, and its advantage, flow back.
+        has_free_units: Whether rewards and values may be on other scales than they were summed in.
     """
 
     gamma: float
@@ -60,6 +65,7 @@ class Estimate:
     known: np.ndarray
     bootstraps: np.ndarray
     traces: np.ndarray
+    has_free_units: bool = False
 
     @classmethod
     def without_ends(
@@ -100,29 +106,66 @@ class Estimate:
             self, successor=successor, known=flows | terminal, bootstraps=flows, traces=flows
         )
 
+    def with_free_units(self) -> "Estimate":
+        """The estimate for scaled rewards, or for values that are stored normalised."""
+        return replace(self, has_free_units=self.values is not None)
+
+    def bootstrapping_from_itself(self, steps: np.ndarray) -> "Estimate":
+        """The estimate with each of these steps' own value in place of the next, which it lacks."""
+        is_chosen = np.zeros(len(self.known), bool)
+        is_chosen[steps] = True
+        return replace(
+            self,
+            successor=np.where(is_chosen, np.arange(len(is_chosen)), self.successor),
+            known=self.known | is_chosen,
+            bootstraps=self.bootstraps | is_chosen,
+            traces=self.traces & ~is_chosen,
+        )
+
     def fits(self) -> bool:
         """Whether every stored advantage is within the tolerance."""
         return bool(self.differences().max() <= TOLERANCE)
 
+    def spread(self) -> float:
+        """The size against which differences are measured, in the rewards' units."""
+        reference = self.baseline if self.values is None else self._fit.weights[0] * self.stored
+        size = float(np.abs(self.rewards).max() + np.abs(self.baseline).max())
+        return max(float(np.std(reference)), _LEAST_RELATIVE_SPREAD * size, _LEAST_SPREAD)
+
     def differences(self) -> np.ndarray:
         """How far each stored advantage is from GAE, as a share of their spread."""
-        scale, residuals = self._fit()
-        reference = self.baseline if self.values is None else scale * self.stored
-        size = float(np.abs(self.rewards).max() + np.abs(self.baseline).max())
-        spread = max(float(np.std(reference)), _LEAST_RELATIVE_SPREAD * size, _LEAST_SPREAD)
-        errors = residuals / spread
+        return self._differences
+
+    @cached_property
+    def _differences(self) -> np.ndarray:
+        errors = self._fit.residuals / self.spread()
         if np.abs(errors).max() < TOLERANCE * (1 - self._decay):  # No sum of them can reach it.
             return np.abs(errors)
         return np.abs(self._added_up(errors))
 
     def corrections(self) -> np.ndarray:
         """What to add to each stored advantage to get GAE; without `values`, to each target."""
-        scale, residuals = self._fit()
-        return self._added_up(residuals if self.values is None else residuals / scale)
+        weights, residuals = self._fit
+        return self._added_up(residuals if self.values is None else residuals / weights[0])
+
+    def advantages(self) -> np.ndarray:
+        """GAE itself, whatever is stored."""
+        return self._added_up(self._equation()[0] * self.known)
 
     def one_step_errors(self) -> np.ndarray:
         """What is left over at each step on its own, in the rewards' units."""
-        return self._fit().residuals
+        return self._fit.residuals
+
+    def worth(self) -> np.ndarray:
+        """What each step hands back to the one before: its value and a share of its advantage."""
+        scale, shift = self._fit.weights[:2]
+        return self.baseline + self.lambda_ * (scale * self.stored + shift)
+
+    def futures(self) -> np.ndarray:
+        """What each step's advantage took in from beyond the step. It needs `values`."""
+        scale, shift, *units = self._fit.weights
+        rewards = self.rewards * (1 - units[0]) - sum(units[1:]) if units else self.rewards
+        return (scale * self.stored + shift - rewards + self.baseline) / self.gamma
 
     @property
     def baseline(self) -> np.ndarray:
@@ -133,6 +176,7 @@ class Estimate:
     def _decay(self) -> float:
         return self.gamma * self.lambda_
 
+    @cached_property
     def _fit(self) -> _Fit:
         td_errors, terms = self._equation()
         return _best_fit(td_errors, terms, self.known)
@@ -144,6 +188,7 @@ class Estimate:
             td_errors: (steps,) `r[t] + γ B[t+1] - B[t]`, where `B` is the baseline.
             terms: (2, steps). With values, `A[t] - γλ A[t+1]` split into what the scale and the
                 shift multiply. With targets, `V = targets - A` makes that `γ(1 - λ) A[t+1]`.
+                Free units add two terms, for the rewards' scale and the values' offset.
         """
         next_baseline = self.baseline[self.successor] * self.bootstraps
         td_errors = self.rewards + self.gamma * next_baseline - self.baseline
@@ -151,6 +196,8 @@ class Estimate:
         if self.values is None:
             return td_errors, self.gamma * (1 - self.lambda_) * np.stack([next_stored, self.traces])
         terms = [self.stored - self._decay * next_stored, 1 - self._decay * self.traces]
+        if self.has_free_units:
+            terms += [self.rewards, 1.0 * self.bootstraps]
         return td_errors, np.stack(terms)
 
     def _added_up(self, errors: np.ndarray) -> np.ndarray:
@@ -173,18 +220,22 @@ def _best_fit(td_errors: np.ndarray, terms: np.ndarray, known: np.ndarray) -> _F
     So a few wrong steps do not pull the fit off the others. The advantages are taken as they are
     stored if most of them fit so, or if the best scale is not positive.
     """
-    as_stored = _Fit(1.0, (td_errors - terms[0]) * known)
+    as_stored = _Fit(np.eye(len(terms))[0], (td_errors - terms[0]) * known)
     rounding = _ROUNDING * np.abs(td_errors).max()
     if np.count_nonzero(np.abs(as_stored.residuals) > rounding) < _FEWEST_RESCALED * known.sum():
         return as_stored
     used, fit = known, as_stored
     for _ in range(_MOST_FITS):
         weighted = terms * used
-        scale, shift = np.linalg.lstsq(weighted @ terms.T, weighted @ td_errors, rcond=None)[0]
-        fit = _Fit(scale, (td_errors - scale * terms[0] - shift * terms[1]) * known)
+        weights = np.linalg.lstsq(weighted @ terms.T, weighted @ td_errors, rcond=None)[0]
+        fit = _Fit(weights, (td_errors - weights @ terms) * known)
         size = np.abs(fit.residuals)
         inliers = known & (size <= max(_OUTLIER * np.median(size[known]), rounding))
         if (inliers == used).all():
             break
         used = inliers
-    return fit if fit.scale > 0 else as_stored
+    # Free units could explain the rewards by themselves, with nothing left for the advantages.
+    is_sound = fit.weights[0] * terms[0].std() > _ROUNDING * td_errors.std() and all(
+        fit.weights[2:3] < 1
+    )
+    return fit if is_sound else as_stored

@@ -1,23 +1,23 @@
-"""The well-known ways of getting GAE wrong, and whether stored advantages fit one of them."""
+"""The well-known ways of getting GAE wrong where episodes end, and whether advantages fit one."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from batchviz.checks.base import Severity
+from batchviz.checks.derived.dynamics import Dynamics
+from batchviz.checks.episodes.autoreset_step import has_reset_rows
 from batchviz.checks.estimates.gae import TOLERANCE, Estimate
-from batchviz.model import Batch
+from batchviz.checks.estimates.recursion import Mistake
+from batchviz.model import Batch, Column, Role
+from batchviz.model.column import AxisKind
+from batchviz.model.name_hints import holds_bootstrap_value, is_named_later
+from batchviz.model.schema import FlagsMark
 
-# An error below this share of the omitted bootstrap is rounding: that bootstrap was exactly zero.
-_NO_BOOTSTRAP = 1e-3
-
-
-class Mistake(NamedTuple):
-    """What a finding says was done wrong, and what to do about it."""
-
-    detail: str
-    hint: str
-
+# An error below this share of what a bootstrap adds is rounding.
+_EXACT = 1e-3
 
 TRUNCATION = Mistake(
     "Truncation is taken as termination: nothing is bootstrapped where a time limit ends an "
@@ -25,14 +25,32 @@ TRUNCATION = Mistake(
     "At a truncated step, add gamma times the value of the final observation.",
 )
 NO_CUT = Mistake(
-    "They fit GAE with no cut at episode ends: value flows back from each episode into the one "
+    "They fit a sum with no cut at episode ends: value flows back from each episode into the one "
     "before.",
-    "Multiply both the next value and the running advantage by `1 - done`.",
+    "Multiply both the next value and the running sum by `1 - done`.",
 )
 ONE_ROW_OFF = Mistake(
-    "They fit GAE with the done flag read one row off.",
+    "They fit a sum with the done flag read one row off.",
     "Cut at step t with the flag that step t returned, not with its neighbour's. If it is the "
     "flags that are misread here, correct them with `--assume flags=first` or `flags=last`.",
+)
+RUN_ON = Mistake(
+    "They run on across a reset that no termination marks, such as a time limit: value flows back "
+    "from the next episode.",
+    "Cut the running sum on `terminated or truncated`, and bootstrap from the final observation.",
+)
+FROM_RESET = Mistake(
+    "At a time limit they bootstrap from the value of the next episode's first observation.",
+    "Bootstrap from the value of the final observation, which the env returns in `info`.",
+)
+LAST_VALUE = Mistake(
+    "Nothing is bootstrapped where the rollout stops in the middle of an episode.",
+    "Start the sum from the value of the observation after the last step, not from 0.",
+)
+SWAPPED = Mistake("Gamma and lambda are swapped.", "Check the order of the two arguments.")
+AT_ENDS = Mistake(
+    "They are right inside episodes, but take in something more where an episode terminates.",
+    "At a terminal step the advantage is the reward less the value, and no more.",
 )
 UNKNOWN = Mistake(
     "",
@@ -41,40 +59,105 @@ UNKNOWN = Mistake(
 )
 
 
+class OpenEnds(NamedTuple):
+    """A mistake at steps whose future is not stored, and what a right bootstrap would about add."""
+
+    mistake: Mistake
+    steps: np.ndarray
+    severity: Severity = Severity.ERROR
+
+
 def fitting_mistake(batch: Batch, correct: Estimate) -> Mistake:
-    """The mistake at episode ends that gives the stored advantages, or else `UNKNOWN`."""
+    """The mistake that gives the stored advantages, or else `UNKNOWN`."""
+    return next((mistake for mistake, each in _candidates(batch, correct) if each.fits()), UNKNOWN)
+
+
+def _candidates(batch: Batch, correct: Estimate) -> Iterator[tuple[Mistake, Estimate]]:
+    if correct.values is not None:
+        yield SWAPPED, replace(correct, gamma=correct.lambda_, lambda_=correct.gamma)
     ended, truncated = batch.episodes.ended, batch.episodes.truncated
     if not ended.any():
-        return UNKNOWN
+        return
+    next_row = _next_rows(batch)
+    uncut = correct.with_ends(next_row, terminal=np.zeros_like(ended), unknown=truncated)
+    yield NO_CUT, uncut
+    yield NO_CUT, replace(uncut, bootstraps=uncut.bootstraps & ~ended)
+    yield NO_CUT, replace(uncut, traces=uncut.traces & ~ended)
+    envs = batch.schema.value("envs", 1)
+    for shift in (envs, -envs):
+        unknown = np.roll(truncated, shift) | (next_row < 0)
+        terminal = np.roll(ended & ~truncated, shift) & ~unknown
+        yield ONE_ROW_OFF, correct.with_ends(next_row, terminal, unknown)
+
+
+def _next_rows(batch: Batch) -> np.ndarray:
+    """(steps,) the step that is stored next for the same env, or -1."""
     earlier, later = batch.episodes.neighbours
     next_row = np.full(batch.steps, -1)
     next_row[earlier] = later
-    uncut = correct.with_ends(next_row, terminal=np.zeros_like(ended), unknown=truncated)
-    candidates = [
-        (NO_CUT, uncut),
-        (NO_CUT, replace(uncut, bootstraps=uncut.bootstraps & ~ended)),
-        (NO_CUT, replace(uncut, traces=uncut.traces & ~ended)),
-    ]
-    for shift in (1, -1):
-        unknown = np.roll(truncated, shift) | (next_row < 0)
-        terminal = np.roll(ended & ~truncated, shift) & ~unknown
-        candidates.append((ONE_ROW_OFF, correct.with_ends(next_row, terminal, unknown)))
-    return next((mistake for mistake, estimate in candidates if estimate.fits()), UNKNOWN)
+    return next_row
 
 
-def truncated_as_terminal(batch: Batch, correct: Estimate) -> np.ndarray:
-    """The truncated steps, if none of them was bootstrapped and that matters; else no steps.
+def at_open_ends(dynamics: Dynamics, correct: Estimate) -> OpenEnds | None:
+    """The mistake at time limits, or where the rollout stops, of advantages that are otherwise GAE.
 
-    The value of the final observation is not stored, so the step's own stands in for it.
+    The right bootstrap is not stored there, but a wrong one can be recognised.
     """
-    ended, truncated = batch.episodes.ended, batch.episodes.truncated
-    no_steps = np.zeros(0, np.int64)
-    if correct.values is None or not truncated.any():
-        return no_steps
-    all_terminal = correct.with_ends(correct.successor, ended, unknown=np.zeros_like(ended))
-    error = np.abs(all_terminal.one_step_errors()[truncated]).max()
-    omitted = correct.gamma * np.abs(correct.values[truncated]).max()
-    spread = np.std(correct.rewards - correct.values) + np.std(correct.stored)
-    if omitted > TOLERANCE * spread and error < _NO_BOOTSTRAP * omitted:
-        return np.flatnonzero(truncated)
-    return no_steps
+    if correct.values is None:
+        return None
+    sample, batch = dynamics.sample, dynamics.sample.batch
+    next_row, truncated = _next_rows(batch), batch.episodes.truncated
+    futures, worth = correct.futures(), correct.worth()
+    least = TOLERANCE * correct.spread()
+
+    def matches(steps: np.ndarray, future: np.ndarray | float, other: np.ndarray) -> bool:
+        """Whether these steps took in this future, which differs from the other by enough."""
+        size = np.abs(future - other).max(initial=0)
+        return bool(size > least and np.abs(futures[steps] - future).max() < _EXACT * size)
+
+    limits = np.flatnonzero(truncated)
+    if matches(limits, 0.0, correct.values[limits]):
+        finals = np.flatnonzero(sample.of(truncated))
+        if not dynamics.bootstrap_in_reward(finals):
+            return OpenEnds(TRUNCATION, limits)
+    if not has_reset_rows(dynamics):  # After such a flag comes the final observation, rightly.
+        unflagged = dynamics.time_limits if batch.episodes.has_flags else dynamics.restarts
+        resets = np.union1d(limits, sample.steps[np.union1d(unflagged, np.flatnonzero(sample.cut))])
+        resets = resets[next_row[resets] >= 0]
+        after = next_row[resets]
+        if matches(resets, worth[after], correct.values[after]):
+            return OpenEnds(RUN_ON, resets)
+        if matches(resets, correct.values[after], correct.values[resets]):
+            return OpenEnds(RUN_ON if correct.lambda_ == 1 else FROM_RESET, resets)
+    lasts = _unfinished(batch, np.flatnonzero(next_row < 0))
+    if matches(lasts, 0.0, correct.values[lasts]):
+        severity = Severity.ERROR if _keeps_last_value(batch) else Severity.NOTE
+        return OpenEnds(LAST_VALUE, lasts, severity)
+    return None
+
+
+def _keeps_last_value(batch: Batch) -> bool:
+    """Whether a value after the last step is stored, and is not zero."""
+    values = batch.columns_with(Role.VALUE)
+    if values and values[0].indexed_by is AxisKind.STEPS_PLUS_ONE:
+        return True
+    return any(holds_bootstrap_value(c) and _is_set(c) for c in batch.columns.values())
+
+
+def _unfinished(batch: Batch, lasts: np.ndarray) -> np.ndarray:
+    """Those of the envs' last steps that are known not to end an episode.
+
+    Start flags do not show that, unless the flags after the last step are stored too.
+    """
+    marks_first = batch.schema.value("flags") == FlagsMark.FIRST
+    if not marks_first and not batch.columns_with(Role.EPISODE_START):
+        return lasts[~batch.episodes.ended[lasts] & batch.episodes.has_flags]
+    for column in batch.columns.values():
+        fits = is_named_later(column) and column.is_numeric and column.row_count == len(lasts)
+        if fits and not holds_bootstrap_value(column) and np.isin(column.scalars, (0, 1)).all():
+            return lasts[column.scalars == 0]
+    return lasts[:0]
+
+
+def _is_set(column: Column) -> bool:
+    return column.is_numeric and bool(column.scalars.any())

@@ -19,18 +19,21 @@ def run(context: CheckContext) -> Iterator[Finding]:
     leaked = next((rows for rows in _pools(batch, column) if _distance(rows) <= _STANDARD), None)
     if leaked is None or (distance := _distance(trained)) <= _STANDARD:
         return
+    # RLlib adds a masked step to each episode for its bootstrap value, and so has it by design.
+    left_out = len(leaked) - batch.steps
+    is_harmful = distance > _HARMFUL and left_out > (batch.episodes.count or 0)
     yield Finding(
         f"{code(column.path)} was standardised together with "
-        f"{counted(len(leaked) - batch.steps, 'row')} that the loss leaves out",
+        f"{counted(left_out, 'row')} that the loss leaves out",
         f"Over the {batch.steps:,} trained steps its mean is {trained.mean():.3f} and its spread "
         f"{trained.std():.3f}, not 0 and 1.",
         "Take the mean and the standard deviation over the trained steps only."
-        if distance > _HARMFUL
+        if is_harmful
         else "",
         column=column.path,
         expected=(0, 1),
         actual=(trained.mean(), trained.std()),
-        severity=Severity.WARNING if distance > _HARMFUL else Severity.NOTE,
+        severity=Severity.WARNING if is_harmful else Severity.NOTE,
     )
 
 
@@ -57,8 +60,8 @@ CHECK = Check(
     "`seq_lens`, but over the trained rows either is off by more than 0.2.",
     why="Every advantage is shifted by an amount that depends on how much padding there is.",
     fix="Standardise with the mask: `(a - a[mask].mean()) / a[mask].std()`.",
-    silent="Junk under an honoured mask. A smaller difference, as RLlib's bootstrap steps cause, "
-    "is a note.",
+    silent="Junk under an honoured mask. A smaller difference is a note, and so is one that "
+    "comes of a single row for each episode, such as RLlib's bootstrap step.",
     topic="advantage scaling",
     safe_titles=True,
     run=run,

@@ -41,6 +41,7 @@ CHECK = Check(
     '"last" token lands on padding.',
     fix="Drop empty sequences before training, with their states and rewards.",
     silent="A sequence that holds only PPO's bootstrap step.",
+    follows=("mask-mismatch",),
     topic="empty sequences",
     reads_values=False,
     run=run,

@@ -8,12 +8,22 @@ from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Se
 from batchviz.model import Batch, Role, Sequences
 from batchviz.model.words import code, counted, located
 
+_STEPS_TRIED = 64
+
 
 def run(context: CheckContext) -> Iterator[Finding]:
     batch, sequences = context.batch, context.batch.sequences
     mask = batch.step_column(Role.MASK)
     if mask is None or sequences is None or not sequences.width:
         raise NotApplicable("padded sequences and a mask")
+    if _is_inverted(batch):
+        yield Finding(
+            f"{code(mask.path)} is inverted",
+            "It is on only where the observations are zeros, and off where they are real.",
+            "Train on `~mask`: PyTorch's padding masks are true at the padding.",
+            column=mask.path,
+        )
+        return
     padding, source = _padded_steps(batch, sequences)
     if not len(padding):
         return
@@ -34,6 +44,14 @@ def run(context: CheckContext) -> Iterator[Finding]:
     )
 
 
+def _is_inverted(batch: Batch) -> bool:
+    """Whether the first steps' observations are all zeros, while the first row's is not."""
+    obs = batch.step_column(Role.OBSERVATION)
+    if obs is None or not obs.is_numeric or not batch.steps or not np.any(obs.cell(0)):
+        return False
+    return not obs.take(obs.rows(np.arange(min(batch.steps, _STEPS_TRIED)))).any()
+
+
 def _padded_steps(batch: Batch, sequences: Sequences) -> tuple[np.ndarray, str]:
     """The steps that the mask counts as real but another column does not, and that column."""
     if sequences.source.role is not Role.MASK:
@@ -50,7 +68,7 @@ def _padded_steps(batch: Batch, sequences: Sequences) -> tuple[np.ndarray, str]:
 CHECK = Check(
     "mask-mismatch",
     Severity.ERROR,
-    fires="A mask is on where `seq_lens`, or the attention mask, says padding.",
+    fires="A mask is on where `seq_lens`, or the attention mask, says padding; or it is inverted.",
     why="The loss takes in rows of filler as if they were experience.",
     fix="Build the mask from the lengths: `arange(T) < seq_lens[:, None]`.",
     silent="A mask one short of `seq_lens`, and gaps for tool output.",

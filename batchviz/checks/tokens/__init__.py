@@ -51,8 +51,6 @@ CHECKS = (
     singleton_groups.CHECK,
     group_advantage.CHECK,
     duplicate_responses.CHECK,
-    misaligned_column.CHECK,
-    above_zero.CHECK,
 )
 
 

@@ -5,6 +5,7 @@ from batchviz.checks.values import (
     flat_groups,
     illegal_action,
     non_finite,
+    odd_scale,
     out_of_space,
 )
 
@@ -12,6 +13,7 @@ CHECKS = (
     non_finite.CHECK,
     illegal_action.CHECK,
     out_of_space.CHECK,
+    odd_scale.CHECK,
     flat_groups.CHECK,
     collapsed_policy.CHECK,
 )

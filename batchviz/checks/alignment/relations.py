@@ -1,0 +1,218 @@
+"""What ties a batch's columns together, each as a misfit that is near 0 where it holds."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from batchviz.checks.derived.continuity import is_n_step
+from batchviz.checks.derived.dynamics import Dynamics
+from batchviz.checks.derived.regression import (
+    has_enough_rows,
+    unexplained,
+    weights_of,
+    with_constant,
+)
+from batchviz.checks.derived.timeline import Timeline, following, previous, width_of
+from batchviz.checks.estimates.policies import policies
+from batchviz.model import Column, Role
+from batchviz.model.hashing import hash_ids, mix
+from batchviz.model.words import code
+
+Read = Callable[[Column], np.ndarray]
+"""Gives one number of a column at each position of the sample, as stored or rearranged."""
+
+_MOST_ROWS = 512
+_FEWEST_REPEATS = 30
+_FEWEST_ENDS = 5
+
+
+class Relation(NamedTuple):
+    """A relation is broken if its misfit is over `broken`, and mended if that falls `gain` times.
+
+    Attributes:
+        suspects: The groups of columns that may be out of step, likeliest first.
+        claim: What holds once they are rearranged, as a clause.
+        along_time: False where a move along time is another check's to name.
+        unless: A second misfit. A mending for which that is small too proves nothing.
+    """
+
+    suspects: Sequence[tuple[Column, ...]]
+    misfit: Callable[[Read], float]
+    claim: str
+    broken: float = 0.25
+    gain: float = 5
+    along_time: bool = True
+    unless: Callable[[Read], float] | None = None
+
+
+def _identity(
+    suspects: Sequence[tuple[Column, ...]], misfit: Callable[[Read], float], claim: str
+) -> Relation:
+    """A relation that holds to rounding, and not just roughly."""
+    return Relation(suspects, misfit, claim, broken=1e-5, gain=1000)
+
+
+def with_observations(dynamics: Dynamics) -> Iterator[Relation]:
+    """The relations of single columns to the observations."""
+    if dynamics.obs is None:
+        return
+    yield from _chain(dynamics.sample)
+    if dynamics.obs.is_continuous:
+        yield from _by_regression(dynamics)
+        yield from _flags_at_resets(dynamics)
+    else:
+        yield from _by_table(dynamics.sample)
+
+
+def among_estimates(sample: Timeline) -> Iterator[Relation]:
+    """The identities that hold among rewards, estimates and log-probabilities."""
+    reward, value, advantage, target = (
+        _scalar(sample, role)
+        for role in (Role.REWARD, Role.VALUE, Role.ADVANTAGE, Role.VALUE_TARGET)
+    )
+    links = _some(sample.inside & ~following(sample.ended))
+    own = advantage or target
+    if (
+        own
+        and reward
+        and sample.batch.schema.is_in_time
+        and not sample.batch.schema.value("estimator")
+    ):
+
+        def recursion(read: Read) -> float:
+            values = [read(value)[links], read(value)[links + 1]] if value else []
+            terms = with_constant(read(own)[links + 1], read(reward)[links], *values)
+            left = _left(terms, read(own)[links])
+            # A sum that ran forwards obeys the same equation, with a discount above 1.
+            is_forwards = left < 1e-3 and weights_of(terms, read(own)[links])[0] > 1.001
+            return np.nan if is_forwards else left
+
+        summed = tuple(filter(None, (advantage, target)))
+        suspects = [summed, (own,), (reward,), *([(value,)] if value else [])]
+        yield _identity(suspects, recursion, "the estimates sum the rewards exactly")
+    if advantage and target and value:
+
+        def total(read: Read) -> float:
+            return _left(with_constant(read(advantage), read(value)), read(target))
+
+        suspects = [(advantage, target), (advantage,), (target,)]
+        yield _identity(suspects, total, "returns are advantages plus values")
+    log_prob, action = _scalar(sample, Role.LOG_PROB), sample.batch.step_column(Role.ACTION)
+    if not log_prob or not action or not action.is_numeric:
+        return
+    if readings := policies(sample, np.nan_to_num(sample.cells(action).astype(float))):
+        right = with_constant(np.nan_to_num(readings[0].log_probs().sum(axis=1), neginf=0))
+        claim = f"it is that of the action under {code(readings[0].column.path)}"
+        yield _identity([(log_prob,)], lambda read: _left(right, read(log_prob)), claim)
+
+
+def _scalar(sample: Timeline, role: Role) -> Column | None:
+    return None if sample.numbers(role) is None else sample.batch.step_column(role)
+
+
+def _some(mask: np.ndarray) -> np.ndarray:
+    positions = np.flatnonzero(mask)
+    return positions[:: len(positions) // _MOST_ROWS + 1]
+
+
+def _left(design: np.ndarray, target: np.ndarray) -> float:
+    """The share of the target that is not explained; 0 if there is nothing to go by."""
+    is_telling = has_enough_rows(design) and (target != target[0]).any()
+    return float(unexplained(design, target)) if is_telling else 0.0
+
+
+def _chain(sample: Timeline) -> Iterator[Relation]:
+    """Each step's next observation is the following step's observation."""
+    columns = sample.batch.columns_with(Role.OBSERVATION, Role.NEXT_OBSERVATION)
+    if sample.runs_on is None or len(columns) != 2 or len(sample.batch.schema.axes) < 2:
+        return
+    (obs, next_obs), links = columns, _some(sample.adjacent & ~sample.ended)
+    if obs.is_numeric and len(links) > _FEWEST_REPEATS and sample.runs_on[links].mean() < 0.1:
+        yield Relation(
+            [(next_obs,)],
+            lambda read: float(np.mean(read(next_obs)[links] != read(obs)[links + 1])),
+            "it is the following step's observation",
+        )
+
+
+def _by_regression(dynamics: Dynamics) -> Iterator[Relation]:
+    """In a continuous world, what a linear model of the observations explains."""
+    sample, obs, batch = dynamics.sample, dynamics.obs, dynamics.sample.batch
+    assert obs is not None
+    now, inner = obs.scaled, sample.inside & previous(sample.inside) & following(sample.inside)
+    then = dynamics.next_obs.scaled if dynamics.next_obs else following(now)
+    if dynamics.next_obs and not batch.schema.is_in_time:
+        moves = _some(~sample.ended)
+    else:
+        moves = _some(inner)
+    if value := _scalar(sample, Role.VALUE):
+        # Changes, since a value one step off is still near the right one.
+        at = _some(inner)
+        changes = with_constant(now[at + 1] - now[at], now[at + 1] ** 2 - now[at] ** 2)
+        yield Relation(
+            [(value,)],
+            lambda read: _left(changes, read(value)[at + 1] - read(value)[at]),
+            "it follows from the observation",
+            broken=0.05,
+        )
+    both = with_constant(now[moves], then[moves])
+    if (action := batch.step_column(Role.ACTION)) and action.is_numeric and dynamics.actions:
+        # A policy makes each action follow from one observation. Only its effect needs both.
+        alone = [with_constant(each[moves]) for each in (now, then)]
+        yield Relation(
+            [(action,)],
+            lambda read: _left(both, read(action)[moves]),
+            "it explains how the observation changes",
+            unless=lambda read: min(_left(design, read(action)[moves]) for design in alone),
+        )
+    if reward := _scalar(sample, Role.REWARD):
+        terms = np.hstack([both, both[:, :-1] ** 2, dynamics.action_terms[moves]])
+        yield Relation(
+            [(reward,)], lambda read: _left(terms, read(reward)[moves]), "it follows from the step"
+        )
+
+
+def _flags_at_resets(dynamics: Dynamics) -> Iterator[Relation]:
+    sample = dynamics.sample
+    flag = next(filter(None, map(sample.batch.step_column, (Role.TERMINATED, Role.DONE))), None)
+    if not flag or width_of(flag) != 1 or not dynamics.is_predictable or is_n_step(sample.batch):
+        return
+    jumps = dynamics.jumps_after > 1
+    near = jumps | previous(jumps) | following(jumps)
+
+    def misfit(read: Read) -> float:
+        flagged = (read(flag) != 0) & sample.adjacent
+        return (
+            1 - float(near[flagged].mean()) if np.count_nonzero(flagged) >= _FEWEST_ENDS else np.nan
+        )
+
+    if near.mean() < 0.5:
+        yield Relation(
+            [(flag,)], misfit, "the observations start afresh where it is on", along_time=False
+        )
+
+
+def _by_table(sample: Timeline) -> Iterator[Relation]:
+    """In a small world with no chance, a state and an action always lead to the same state."""
+    action, now = sample.batch.step_column(Role.ACTION), sample.hashes(Role.OBSERVATION)
+    if not action or not action.is_numeric or now is None or not sample.batch.schema.is_in_time:
+        return
+    at = _some(sample.inside & previous(sample.inside) & following(sample.inside))
+    now, then = now[at], now[at + 1]
+    if 2 * len(np.unique(now)) > len(at):
+        return
+    yield Relation(
+        [(action,)],
+        lambda read: _inconsistency(mix([now, hash_ids(read(action)[at])]), then),
+        "a state and an action always lead to the same state",
+        unless=lambda read: _inconsistency(then, hash_ids(read(action)[at])),
+    )
+
+
+def _inconsistency(causes: np.ndarray, effects: np.ndarray) -> float:
+    """Among repeats of a cause, the share with another effect than the time before."""
+    order = np.argsort(causes, kind="stable")
+    is_repeat = causes[order[1:]] == causes[order[:-1]]
+    differs = effects[order[1:]] != effects[order[:-1]]
+    return float(differs[is_repeat].mean()) if is_repeat.sum() >= _FEWEST_REPEATS else np.nan

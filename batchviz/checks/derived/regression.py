@@ -1,0 +1,48 @@
+"""Least squares, for asking how well some columns explain another."""
+
+import numpy as np
+
+# A fit means little with fewer rows than this for each of its terms.
+ROWS_PER_TERM = 4
+# Added to the diagonal, as a share of it, so that terms which repeat each other do no harm.
+_RIDGE = 1e-10
+
+
+def with_constant(*terms: np.ndarray) -> np.ndarray:
+    """(rows, terms + 1) the terms side by side, and a column of ones."""
+    return np.column_stack([*terms, np.ones(len(terms[0]))])
+
+
+def has_enough_rows(design: np.ndarray) -> bool:
+    """Whether a fit of these terms would mean anything."""
+    return len(design) >= ROWS_PER_TERM * design.shape[1]
+
+
+def weights_of(design: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The weights for which `design @ weights` is nearest to the target."""
+    squares = design.T @ design
+    squares.flat[:: len(squares) + 1] = squares.diagonal() * (1 + _RIDGE) + _RIDGE**2
+    return np.linalg.solve(squares, design.T @ target)
+
+
+def residuals(design: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """What the best fit leaves of the target, which may have several columns."""
+    return target - design @ weights_of(design, target)
+
+
+def unexplained(design: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """For each column of the target, the share of its variance that the terms leave.
+
+    It allows for the number of terms, so it is about 1 for noise, and it is 1 for a constant.
+    """
+    left = np.square(residuals(design, target)).sum(axis=0) / max(len(design) - design.shape[1], 1)
+    variance = target.var(axis=0)
+    return np.where(variance > 1e-12 * np.square(target[0]), left / variance, 1.0)
+
+
+def middle(values: np.ndarray, share: float = 0.5) -> float:
+    """The value that this share of the others lie below; NaN if there are none."""
+    if not len(values):
+        return np.nan
+    rank = min(int(share * len(values)), len(values) - 1)
+    return float(np.partition(values, rank)[rank])

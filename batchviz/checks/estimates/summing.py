@@ -1,0 +1,213 @@
+"""Holds advantages or returns to the sum that they should be. Two checks report from it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from batchviz.checks.base import CheckContext, Finding, Needs, Severity
+from batchviz.checks.derived.continuity import consecutive_pairs
+from batchviz.checks.derived.pictures import around
+from batchviz.checks.derived.timeline import following
+from batchviz.checks.estimates import gae_mistakes, recursion
+from batchviz.checks.estimates.gae import TOLERANCE, Estimate
+from batchviz.checks.estimates.recursion import Mistake, Sums
+from batchviz.checks.evidence import Evidence
+from batchviz.model import Column, Role, Trait, laws
+from batchviz.model.describe import sentences
+from batchviz.model.words import code, located
+
+TIME_ORDER = "steps in time order"
+# A scale and a shift can be found to fit any two steps.
+_FEWEST_KNOWN_STEPS = 3
+_PROBES = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Summed:
+    """A column of estimates, with what it should be made of. Arrays have one entry per step.
+
+    Attributes:
+        numbers: The column's own.
+        advantages: Those that it holds or implies. Without a critic, they are the returns.
+        values: `None` where the batch has only `targets`; zeros where it has no critic.
+    """
+
+    context: CheckContext
+    column: Column
+    numbers: np.ndarray
+    advantages: np.ndarray
+    rewards: np.ndarray
+    values: np.ndarray | None
+    targets: np.ndarray | None = None
+
+    def finding(self, discounts: tuple[float, float] | None, is_given: bool) -> Finding | None:
+        """The finding on them, if any.
+
+        Args:
+            discounts: Gamma and lambda, if they are known.
+            is_given: Whether those come from the user or the trainer, and were not fitted.
+
+        Raises:
+            Needs: It cannot tell.
+        """
+        sample = self.context.dynamics.sample
+        first = self.numbers[:_PROBES]
+        is_plain = not (first % 1).any() or (first == self.rewards[:_PROBES]).any()
+        is_plain = is_plain and sample.batch.schema.is_in_time
+        if is_plain and (mistake := recursion.at_a_glance(self._sums(), sample.of(self.numbers))):
+            return self._wrong_rule(mistake)
+        if discounts is None:
+            return self._by_recursion()
+        estimate = self._estimate(*discounts)
+        if not estimate.fits() and (rescaled := estimate.with_free_units()).fits():
+            estimate = rescaled
+        if not estimate.fits():
+            return self._wrong_values(estimate, is_given)
+        if (found := gae_mistakes.at_open_ends(self.context.dynamics, estimate)) is None:
+            return None
+        finding = self._finding(estimate, found.steps, found.mistake)
+        return replace(finding, severity=found.severity)
+
+    def fitted_discounts(self) -> tuple[float, float] | None:
+        """Gamma and lambda, if the estimates obey GAE or a discounted sum inside episodes."""
+        sums = self._sums()
+        links = sums.links
+        if sums.values.any():
+            fit = laws.fit_gae(sums.own, sums.values, sums.rewards, (links, links + 1))
+            return fit and (fit.gamma, fit.lambda_)
+        weights = sums.weights(links, following(sums.own), sums.rewards)
+        if weights is None or weights[1] < 0 or not (gamma := laws.discount(weights[0])):
+            return None
+        return gamma, 1.0
+
+    @property
+    def _has_critic(self) -> bool:
+        return self.values is None or bool(self.values.any())
+
+    def _estimate(self, gamma: float, lambda_: float) -> Estimate:
+        """Correct GAE: cut where an episode terminates, and open where it is truncated."""
+        batch = self.context.batch
+        earlier, later = consecutive_pairs(batch)
+        successor = np.full(batch.steps, -1)
+        successor[earlier] = later
+        ended, truncated = batch.episodes.ended, batch.episodes.truncated
+        unknown = truncated.copy()
+        if not batch.episodes.has_flags and Trait.EPISODIC in batch.traits and not self._has_critic:
+            ended = successor < 0  # With no critic, there is nothing to bootstrap from.
+        if not batch.episodes.has_flags:
+            unknown[self.context.dynamics.sample.steps[self.context.dynamics.restarts]] = True
+        estimate = Estimate.without_ends(
+            gamma, lambda_, self.rewards, self.advantages, self.values, self.targets
+        )
+        estimate = estimate.with_ends(successor, terminal=ended & ~truncated, unknown=unknown)
+        if estimate.known.sum() < _FEWEST_KNOWN_STEPS:
+            raise Needs(TIME_ORDER)
+        return estimate
+
+    def _sums(self) -> Sums:
+        sample = self.context.dynamics.sample
+        values = self.values
+        if values is None:
+            assert self.targets is not None
+            values = self.targets - self.advantages
+        return Sums(sample, *map(sample.of, (self.advantages, self.rewards, values)))
+
+    def _by_recursion(self) -> Finding | None:
+        """The finding on estimates that are no GAE, unless they are another right estimator."""
+        if not self.context.batch.schema.is_in_time:
+            raise Needs(TIME_ORDER)
+        if (verdict := self._verdict()) is None:
+            raise Needs("--gamma and --lambda", settings=("gamma", "lambda_"))
+        return self._wrong_rule(verdict) if isinstance(verdict, Mistake) else None
+
+    def _verdict(self) -> Mistake | str | None:
+        return None if self.values is None else recursion.judge(self._sums())
+
+    def _wrong_rule(self, mistake: Mistake) -> Finding:
+        sums = self._sums()
+        usual = self._estimate(0.99, 0.95 if sums.values.any() else 1)
+        steps = sums.sample.where(sums.links)
+        reference = {"with gamma 0.99": usual.advantages() + self.numbers - self.advantages}
+        return Finding(
+            f"{code(self.column.path)} is no sum of the rewards that follow",
+            mistake.detail,
+            mistake.hint,
+            column=self.column.path,
+            where=steps,
+            evidence=self._evidence(steps, reference),
+        )
+
+    def _wrong_values(self, estimate: Estimate, is_given: bool) -> Finding | None:
+        """The finding on estimates that differ from GAE, if a misreading cannot be the reason."""
+        batch = self.context.batch
+        mistake = gae_mistakes.fitting_mistake(batch, estimate)
+        if mistake is gae_mistakes.SWAPPED and not is_given:  # Then it is the fit that was off.
+            return None
+        if mistake is gae_mistakes.UNKNOWN:
+            mistake = gae_mistakes.fitting_mistake(batch, estimate.with_free_units())
+        if mistake is gae_mistakes.UNKNOWN:
+            if not batch.schema.is_in_time:
+                raise Needs(TIME_ORDER)
+            never = np.zeros(batch.steps, bool)
+            inside = estimate.with_ends(
+                estimate.successor, terminal=never, unknown=~estimate.traces
+            )
+            if inside.fits() or inside.with_free_units().fits():
+                if self._may_be_cut_off(estimate, is_given):
+                    return None
+                mistake = gae_mistakes.AT_ENDS if estimate.traces.any() else mistake
+            elif not is_given:
+                raise Needs("--gamma and --lambda", settings=("gamma", "lambda_"))
+            elif (verdict := self._verdict()) not in (None, "GAE", recursion.UNEXPLAINED):
+                return self._wrong_rule(verdict) if isinstance(verdict, Mistake) else None
+        differences = estimate.differences()
+        steps = np.flatnonzero(differences > TOLERANCE)
+        finding = self._finding(estimate, steps, mistake)
+        gap = f"The gap reaches {differences.max():.0%} of their spread."
+        expected = finding.actual + estimate.corrections()[steps[0]]
+        return replace(finding, detail=sentences(gap, finding.detail), expected=expected)
+
+    def _may_be_cut_off(self, estimate: Estimate, is_given: bool) -> bool:
+        """Whether the flagged ends that took in a bootstrap may be time limits, or seams."""
+        timeline = self.context.timeline
+        is_off = np.abs(estimate.one_step_errors()) > TOLERANCE * estimate.spread()
+        is_off = timeline.of(is_off)[timeline.lasts]
+        if not is_given and is_off.mean() < 0.5:  # Fitted discounts prove too little for a few.
+            return True
+        if self.context.batch.columns_with(Role.TERMINATED) and timeline.truncated.any():
+            return False
+        if Trait.EPISODIC not in timeline.batch.traits:  # A stream's first episode began earlier.
+            is_off &= ~np.isin(timeline.firsts, timeline.heads)
+        longest = timeline.lengths.max()
+        return bool(longest > 1 and (timeline.lengths[is_off] == longest).all())
+
+    def _finding(self, estimate: Estimate, steps: np.ndarray, mistake: Mistake) -> Finding:
+        rule = f"GAE (gamma {estimate.gamma:g}, lambda {estimate.lambda_:g})"
+        if not self._has_critic:
+            rule = f"the discounted rewards (gamma {estimate.gamma:g})"
+        right = estimate if not estimate.fits() else estimate.bootstrapping_from_itself(steps)
+        return Finding(
+            f"{code(self.column.path)} differs from {rule} at {located('step', steps)}",
+            mistake.detail,
+            mistake.hint,
+            column=self.column.path,
+            where=steps,
+            actual=self.numbers[steps[0]],
+            severity=Severity.ERROR,
+            evidence=self._evidence(steps, {"recomputed": self.numbers + right.corrections()}),
+        )
+
+    def _evidence(self, steps: np.ndarray, others: dict[str, np.ndarray]) -> Evidence:
+        timeline, name = self.context.timeline, code(self.column.path)
+        is_wrong = np.zeros(len(timeline), bool)
+        is_wrong[steps] = True
+        faults = np.flatnonzero(timeline.of(is_wrong))
+        # The cause lies at the end of a run of wrong steps, so the picture is centred there.
+        cause = faults[np.argmax(np.append(np.diff(faults) > 1, True) | timeline.ended[faults])]
+        curves = {name: self.numbers, **others}
+        return around(
+            timeline,
+            np.append(cause, faults),
+            f"{name} as stored, and as it should be",
+            {label: timeline.of(values) for label, values in curves.items()},
+        )
