@@ -20,7 +20,7 @@ from batchviz.model.errors import InconclusiveError
 from batchviz.model.words import code
 from batchviz.present.terminal import plain_text
 from batchviz.probe.paths import is_workspace
-from batchviz.settings import Settings
+from batchviz.settings import Settings, with_eos_ids
 
 # What a Recorder keeps beside its captures: the tallies of an inbox, and notices of drops.
 _OWN_FILE = re.compile(r"(/\.inbox\.(size|evicted)|-\d+\.dropped)\Z")
@@ -136,7 +136,7 @@ def losses_in(path: str) -> Losses:
 def _settings(given: dict[str, Any]) -> Settings:
     """Keywords as `Settings`."""
     plugins.load_installed()  # First, since a setting may name one of their rules.
-    return Settings.from_dict(given)
+    return Settings.from_dict(with_eos_ids(given))
 
 
 def _is_path(source: Any) -> bool:

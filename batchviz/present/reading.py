@@ -60,6 +60,7 @@ _PATTERNS = {
 }
 _PLURALS = {"its name says so": "their names say so", "it is stored so": "they are stored so"}
 _ORDER = [*list(LABELS)[:-2], *Role, "groups", "eos_id", "estimator", "gamma", "lambda"]
+_OF_STEPS = ("container", "axes", "order")
 # What a reader takes for granted. It is worth showing only if the user chose it.
 _PLAIN = {"container": "columns", "axes": "time", "oldest": 0, "envs": 1, "n_step": 1}
 
@@ -93,7 +94,8 @@ def readings(result: Result) -> list[Reading]:
     given, decisions = given_decisions(result.prepared.given), result.schema.decisions
     found = []
     for key in _ORDER:
-        decision = decisions.get(key)
+        # Responses have one way of lying, whatever their container, axes and order.
+        decision = None if result.batch.responses and key in _OF_STEPS else decisions.get(key)
         is_taken = decision and (decision.basis is Basis.USER or decision.value == given.get(key))
         if decision:
             found.append(_reading(result, key, decision, is_given=bool(is_taken) and key in given))

@@ -31,7 +31,18 @@ MAX_QUEUED_BYTES = 2 * 2**30
 # How long a process that may be killed at any moment waits for an app that is taking its capture.
 HAND_OVER_SECONDS = 10.0
 
-_LIBRARIES = ("ray", "stable_baselines3", "gymnasium", "gym", "torch", "torchrl", "jax", "numpy")
+_LIBRARIES = (
+    "trl",
+    "verl",
+    "ray",
+    "stable_baselines3",
+    "gymnasium",
+    "gym",
+    "torch",
+    "torchrl",
+    "jax",
+    "numpy",
+)
 _EXPECTED = {
     "step": "one number",
     "scalars": "a dict of single numbers",

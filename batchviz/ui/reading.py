@@ -1,5 +1,6 @@
 """The panel "Read as": each decision on how the batch was read, and the controls that change it."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from itertools import permutations
@@ -26,6 +27,7 @@ _ALWAYS_OFFERED = (
     Role.VALUE,
     Role.ADVANTAGE,
 )
+_OFFERED_FOR_RESPONSES = (Role.MASK, Role.REWARD, Role.ADVANTAGE, Role.GROUP_ID)
 _AXES = [
     ",".join(axes)
     for others in ((), (Axis.ENV,), (Axis.SEQUENCE,), (Axis.EPISODE,), (Axis.ENV, Axis.AGENT))
@@ -69,7 +71,8 @@ def _controls(scene: Scene) -> None:
     if not batch.is_understood:
         show("states", "hint", "Which column is which? Each role lets more checks run.")
     with st.container(horizontal=True, gap="xsmall"):
-        offered = [role for role in Role if role in _ALWAYS_OFFERED or batch.columns_with(role)]
+        always = _OFFERED_FOR_RESPONSES if batch.responses else _ALWAYS_OFFERED
+        offered = [role for role in Role if role in always or batch.columns_with(role)]
         others = [role for role in Role if role not in offered]
         added = st.session_state.get("added role")
         for role in [*offered, *(role for role in others if role == added)]:
@@ -77,8 +80,17 @@ def _controls(scene: Scene) -> None:
         st.selectbox("another role", others, None, label_of, key="added role", width=_WIDTH)
     with st.container(horizontal=True, gap="xsmall"):
         # A report holds its batch as the sender read it.
-        for key in _DISCOUNTS if scene.diagnosis.report else LABELS:
+        for key in _DISCOUNTS if scene.diagnosis.report or batch.responses else LABELS:
             _decision(scene, key)
+        if batch.responses:
+            synced_widget(
+                st.text_input,
+                "EOS ids",
+                str(scene.result.schema.value("eos_id", "")),
+                lambda new: scene.change(eos_id=list(map(int, re.findall("[0-9]{1,12}", new)))),
+                placeholder="not known",
+                width=_WIDTH,
+            )
 
 
 def _decision(scene: Scene, key: str) -> None:

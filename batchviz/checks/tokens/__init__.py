@@ -19,6 +19,7 @@ from batchviz.checks.tokens.columns import (
 )
 from batchviz.checks.tokens.groups import (
     duplicate_responses,
+    flat_groups,
     gae,
     group_advantage,
     singleton_groups,
@@ -51,6 +52,7 @@ CHECKS = (
     singleton_groups.CHECK,
     group_advantage.CHECK,
     duplicate_responses.CHECK,
+    flat_groups.CHECK,
 )
 
 
@@ -72,7 +74,7 @@ SIDES = {
     "padding-leak": Side(gae.run_padding_leak, ""),
 }
 # These hold of responses as they are written.
-_FOR_ANY_BATCH = ("empty-batch", "shape-drift", "flat-groups")
+_FOR_ANY_BATCH = ("empty-batch", "shape-drift")
 
 
 def extended(checks: Iterable[Check]) -> tuple[Check, ...]:

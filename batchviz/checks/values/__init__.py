@@ -2,7 +2,6 @@
 
 from batchviz.checks.values import (
     collapsed_policy,
-    flat_groups,
     illegal_action,
     non_finite,
     odd_scale,
@@ -14,6 +13,5 @@ CHECKS = (
     illegal_action.CHECK,
     out_of_space.CHECK,
     odd_scale.CHECK,
-    flat_groups.CHECK,
     collapsed_policy.CHECK,
 )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from batchviz.diagnosis import Result
+from batchviz.model.caching import weak_cache
 from batchviz.present.responses.faults import responses_in
 from batchviz.slicing import Gathered, Plan
 from batchviz.slicing.gathering.ranks import steps_of
@@ -60,6 +61,7 @@ class Ranks:
     filler: int
 
 
+@weak_cache
 def ranks_of(result: Result) -> Ranks | None:
     """Return the picture of a plan whose slices are whole responses; else `None`."""
     plan, count = result.plan, responses_in(result).count

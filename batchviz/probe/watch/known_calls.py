@@ -1,4 +1,4 @@
-"""Reading the batch, with its rule and size, from the calls of RLlib, SB3 and rsl_rl.
+"""Reading the batch, with its rule and size, from the calls of RLlib, SB3, rsl_rl and TRL.
 
 Each reader names the local variables of one function, as they are in Ray 1.3 to 2.61 and
 Stable-Baselines3 2.9. `tests/peers/test_run.py` runs them against those libraries.
@@ -22,6 +22,7 @@ from ..trainers import (
     sb3_newest_rows,
     sb3_rollout,
 )
+from . import trl
 from .found import FoundBatch, Rank
 
 # A replay buffer may take gigabytes. A fault that has just caused a crash is in its newest steps.
@@ -138,4 +139,8 @@ _READERS: list[tuple[str, str, Callable[[Variables, FrameType], FoundBatch]]] = 
     ("OffPolicyAlgorithm", "learn", _sb3_replay),
     ("PPO", "update", _rsl_rl_update),
     ("OnPolicyRunner", "learn", _rsl_rl_learn),
+    ("GRPOTrainer", "training_step", trl.batch_in_training),
+    ("GRPOTrainer", "_generate_and_score_completions", trl.batch_in_the_making),
+    ("RLOOTrainer", "training_step", trl.batch_in_training),
+    ("RLOOTrainer", "_generate_and_score_completions", trl.batch_in_the_making),
 ]

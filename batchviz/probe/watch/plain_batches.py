@@ -12,7 +12,7 @@ from ..snapshots import class_names, snapshot
 
 _ARRAY_NAME = re.compile(
     r"(obs|observation|action|act|reward|rew|done|terminated|truncated|value|logprob|advantage"
-    r"|return|seq_len)s?"
+    r"|return|seq_len|(completion|response)_(id|mask)|response|old_log_prob|loss_mask)s?"
 )
 # Among lists and the fields of a transition, `state` is an observation, not a network's state.
 _OBSERVATIONS = frozenset({"obs", "observation", "observations", "state", "states"})

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
+from batchviz.checks.base import CheckContext, Finding, NotApplicable
 from batchviz.checks.evidence import Evidence
 from batchviz.checks.tokens.marks import Marks, on_responses, responses_of
 from batchviz.model import Column, Role
@@ -129,15 +129,3 @@ def _rewards_out_of_step(responses: Responses, scores: Column, totals: Column) -
             expected=given[where[0]],
             actual=own[where[0]],
         )
-
-
-CHECK = Check(
-    "misaligned-column",
-    Severity.ERROR,
-    fires=FIRES,
-    why="Each token or response is trained with a number that belongs to another.",
-    fix="Shift, reorder and filter all columns together.",
-    topic="alignment",
-    safe_titles=True,
-    run=run,
-)

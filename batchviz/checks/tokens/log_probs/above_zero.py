@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
+from batchviz.checks.base import CheckContext, Finding, NotApplicable
 from batchviz.checks.tokens.marks import Marks, responses_of
 from batchviz.model import Column, Role
 from batchviz.model.tokens.responses import Responses
@@ -49,15 +49,3 @@ def _in_column(responses: Responses, column: Column) -> Iterator[Finding]:
         expected="at most 0",
         actual=values[token],
     )
-
-
-CHECK = Check(
-    "log-prob-mismatch",
-    Severity.ERROR,
-    fires=FIRES,
-    why="The ratio is wrong from the first update on.",
-    fix="Store `log_softmax(logits)` at the sampled token.",
-    topic="log-probs",
-    safe_titles=True,
-    run=run,
-)
