@@ -63,6 +63,8 @@ def vector_strips(strips: Sequence[Strip], odd: int, alignment: Alignment | None
                 )
             )
     labels = {"tickvals": list(range(len(strips))), "ticktext": [s.label for s in strips]}
+    last = min(shown.stop, width)
+    gap = style.round_gap(last - first)
     top = 22 if len(traces) > 1 or alignment else 2
     return style.figure(
         traces,
@@ -70,7 +72,7 @@ def vector_strips(strips: Sequence[Strip], odd: int, alignment: Alignment | None
         "The vector at each step",
         showlegend=len(traces) > 1,
         margin={"l": 110, "r": 70, "t": top, "b": 22, "autoexpand": False},
-        xaxis=axis(range=[first - 0.5, min(shown.stop, width) - 0.5], tickformat=",~f", ticks=""),
+        xaxis=axis(range=[first - 0.5, last - 0.5], dtick=gap, tickformat=",~f", ticks=""),
         yaxis=axis(range=[len(strips) - 0.5, -0.5], ticklabelstandoff=6, ticks="", **labels),
         **(_outline(alignment, odd) if alignment else {}),
     )

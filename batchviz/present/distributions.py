@@ -9,7 +9,7 @@ from batchviz.figures.sketches import histogram_image
 from batchviz.model import Column, Role
 from batchviz.model.caching import weak_cache
 from batchviz.model.column_stats import BINS, ColumnStats, column_stats
-from batchviz.model.digits import spelled_apart
+from batchviz.model.digits import spelled, spelled_apart
 from batchviz.model.dimensions import Dimension, is_pooled
 from batchviz.model.roles import FLAGS, IDS, STRUCTURE
 from batchviz.model.words import counted, listed
@@ -129,16 +129,19 @@ def _remark(column: Column, stats: ColumnStats, index: int, usual_spread: float)
     """Return the first thing worth saying of a dimension, from the oddest to the most ordinary."""
     least, mean, most = stats.least[index], stats.mean[index], stats.most[index]
     spread, is_whole = stats.deviation[index], stats.is_whole[index]
+    of_sample = " of the sample" if stats.is_sample else ""
     if non_finite := int(stats.non_finite[index]):
         may_be_masked = column.role is Role.LOGITS  # A forbidden action's logit is often -inf.
         return Remark(f"{non_finite:,} NaN or infinite", 0 if may_be_masked else 4)
     if column.role in FLAGS and is_whole:
-        return Remark(f"on in {counted(int(stats.counts.get(index, {}).get(1, 0)), 'row')}")
+        return Remark(f"on in {counted(stats.counts.get(index, {}).get(1, 0), 'row')}{of_sample}")
     if least == most:
         is_odd = stats.rows >= _LEAST_ROWS and column.role not in _MAY_BE_CONSTANT
-        return Remark(f"always {spelled_apart([least])[0]}", 3 if is_odd else 0)
+        always = "in the sample, always" if stats.is_sample else "always"
+        return Remark(f"{always} {spelled(least)}", 3 if is_odd else 0)
     if column.role is Role.ACTION and index in stats.counts:
-        return _action_counts(column, stats.counts[index])
+        counts = _action_counts(column, stats.counts[index])
+        return Remark(f"in the sample, {counts}" if stats.is_sample else counts)
     if is_pooled(column):
         return Remark("all its numbers together")
     if column.role in IDS or stats.rows < _LEAST_ROWS:
@@ -156,7 +159,7 @@ def _remark(column: Column, stats: ColumnStats, index: int, usual_spread: float)
     return Remark()
 
 
-def _action_counts(column: Column, counts: dict[int, int]) -> Remark:
+def _action_counts(column: Column, counts: dict[int, int]) -> str:
     """Return how often each action was taken or, if there are many, how many were."""
     known = set(range(min(min(counts), 0), max(counts) + 1))
     if column.bounds and column.space and column.space.discrete and len(column.bounds[0]) == 1:
@@ -164,10 +167,10 @@ def _action_counts(column: Column, counts: dict[int, int]) -> Remark:
         known = set(range(low, high + 1)) if high - low < BINS else known
     if len(known) <= _MOST_ACTIONS_LISTED:
         each = (f"{action}: {counts.get(action, 0):,}" for action in sorted({*known, *counts}))
-        return Remark("action " + " · ".join(each))
+        return "action " + " · ".join(each)
     commonest = max(counts, key=lambda action: counts[action])
     share = counts[commonest] / sum(counts.values())
     text = f"{len(counts):,} actions used, most often {commonest} ({share:.0%})"
     if len(known) <= BINS and (unused := sorted(known - counts.keys())):
         text += f"; never {listed(map(str, unused))}"
-    return Remark(text)
+    return text

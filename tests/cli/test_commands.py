@@ -62,6 +62,8 @@ def test_an_ignored_check_is_named(command):
         ),
         ("endless_loop", ["Sequence 0 has 2 steps and cannot fit a slice of 1", "Size 2 works"]),
         ("wrong_width", ["`obs` at step 96 has shape (198,), 21 more values", "agent `scout_0`"]),
+        ("silent_reset_rows", [": 1 warning", "[autoreset-step]"]),
+        ("silent_gae_leak", [": 1 error", "no cut at episode ends"]),
         ("healthy_ppo", [": healthy\n"]),
         ("healthy_lstm", [": healthy\n"]),
     ],

@@ -72,6 +72,14 @@ def test_a_long_env_is_binned_into_means():
     assert cells(zoomed).tolist() == [[700, 701, 702], [1724, 1725, 1726]]
 
 
+def test_one_rare_reward_shows_however_unequal_the_episodes_are():
+    rewards, dones = np.zeros(60_000), np.zeros(60_000, bool)
+    rewards[12_345], dones[50_000::200] = 1, True
+    (result,) = batchviz.check({"rewards": rewards, "dones": dones}).results
+    figure = batch_map(result, by(result, "rewards"))
+    assert np.nansum(cells(figure)) * figure["data"][0]["dx"] == pytest.approx(1)
+
+
 def test_many_envs_are_sampled_but_one_with_a_finding_is_shown():
     rewards = np.random.default_rng(0).random((100, 4096), np.float32)
     rewards[17, 1234] = np.inf

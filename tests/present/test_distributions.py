@@ -44,6 +44,14 @@ def test_actions_are_counted(actions, text):
     assert remarks(actions=np.array(actions)) == {"actions": text}
 
 
+def test_what_rests_on_a_sample_says_so():
+    found = remarks(values=np.zeros(100_000), dones=np.ones(100_000, bool))
+    assert found == {
+        "values": "in the sample, always 0",
+        "dones": "on in 65,536 rows of the sample",
+    }
+
+
 def test_neighbouring_steps_read_differently():
     columns = {"rewards": 100000 + np.arange(5, dtype=np.float32), "values": 1 + np.arange(5) / 1e6}
     table = steps_table(batchviz.check(columns).results[0], 2)

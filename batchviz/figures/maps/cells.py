@@ -13,7 +13,7 @@ from batchviz.model.tracks import Tracks
 # A bin is two pixels wide or more, and a map with many rows has fewer bins, to stay small.
 _MOST_BINS, _MOST_CELLS = 512, 12_288
 # The steps that one view reads, in a few milliseconds. Past this, cells are sampled.
-_MOST_STEPS_READ = 1 << 16
+_MOST_STEPS_READ = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,34 +43,37 @@ class Cells:
         return np.append(np.arange(*self.times, self.bin_width), self.times[1])
 
     @cached_property
-    def slots_read(self) -> int:
-        """How many of a cell's slots are read: all, or an even sample."""
-        cell_count = len(self.shown) * (len(self.edges) - 1)
-        return min(self.bin_width, _MOST_STEPS_READ * self.detail // cell_count)
+    def counts(self) -> np.ndarray:
+        """(rows, bins) how many steps each cell holds."""
+        return np.diff(self._positions, axis=1)
 
     @cached_property
-    def steps(self) -> np.ndarray:
-        """(rows, bins, slots_read) the steps that are read, and -1 in slots that hold none."""
-        offsets = np.arange(self.slots_read) * self.bin_width // self.slots_read
-        times = self.edges[:-1, None] + offsets
-        steps = self.tracks.steps_in(self.shown[:, None, None] * self.tracks.width + times)
-        return np.where(times < self.times[1], steps, -1)
+    def steps_read(self) -> int:
+        """How many of a cell's steps are read at most. Under `bin_width`, they are a sample."""
+        cells_with_steps = max(int(np.count_nonzero(self.counts)), 1)
+        return min(self.bin_width, _MOST_STEPS_READ * self.detail // cells_with_steps)
 
-    def read(self, colouring: Colouring) -> np.ndarray:
-        """Return the number at each of `steps`; NaN where there is no step or no finite number."""
-        values, held = np.full(self.steps.shape, np.nan), self.steps >= 0
-        values[held] = colouring.at(self.steps[held])
-        values[np.isinf(values)] = np.nan
-        return values
+    def means(self, colouring: Colouring) -> np.ndarray:
+        """Return (rows, bins) the mean of each cell's finite numbers; NaN where it has none."""
+        values = self._read(colouring)
+        with np.errstate(all="ignore"):
+            return self._placed(np.nansum(values, axis=1) / (~np.isnan(values)).sum(axis=1))
 
-    def curve(self, values: np.ndarray) -> style.Trace:
-        """Return one row of what `read` gave as a line, through the extremes of each bin."""
-        x, y = (self.edges[:-1] + self.edges[1:] - 1) / 2, values[:, 0]
+    def firsts(self, colouring: Colouring) -> np.ndarray:
+        """Return (rows, bins) each cell's first finite number; NaN where it has none."""
+        values = self._read(colouring)
+        return self._placed(values[np.arange(len(values)), np.argmax(~np.isnan(values), axis=1)])
+
+    def curve(self, colouring: Colouring) -> tuple[style.Trace, np.ndarray]:
+        """Return the first row as a line through each bin's extremes, and the line's heights."""
+        values = self._read(colouring)
+        x = (self.edges[:-1] + self.edges[1:] - 1) / 2
+        y = self._placed(np.fmin.reduce(values, axis=1))[0]
         if self.bin_width > 1:
-            extremes = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
-            x, y = x.repeat(2), np.column_stack(extremes).ravel()
+            greatest = self._placed(np.fmax.reduce(values, axis=1))[0]
+            x, y = x.repeat(2), np.column_stack([y, greatest]).ravel()
         points = {"type": "scatter", "mode": "lines", "x": style.packed(x), "y": style.packed(y)}
-        return points | {"line": {"color": style.BLUE, "width": 1.3}}
+        return points | {"line": {"color": style.BLUE, "width": 1.3}}, y
 
     def holding(self, slots: np.ndarray, edges: np.ndarray) -> np.ndarray:
         """Return (rows, bins) whether any of the ascending `slots` lies between these times."""
@@ -87,14 +90,29 @@ class Cells:
         found = np.concatenate([slots[a:b] for a, b in zip(first, stop, strict=True)])
         return rows, found - origins[rows]
 
+    @cached_property
+    def _positions(self) -> np.ndarray:
+        """(rows, bins + 1) the position of the first step at or after each edge."""
+        slots = self.shown[:, None] * self.tracks.width + self.edges
+        return self.tracks.slots.steps_before(slots.ravel()).reshape(slots.shape)
 
-def means(values: np.ndarray) -> np.ndarray:
-    """Return the means along the last axis, without NaN; NaN where there is nothing else."""
-    with np.errstate(all="ignore"):
-        return np.nansum(values, axis=-1) / np.count_nonzero(~np.isnan(values), axis=-1)
+    def _read(self, colouring: Colouring) -> np.ndarray:
+        """Return (cells with steps, steps_read) the numbers of evenly spaced steps of each cell.
 
+        NaN stands for a number that is not finite, and fills up a cell that has fewer steps.
+        """
+        has_steps = self.counts > 0
+        first, count = self._positions[:, :-1][has_steps, None], self.counts[has_steps, None]
+        offsets = np.arange(self.steps_read) * np.maximum(count, self.steps_read) // self.steps_read
+        is_held = offsets < count
+        positions, order = (first + offsets)[is_held], self.tracks.order
+        values = np.full(offsets.shape, np.nan)
+        values[is_held] = colouring.at(positions if order is None else order[positions])
+        values[np.isinf(values)] = np.nan
+        return values
 
-def firsts(values: np.ndarray) -> np.ndarray:
-    """Return the first number along the last axis that is not NaN."""
-    first = np.argmax(~np.isnan(values), axis=-1)
-    return np.take_along_axis(values, first[..., None], axis=-1)[..., 0]
+    def _placed(self, numbers: np.ndarray) -> np.ndarray:
+        """Return (rows, bins) the numbers of the cells with steps, and NaN in the others."""
+        placed = np.full(self.counts.shape, np.nan)
+        placed[self.counts > 0] = numbers
+        return placed

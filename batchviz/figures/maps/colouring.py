@@ -103,7 +103,8 @@ def colour_scale(colouring: Colouring, cells: np.ndarray) -> dict[str, Any]:
         flat = [[0, style.MID_BLUE], [1, style.MID_BLUE]]
         room = abs(least) or 1
         return {"colorscale": flat, "zmin": least - room, "zmax": least + room, "colorbar": ticks}
-    low, high = np.percentile(finite, [_OUTLYING_PERCENT, 100 - _OUTLYING_PERCENT]).tolist()
+    percents = [_OUTLYING_PERCENT, 100 - _OUTLYING_PERCENT]
+    low, high = np.percentile(finite, percents, method="nearest").tolist()
     if low == high:
         low, high = least, most
     ends, colours = [low, high], [[0, style.PALE_BLUE], [1, style.BLUE]]

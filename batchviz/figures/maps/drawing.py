@@ -11,7 +11,7 @@ from batchviz.diagnosis import Result
 from batchviz.figures import style
 from batchviz.figures.maps import marks
 from batchviz.figures.maps.area import Area, fitted, shown_tracks
-from batchviz.figures.maps.cells import Cells, firsts, means
+from batchviz.figures.maps.cells import Cells
 from batchviz.figures.maps.colouring import Colouring, colour_scale
 from batchviz.figures.style import Figure, Trace, axis, literal
 from batchviz.figures.timeline import NoteMarker
@@ -60,8 +60,8 @@ def batch_map(
     row_height = min(max(_USUAL_HEIGHT // len(shown), _LOWEST_ROW), _HIGHEST_ROW)
     rows_height = height = row_height * len(shown)
 
-    values, ends = cells.read(colouring or _PLAIN), marks.ends(cells, landmarks)
-    traces = [_heatmap(cells, values, colouring, row_height), *marks.padding(cells), *(ends or [])]
+    ends = marks.ends(cells, landmarks)
+    traces = [_heatmap(cells, colouring, row_height), *marks.padding(cells), *(ends or [])]
     traces += marks.findings(cells, landmarks, marker_size=min(max(row_height, 8), 11))
     traces += marks.notes(cells, notes)
     layout: dict[str, Any] = {"annotations": []}
@@ -69,8 +69,8 @@ def batch_map(
         height += _ABOVE_CURVE + _CURVE_HEIGHT
         row = _row_of_curve(cells, selected)
         one_row = replace(cells, shown=shown[row : row + 1])  # It has more bins than many rows do.
-        (along,) = one_row.read(colouring)
-        traces.append(one_row.curve(along) | {"yaxis": "y2", "hoverinfo": "skip"})
+        curve, along = one_row.curve(colouring)
+        traces.append(curve | {"yaxis": "y2", "hoverinfo": "skip"})
         where = names[row] if tracks.noun == STRETCH else f"in {names[row]}"
         layout = _curve_layout(along, f"{literal(colouring.name, 40)} {where}", height)
     layout["annotations"] += _footnotes(cells, area, colouring, has_ends=ends is not None)
@@ -90,10 +90,9 @@ def batch_map(
     )
 
 
-def _heatmap(
-    cells: Cells, values: np.ndarray, colouring: Colouring | None, row_height: int
-) -> Trace:
-    numbers = firsts(values) if colouring and colouring.categories else means(values)
+def _heatmap(cells: Cells, colouring: Colouring | None, row_height: int) -> Trace:
+    is_categories = colouring and colouring.categories
+    numbers = (cells.firsts if is_categories else cells.means)(colouring or _PLAIN)
     time = "plus %{x:,.0f}" if cells.tracks.noun == STRETCH else "t = %{x:,.0f}"
     where = f"%{{y}}, {time}" if cells.bin_width == 1 else f"%{{y}}, around {time}"
     trace = {
@@ -132,7 +131,7 @@ def _row_of_curve(cells: Cells, selected: np.ndarray) -> int:
     is_selected = np.isin(cells.shown, selected // cells.tracks.width)
     if is_selected.any():
         return int(np.argmax(is_selected))
-    return int(np.argmax(np.count_nonzero(cells.steps >= 0, axis=(1, 2))))
+    return int(np.argmax(cells.counts.sum(axis=1)))
 
 
 def _curve_layout(values: np.ndarray, title: str, height: int) -> dict[str, Any]:
@@ -192,8 +191,8 @@ def _footnotes(
         steps = f"{cells.bin_width:,} steps"
         if colouring.categories:
             notes.append(f"a cell shows the first of {steps}")
-        elif cells.slots_read < cells.bin_width:
-            notes.append(f"a cell is the mean of a sample of {cells.slots_read:,} of its {steps}")
+        elif cells.steps_read < cells.bin_width:
+            notes.append(f"a cell is the mean of a sample of {cells.steps_read:,} of its {steps}")
         else:
             notes.append(f"a cell is the mean of {steps}")
     if not has_ends:

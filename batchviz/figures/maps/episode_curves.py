@@ -28,17 +28,16 @@ def episode_curves(
     traces = []
     layout: dict[str, Any] = {"annotations": []}
     for number, dimension in enumerate(dimensions):
-        values = cells.read(Colouring.of_dimension(dimension))[0]
+        curve, values = cells.curve(Colouring.of_dimension(dimension))
         suffix = str(number + 1) if number else ""
         bottom = (len(dimensions) - 1 - number) / len(dimensions)
         top = bottom + _CURVE_HEIGHT / height
         layout[f"yaxis{suffix}"] = style.value_axis(values, domain=[bottom, top])
         title = literal(dimension.label, 50)
-        if cells.slots_read < cells.bin_width:
-            title += f" · a sample of {cells.slots_read:,} in every {cells.bin_width:,} steps"
+        if cells.steps_read < cells.bin_width:
+            title += f" · a sample of {cells.steps_read:,} in every {cells.bin_width:,} steps"
         place = {"x": 0, "y": top, "xanchor": "left", "yanchor": "bottom", "bgcolor": style.PAPER}
         layout["annotations"].append(style.paper_text(title, **place))
-        curve = cells.curve(values)
         if (np.nan_to_num(values) % 1 == 0).all():  # Nothing lies between two actions.
             curve["line"]["shape"] = "hvh"
         traces.append(

@@ -23,6 +23,8 @@ from batchviz.model.tracks import Tracks
 _MOST_FINDINGS = 8
 # More markers than this, in all or in an average row, hide the colours, and become an underline.
 _MOST_MARKERS, _MOST_MARKERS_IN_ROW = 200, 30
+# A few markers are drawn large, or they would be lost among thousands of cells.
+_FEW_MARKERS, _LARGE_MARKER = 8, 16
 # The rows share so many bins of an underline.
 _UNDERLINE_BINS = 4096
 # More ends than this, in all or in an average row, would blacken the map.
@@ -97,9 +99,7 @@ def picked_step(result: Result, tracks: Tracks, area: Area | None, track: int, t
 
 def padding(cells: Cells) -> list[Trace]:
     """Return hatching over the cells that hold only padding."""
-    slots = cells.shown[:, None] * cells.tracks.width + cells.edges
-    before = cells.tracks.slots.steps_before(slots.ravel()).reshape(slots.shape)
-    is_empty = np.diff(before, axis=1) == 0
+    is_empty = cells.counts == 0
     if not cells.tracks.is_padded or not is_empty.any():
         return []
     hatch = {"shape": "/", "fgcolor": style.DEEP_GREY, "size": 5, "solidity": 0.15}
@@ -146,7 +146,8 @@ def findings(cells: Cells, marks: Landmarks, marker_size: int) -> list[Trace]:
         elif len(found[0]):
             rows, times = (each.tolist() for each in found)
             tip = {"hovertext": literal(finding.title.replace("`", "")), "hoverinfo": "text"}
-            trace = style.markers(mark, times, rows, size=marker_size, **tip)
+            size = _LARGE_MARKER if len(rows) <= _FEW_MARKERS else marker_size
+            trace = style.markers(mark, times, rows, size=size, **tip)
             trace["marker"]["line"] = {"color": style.PAPER, "width": 1}
             traces.append(trace)
     return traces
@@ -170,15 +171,17 @@ def notes(cells: Cells, markers: Sequence[NoteMarker]) -> list[Trace]:
 
 
 def selection(cells: Cells, step: int | None) -> list[dict[str, Any]]:
-    """Return the outline of the selected step, if it is in view."""
+    """Return a line through the selected step, and the outline of its row, if that is shown."""
     if step is None:
         return []
     track, time = cells.tracks.place(step)
-    reach = cells.bin_width / 2
-    box = {"type": "rect", "x0": time - reach, "x1": time + reach}
-    line = {"color": style.INK, "width": 1.5, "dash": "dot"}
-    rows = np.flatnonzero(cells.shown == track).tolist()
-    return [box | {"y0": row - 0.5, "y1": row + 0.5, "line": line} for row in rows]
+    if track not in cells.shown:
+        return []
+    row = cells.shown.tolist().index(track)
+    line = {"color": style.INK, "width": 1}
+    down = {"type": "line", "x0": time, "x1": time, "yref": "paper", "y0": 0, "y1": 1}
+    across = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "y0": row - 0.5, "y1": row + 0.5}
+    return [down | {"line": line | {"dash": "dot"}}, across | {"line": line}]
 
 
 def _bands(flags: np.ndarray, edges: np.ndarray, top: float, bottom: float) -> Trace:
