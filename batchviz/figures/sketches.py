@@ -18,6 +18,8 @@ _CURVE_COLOURS = ("#4c84d0", "#d9952b", "#2fa383", "#9a72dc")
 END_COLOUR, FAULT_COLOUR = "#8792a6", "#e04a4a"
 # The first curve is thick and the others are dashed, so that all show where they coincide.
 _STROKES = ('stroke-width="3"', 'stroke-width="2" stroke-dasharray="4 6"')
+# Where most points are at fault, their bands shrink to this percentage of the height.
+_UNDERLINE = 3
 # The share of an axis that is left free at either end.
 _MARGIN = 0.04
 _MOST_X_TICKS, _MOST_Y_TICKS = 8, 4
@@ -76,7 +78,10 @@ def evidence_sketch(evidence: Evidence) -> Sketch:
     ys = [y for curve in evidence.curves for y in curve.values if _is_drawn(y)]
     gap = float(np.diff(xs).min()) if len(xs) > 1 else 1.0
     is_bars = evidence.style == "bars"
-    across = _Scale.around(xs, room=gap / 2 if is_bars else 0)
+    room = 0.0
+    if is_bars:
+        room = gap / 2 if len(xs) > 1 else gap * _LEAST_BARS / 2
+    across = _Scale.around(xs, room)
     up = _Scale.around([0, *ys] if is_bars else ys)
     y_ticks = up.ticks(_MOST_Y_TICKS)
     grid = "".join(f"M0 {tick.percent}H100" for tick in y_ticks)
@@ -108,9 +113,11 @@ def _is_drawn(value: float | None) -> TypeGuard[float]:
 
 def _landmarks(evidence: Evidence, across: _Scale, gap: float) -> Iterator[str]:
     """Yield a line after each episode's last step, and a band behind each fault."""
+    top = _UNDERLINE if 2 * len(evidence.faults) > len(evidence.x) else 100
+    opacity = 0.7 if top == _UNDERLINE else 0.16
     for x in filter(_is_drawn, evidence.faults):
         left, right = across.percent(x - gap / 2), across.percent(x + gap / 2)
-        yield f'<path d="M{left} 0H{right}V100H{left}" fill="{FAULT_COLOUR}" opacity=".16"/>'
+        yield f'<path d="M{left} 0H{right}V{top}H{left}" fill="{FAULT_COLOUR}" opacity="{opacity}"/>'
     ends = "".join(f"M{across.percent(x + gap / 2)} 0V100" for x in evidence.ends if _is_drawn(x))
     yield _path(ends, END_COLOUR, 'stroke-width="1.5"')
 

@@ -92,7 +92,7 @@ def _heatmap(grid: np.ndarray, first: int) -> dict[str, object]:
         "colorbar": {"thickness": 8, "outlinewidth": 0, "ypad": 5, "len": 1, "x": 1} | ticks,
         "hoverongaps": False,
         "hovertemplate": "[%{x}] = %{z:.7~g}<extra></extra>",
-    }
+    } | dict(zip(("zmin", "zmax"), ends, strict=False))
 
 
 def _outline(alignment: Alignment, row: int) -> dict[str, object]:

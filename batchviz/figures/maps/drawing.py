@@ -95,7 +95,7 @@ def _heatmap(cells: Cells, colouring: Colouring | None, row_height: int) -> Trac
     numbers = (cells.firsts if is_categories else cells.means)(colouring or _PLAIN)
     time = "plus %{x:,.0f}" if cells.tracks.noun == STRETCH else "t = %{x:,.0f}"
     where = f"%{{y}}, {time}" if cells.bin_width == 1 else f"%{{y}}, around {time}"
-    trace = {
+    trace: Trace = {
         "type": "heatmap",
         "z": style.packed(numbers),
         # With equal bins and no gaps, plotly draws many rows as one bitmap, several times as fast.
