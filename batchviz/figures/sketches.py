@@ -117,7 +117,8 @@ def _landmarks(evidence: Evidence, across: _Scale, gap: float) -> Iterator[str]:
     opacity = 0.7 if top == _UNDERLINE else 0.16
     for x in filter(_is_drawn, evidence.faults):
         left, right = across.percent(x - gap / 2), across.percent(x + gap / 2)
-        yield f'<path d="M{left} 0H{right}V{top}H{left}" fill="{FAULT_COLOUR}" opacity="{opacity}"/>'
+        band = f"M{left} 0H{right}V{top}H{left}"
+        yield f'<path d="{band}" fill="{FAULT_COLOUR}" opacity="{opacity}"/>'
     ends = "".join(f"M{across.percent(x + gap / 2)} 0V100" for x in evidence.ends if _is_drawn(x))
     yield _path(ends, END_COLOUR, 'stroke-width="1.5"')
 
