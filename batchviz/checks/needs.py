@@ -1,5 +1,8 @@
 """How a check says that it did not run."""
 
+OF_RESPONSES, OF_STEPS = "a language model's responses", "the steps of an environment"
+"""What a check lacks that is for the other kind of batch altogether."""
+
 
 class Needs(Exception):
     """The check cannot run on this batch, and the verdict must say so.

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from batchviz.checks import CheckResult, Status
+from batchviz.checks.needs import OF_RESPONSES, OF_STEPS
 
 
 @dataclass(frozen=True)
 class Coverage:
-    """Each topic is in exactly one of the three.
+    """Each topic that such a kind of batch can have is in exactly one of the three.
 
     Attributes:
         checked: Topics whose checks ran.
@@ -26,6 +27,8 @@ class Coverage:
         topics: dict[str, set[Status]] = {}
         blocked: dict[str, str] = {}
         for result in results:
+            if result.needs in (OF_RESPONSES, OF_STEPS):
+                continue
             topic = result.check.topic or result.check.code
             topics.setdefault(topic, set()).add(result.status)
             if result.status in (Status.BLOCKED, Status.BROKE):

@@ -86,7 +86,7 @@ class TestLogProbs:
 
     def test_a_copy_compares_nothing(self, batch):
         batch["old_log_probs"] = batch["rollout_log_probs"]
-        assert "log-probs" in batchviz.check(batch).worst.coverage.blocked
+        assert "log-probabilities" in batchviz.check(batch).worst.coverage.blocked
 
     def test_the_reference_shows_which_column_is_shifted(self, batch):
         batch["ref_log_prob"] = batch["old_log_probs"] * 1.01

@@ -10,6 +10,7 @@ from functools import wraps
 from typing import NamedTuple
 
 from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable
+from batchviz.checks.needs import OF_STEPS
 from batchviz.checks.tokens.columns import (
     column_length,
     ids_disagree,
@@ -90,7 +91,7 @@ def _extended(check: Check) -> Check:
         if context.batch.responses is None:
             return check.run(context)
         if side is None:
-            raise NotApplicable("the steps of an environment")
+            raise NotApplicable(OF_STEPS)
         return side.run(context)
 
     return replace(check, run=run, fires=f"{check.fires} {side.fires if side else ''}".strip())

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from batchviz.checks.base import CheckContext, Finding, Needs, NotApplicable
+from batchviz.checks.needs import OF_RESPONSES
 from batchviz.model import Column, Role
 from batchviz.model.tokens.block import NONE, Block, first_true, last_true
 from batchviz.model.tokens.responses import Responses
@@ -16,7 +17,7 @@ from batchviz.model.words import code, located
 def responses_of(context: CheckContext) -> Responses:
     """The batch's responses. Raises `NotApplicable` if it is not from a language model."""
     if context.batch.responses is None:
-        raise NotApplicable("a language model's responses")
+        raise NotApplicable(OF_RESPONSES)
     return context.batch.responses
 
 

@@ -88,11 +88,12 @@ class Responses:
             return np.concatenate([of_block(block) for block in self.blocks])
 
     def take(self, column: Column, tokens: np.ndarray, fill: float = NONE) -> np.ndarray:
-        """A column's value at one token of each response, or `fill` where it has none."""
+        """A column's values at (..., responses) tokens, with `fill` where it has none."""
         assert column.spans is not None
         rows = column.spans.origin + tokens
         is_there = (tokens >= 0) & (rows >= column.spans.start) & (rows < column.spans.stop)
-        return np.where(is_there, column.take(np.where(is_there, rows, -1)).ravel(), fill)
+        values = column.take(np.where(is_there, rows, -1).ravel()).reshape(rows.shape)
+        return np.where(is_there, values, fill)
 
     @cached_property
     def widths(self) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,33 @@ class Stops:
     is_guessed: bool
 
 
+class Endings(NamedTuple):
+    """The ids at the ends of the responses, with `NONE` where there is no such token.
+
+    Attributes:
+        last: (responses,) the last that is attended.
+        trained: (3, responses) the last in the loss, and the two tokens before it.
+        following: (responses,) the one after the last in the loss.
+        stored: (responses,) the last that is stored, which may be padding.
+    """
+
+    last: np.ndarray
+    trained: np.ndarray
+    following: np.ndarray
+    stored: np.ndarray
+
+
+@weak_cache
+def endings_of(responses: Responses) -> Endings:
+    """The endings of a batch that has ids. They are read together, as each reading takes a pass."""
+    assert responses.ids is not None
+    trained = responses.last_trained
+    following = np.where(trained == NONE, NONE, trained + 1)
+    tokens = [responses.lengths - 1, following, responses.widths - 1]
+    ids = responses.take(responses.ids, np.array([*tokens, trained, trained - 1, trained - 2]))
+    return Endings(last=ids[0], following=ids[1], stored=ids[2], trained=ids[3:])
+
+
 def stops_of(responses: Responses, given: Sequence[int]) -> Stops:
     """The batch's stops: the `given` EOS ids, or else the one that its responses show."""
     eos = tuple(given) or _eos_by_endings(responses)
@@ -45,12 +73,13 @@ def truncated(responses: Responses, stops: Stops) -> np.ndarray | None:
     if responses.ids is None or not stops.eos:
         return None
     # A chat template may put a line break after the EOS that the model wrote.
-    endings = (responses.lengths - 1, responses.last_trained, responses.last_trained + 1)
-    has_eos = [np.isin(responses.take(responses.ids, end), stops.eos) for end in endings]
+    endings = endings_of(responses)
+    has_eos = np.isin([endings.last, endings.trained[0], endings.following], stops.eos)
     has_eos[2] &= responses.last_trained + 1 < responses.lengths
-    return ~np.any(has_eos, axis=0) & (responses.lengths > 0)
+    return ~has_eos.any(axis=0) & (responses.lengths > 0)
 
 
+@weak_cache
 def flagged_as_truncated(responses: Responses) -> np.ndarray | None:
     """(responses,) whether the source itself says that each was cut off."""
     column = responses.per_response(Role.TRUNCATED)
@@ -70,7 +99,7 @@ def _eos_by_endings(responses: Responses) -> tuple[int, ...]:
         return ()
     flagged = flagged_as_truncated(responses)
     has_stopped = (lengths < lengths.max() if flagged is None else ~flagged) & (lengths > 0)
-    endings = responses.take(ids, lengths - 1)[has_stopped]
+    endings = endings_of(responses).last[has_stopped]
     values, counts = np.unique(endings, return_counts=True)
     if counts.max(initial=0) < _FEWEST_ENDINGS:
         return ()
@@ -80,7 +109,7 @@ def _eos_by_endings(responses: Responses) -> tuple[int, ...]:
     )
     # The rest may have been cut off in their last turn, each at a length of its own.
     is_common = count >= _LEAST_SHARE_OF_ENDINGS * len(endings)
-    is_last = responses.take(ids, responses.last_trained) == eos
+    is_last = endings_of(responses).trained[0] == eos
     if (is_common or not inner.any()) and inner[is_last].sum() <= _MOST_INNER_PER_ENDING * count:
         return (eos,)
     return ()
@@ -92,9 +121,7 @@ def _pad_id(responses: Responses) -> int | None:
     if not responses.is_padded or responses.ids is None:
         return None
     is_short = responses.lengths < responses.widths
-    fillers = responses.take(responses.ids, np.where(is_short, responses.widths - 1, NONE))[
-        is_short
-    ]
+    fillers = endings_of(responses).stored[is_short]
     prompts = responses.prompt_ids
     if not len(fillers) and prompts and prompts.spans:
         is_short = responses.prompt_lengths < prompts.spans.origin - prompts.spans.start

@@ -30,7 +30,7 @@ def run(context: CheckContext) -> Iterator[Finding]:
         raise NotApplicable("several sampled responses to one prompt")
     sizes = groups.sums(~filler_of(responses))
     may_be_equal = groups.are_alike(responses.lengths) & (sizes > 1)
-    if responses.ids:  # Telling most groups apart by one token spares reading them whole.
+    if responses.ids and may_be_equal.any():  # One token tells most groups apart.
         may_be_equal &= groups.are_alike(responses.take(responses.ids, responses.lengths // 2))
     chosen = np.flatnonzero(may_be_equal[groups.of])
     hashes = np.zeros(responses.count, np.uint64)
@@ -73,7 +73,7 @@ CHECK = Check(
     why="The samples share a seed or are greedy, so a group holds one response many times.",
     fix=_HINT,
     silent="Short or likely answers, rows copied to fill a divisor, and greedy evaluation.",
-    topic="groups",
+    topic="reward groups",
     safe_titles=True,
     run=run,
 )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
+from batchviz.checks.needs import OF_RESPONSES
 from batchviz.model import Batch, Column, Role, Trait
 from batchviz.model.hashing import hash_ids
 from batchviz.model.tokens.groups import Groups, filler_of, groups_of
@@ -71,7 +72,9 @@ def _of_rows(batch: Batch) -> tuple[Groups, Column, np.ndarray]:
     """The same for a table with no tokens, whose steps or sequences have a `uid` or a prompt."""
     reward = next(iter(batch.columns_with(Role.REWARD)), None)
     ids = next((c for c in batch.columns_with(Role.GROUP_ID, Role.PROMPT) if c.has_values), None)
-    if reward is None or ids is None or not reward.is_numeric or reward.mismatch:
+    if ids is None:
+        raise NotApplicable(OF_RESPONSES)
+    if reward is None or not reward.is_numeric or reward.mismatch:
         raise NotApplicable(_LACK)
     rewards = batch.per_step(reward) if reward.map else reward.scalars
     if reward.map and batch.sequences:

@@ -59,7 +59,7 @@ CHECK = Check(
     why="GRPO has nothing to compare a response with: the advantage is the bare reward, or zero.",
     fix=_HINT,
     silent="PPO, which needs no groups, and advantages that were computed by prompt all the same.",
-    topic="groups",
+    topic="reward groups",
     safe_titles=True,
     run=run,
 )

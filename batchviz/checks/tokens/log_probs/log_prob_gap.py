@@ -88,7 +88,7 @@ CHECK = Check(
     silent="Masked tokens. Top-p sampling and a known lag in versions make it a note. If one "
     "column is a copy of the other, the verdict says that nothing was compared.",
     follows=("misaligned-column", "log-prob-mismatch", "ids-disagree", "position-ids"),
-    topic="log-probs",
+    topic="log-probabilities",
     safe_titles=True,
     run=run,
 )

@@ -123,7 +123,7 @@ CHECK = Check(
     fix=_HINT,
     silent="Single spikes, and responses from an older version of the policy.",
     follows=("ids-disagree", "misaligned-column", "log-prob-mismatch", "position-ids"),
-    topic="log-probs",
+    topic="log-probabilities",
     safe_titles=True,
     run=run,
 )

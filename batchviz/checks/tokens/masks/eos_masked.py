@@ -8,7 +8,7 @@ from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Se
 from batchviz.checks.tokens.marks import Marks, per_token, responses_of
 from batchviz.model import Role
 from batchviz.model.tokens.block import NONE
-from batchviz.model.tokens.stops import stops_of
+from batchviz.model.tokens.stops import endings_of, stops_of
 from batchviz.model.words import code
 
 # One or two responses may have had their EOS added by the template, after a stop string.
@@ -24,11 +24,11 @@ def run(context: CheckContext) -> Iterator[Finding]:
     stops = stops_of(responses, context.settings.eos_id)
     if not stops.eos:
         raise NotApplicable("a known EOS id (--eos-id)")
-    last = responses.last_trained
-    if np.isin(responses.take(ids, last), stops.eos).any():
+    last, endings = responses.last_trained, endings_of(responses)
+    if np.isin(endings.trained[0], stops.eos).any():
         return
     following = np.where(last == NONE, NONE, last + 1)
-    is_masked = np.isin(responses.take(ids, following), stops.eos)
+    is_masked = np.isin(endings.following, stops.eos)
     is_attended = following < responses.lengths
     engine = responses.per_token(Role.ROLLOUT_LOG_PROB)
     if engine:  # It has a log-prob for an EOS that it sampled, and none for the template's.

@@ -9,11 +9,9 @@ from batchviz.checks.tokens.marks import Marks, per_token, responses_of
 from batchviz.model import Column, Role
 from batchviz.model.tokens.block import NONE, last_true
 from batchviz.model.tokens.responses import Responses
-from batchviz.model.tokens.stops import stops_of
+from batchviz.model.tokens.stops import endings_of, stops_of
 from batchviz.model.words import code, counted
 
-# A turn may close with two different stop tokens, such as <|im_end|> and <|endoftext|>.
-_SHORTEST_RUN = 3
 _HINT = "Turn the mask off after each response's first EOS, by every id that can stop it."
 
 
@@ -26,8 +24,10 @@ def run(context: CheckContext) -> Iterator[Finding]:
     if not fillers:
         raise NotApplicable("a known EOS id (--eos-id)")
     last = responses.last_trained
-    endings = [responses.take(ids, last - back) for back in range(_SHORTEST_RUN)]
-    where = np.flatnonzero(np.isin(endings, fillers).all(axis=0))
+    # It takes three, since a turn may close with two stop tokens, as <|im_end|><|endoftext|>.
+    where = np.flatnonzero(np.isin(endings_of(responses).trained, fillers).all(axis=0))
+    if not len(where):
+        return
     begins = np.array([_run_begins(responses, ids, int(r), fillers) for r in where], int)
     # The padding id may be an ordinary token too, such as "!". Then no EOS comes before it.
     is_past_eos = begins > 0
