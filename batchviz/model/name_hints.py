@@ -60,5 +60,11 @@ def policy_parameter(column: Column) -> str | None:
     return next((kind for kind, words in _PARAMETERS.items() if words.search(name)), None)
 
 
+def priority_part(column: Column) -> str | None:
+    """`priority` or `weight`, if a column is named like that part of a prioritised sample."""
+    name = _spaced(column)
+    return "priority" if "prio" in name else "weight" if "weight" in name else None
+
+
 def _spaced(column: Column) -> str:
     return " ".join(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", column.path).lower()))

@@ -152,6 +152,25 @@ def _unfilled(table):
     return {name: (column.T * is_filled).T for name, column in shuffled(buffer(table)).items()}
 
 
+def stacked(table, clears=True, frames=3):
+    """A replay buffer whose observations are the last few, oldest first."""
+    dqn, done = buffer(table | {"terminated": ends(table)}), flat(table)["terminated"]
+    stacks, after, stack = [], [], [dqn["obs"][0]] * frames
+    for step, obs in enumerate(dqn["obs"]):
+        if step and (dqn["dones"][step - 1] or step % STEPS == 0):
+            stack = [obs] * frames if clears else [*stack[1:], obs]
+        stacks.append(stack)
+        after.append(stack := [*stack[1:], dqn["next_obs"][step]])
+    flags = {"terminated": done, "truncated": dqn.pop("dones") & ~done}
+    return dqn | flags | {"obs": np.array(stacks), "next_obs": np.array(after)}
+
+
+def _raw_starts(table):
+    """Observations are shifted, but for those that a reset returns."""
+    is_start = np.concatenate([np.ones((1, ENVS), bool), ends(table)[:-1]])[..., None]
+    return buffer(table | {"obs": table["obs"] + 2 * ~is_start, "next_obs": table["next_obs"] + 2})
+
+
 def bugs(seed):
     """By name, each bug's batch, the code of its leading finding, and words of that finding."""
     t, box, endless = collect(seed), collect(seed, continuous=True), collect(seed, wall=99)
@@ -159,6 +178,9 @@ def bugs(seed):
     d, goes_on, next_values = deltas(t), ~ends(t), _next_row(t["values"])
     by_time, dqn, adv = flat(t, by_env=False), buffer(t), t["advantages"]
     last = np.arange(STEPS)[:, None] == STEPS - 1
+    ones = np.ones((STEPS, ENVS))
+    going = ~ends(t).any(axis=1, keepdims=True)
+    priorities, mean = np.linspace(0.1, 2, STEPS * ENVS), box["logits"][..., :1]
     gae = {
         "sign": (-adv, "sign is flipped"),
         "forwards": (summed(d[::-1], np.roll(goes_on, 1, axis=0)[::-1])[::-1], "forwards"),
@@ -166,6 +188,9 @@ def bugs(seed):
             summed(d.ravel(), goes_on.ravel()).reshape(d.shape),
             "another env's future",
         ),
+        "no gamma in the trace": (summed(d, goes_on, LAMBDA), "lambda alone"),
+        "by moment": (adv - adv.mean(axis=1, keepdims=True), "at each moment"),
+        "any env": (summed(deltas(t, bootstraps=going), going), "whenever one of them"),
         "no future": (t["rewards"] - t["values"], "no future at all"),
         "no baseline in delta": (summed(d + t["values"], goes_on), "GAE for no gamma"),
         "across time limits": (summed(deltas(t, next_values), ~t["terminated"]), "run on across"),
@@ -181,14 +206,35 @@ def bugs(seed):
     }
     no_last = with_gae(t, summed(deltas(t, critic(t["next_obs"]) * ~last), goes_on))
     probs, rewards, done = np.exp(t["log_probs"]), falls["rewards"], ends(falls)
+    next_q = critic(dqn["next_obs"])
     frozen = t["obs"].copy()
     frozen[:, 2] = frozen[0, 2]
     by_code = {
         "advantage-mismatch": {
             "last value": (no_last | {"next_value": critic(t["next_obs"][-1])}, "rollout stops"),
         },
+        "aliased-observations": {
+            "one frame": (
+                dqn | {k: dqn[k][:, None].repeat(4, axis=1) for k in ("obs", "next_obs")},
+                "same frame",
+            ),
+        },
+        "repeated-steps": {
+            "stored twice": (
+                {name: each.repeat(2, axis=0) for name, each in dqn.items()},
+                "a second time",
+            ),
+        },
         "target-mismatch": {
+            "one-step, no cut": (
+                dqn | {"next_q": next_q, "td_target": dqn["rewards"] + GAMMA * next_q},
+                "has terminated",
+            ),
             "normalised first": (with_gae(t, standard(adv)), "normalised advantages"),
+            "no own reward": (
+                _reinforce(falls | {"rewards": ones}, summed(ones, ~done, GAMMA) - ones),
+                "own reward",
+            ),
             "no values": (t | {"returns": adv}, "advantages alone"),
             "uncut returns": (_reinforce(falls, summed(rewards, done | True, GAMMA)), "no cut"),
             "whole returns": (
@@ -199,6 +245,10 @@ def bugs(seed):
         "log-prob-mismatch": {
             "probability": (t | {"log_probs": probs}, "not its logarithm"),
             "bare probability": (without(t, "logits") | {"log_probs": probs}, "not its logarithm"),
+            "shared noise": (
+                box | {"mean": mean, "actions": mean + (box["actions"] - mean)[:, :1]},
+                "same noise",
+            ),
             "other action": (t | {"log_probs": np.log(1 - probs)}, "another action"),
             "clipped": (box | {"actions": box["actions"].clip(-1, 1)}, "clipped afterwards"),
             "bare clipped": (
@@ -222,6 +272,10 @@ def bugs(seed):
             "other env": (
                 t | {"rewards": np.roll(t["rewards"], 1, axis=1)},
                 "belongs to other envs",
+            ),
+            "one env's reward": (
+                without(t, "advantages", "returns") | {"rewards": t["rewards"][:, [3] * ENVS]},
+                "given to all 4",
             ),
             "backwards": (t | {"advantages": adv[::-1]}, "backwards in time"),
             "two shuffles": (
@@ -252,6 +306,7 @@ def bugs(seed):
         },
         "episode-boundary": {
             "swapped": (dqn | {"obs": dqn["next_obs"], "next_obs": dqn["obs"]}, "are swapped"),
+            "stale frames": (stacked(falls, clears=False), "frames of the episode before"),
             "inverted": (buffer(falls | {"terminated": ~done}), "is inverted"),
             "no reset": (buffer(collect(seed, "no reset", wall=0.3)), "flag stays on"),
             "reset dropped": (collect(seed, "reset dropped", wall=0.45), "of the one before"),
@@ -282,6 +337,11 @@ def bugs(seed):
             "blown values": (
                 without(t, "advantages", "returns") | {"values": 1e6 * t["values"]},
                 "beyond",
+            ),
+            "raw starts": (_raw_starts(falls), "after each reset"),
+            "weights": (
+                shuffled(dqn) | {"priorities": priorities, "weights": priorities**0.4},
+                "grows with",
             ),
             "two scales": (dqn | {"next_obs": dqn["next_obs"] * 10}, "another scale"),
             "whole actions": (
@@ -328,6 +388,16 @@ def look_alikes(seed):
         "step count in the observation": buffer(endless | timed | {"terminated": ends(endless)}),
         "masked reset rows": resets
         | {"mask": ~np.roll(ends(resets), 1, axis=0) | (np.arange(STEPS) == 0)[:, None]},
+        "one-step targets": buffer(t)
+        | {
+            "next_q": critic(flat(t)["next_obs"]),
+            "td_target": flat({"": deltas(t) + t["values"]})[""],
+        },
+        "team reward": without(t, "advantages", "returns")
+        | {"rewards": t["rewards"].sum(axis=1, keepdims=True).repeat(ENVS, axis=1)},
+        "frame stack": stacked(falls),
+        "importance weights": shuffled(buffer(t))
+        | {"priorities": (p := np.linspace(0.1, 2, STEPS * ENVS)), "weights": p**-0.4},
         "fixed start": collect(seed, "fixed start"),
         "squashed": without(box, "next_obs") | {"actions": squashed, "log_probs": corrected},
         "half precision": t

@@ -36,7 +36,7 @@ def run(context: CheckContext) -> Iterator[Finding]:
 
     @cache
     def stored(column: Column) -> np.ndarray:
-        return _numbers(column, column.rows(sample.steps))
+        return _numbers(column, sample.rows(column))
 
     def mendings(tried: Iterable[Relation]) -> Iterator[Mending]:
         return filter(None, (_mending(timeline, relation, stored) for relation in tried))
@@ -69,7 +69,7 @@ def _mending(timeline: Timeline, relation: Relation, stored: Read) -> Mending | 
             def read(column: Column, moved: dict[Column, np.ndarray] = moved) -> np.ndarray:
                 return moved[column] if column in moved else stored(column)
 
-            is_varied = all(values.std() > 0 for values in moved.values())
+            is_varied = all((values != values[0]).any() for values in moved.values())
             if not is_varied or not (after := relation.misfit(read)) * relation.gain < before:
                 continue
             if relation.unless is None or relation.unless(read) > relation.broken:
@@ -110,7 +110,7 @@ def _finding(
     mended = _numbers(column, move.rows)
     return Finding(
         f"{names} {fault}" if len(subject) == 1 else f"Each of {names} {fault}",
-        f"Once {name} is rearranged to match, {first.relation.claim}. As it is stored, that fails.",
+        f"Once {name} is rearranged to match, {first.relation.claim}.",
         move.hint,
         column=subject[0].path,
         columns=tuple(each.path for each in subject),

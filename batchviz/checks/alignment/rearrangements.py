@@ -37,7 +37,7 @@ def rearrangements(
     """Each one that the column's shape allows, likeliest first."""
     if along_time and timeline.batch.schema.is_in_time:
         yield from _in_time(timeline, column)
-    rows, shape = column.rows(timeline.sample.steps), column.shape[: column.row_axes]
+    rows, shape = timeline.sample.rows(column), column.shape[: column.row_axes]
     if len(shape) > 1:
         yield from _transposed(rows, shape)
         axes = timeline.batch.schema.axes

@@ -90,7 +90,11 @@ def among_estimates(sample: Timeline) -> Iterator[Relation]:
 
         summed = tuple(filter(None, (advantage, target)))
         suspects = [summed, (own,), (reward,), *([(value,)] if value else [])]
-        yield _identity(suspects, recursion, "the estimates sum the rewards exactly")
+        yield _identity(
+            suspects,
+            recursion,
+            "the estimates sum the rewards exactly, so either it or their loop is off",
+        )
     if advantage and target and value:
 
         def total(read: Read) -> float:
@@ -154,7 +158,8 @@ def _by_regression(dynamics: Dynamics) -> Iterator[Relation]:
             [(value,)],
             lambda read: _left(changes, read(value)[at + 1] - read(value)[at]),
             "it follows from the observation",
-            broken=0.05,
+            # A trained critic foresees where a settled policy leads, but not a random one.
+            broken=0.05 if _acts_at_random(dynamics) else 0.6,
         )
     both = with_constant(now[moves], then[moves])
     if (action := batch.step_column(Role.ACTION)) and action.is_numeric and dynamics.actions:
@@ -171,6 +176,16 @@ def _by_regression(dynamics: Dynamics) -> Iterator[Relation]:
         yield Relation(
             [(reward,)], lambda read: _left(terms, read(reward)[moves]), "it follows from the step"
         )
+
+
+def _acts_at_random(dynamics: Dynamics) -> bool:
+    """Whether the observation and the action before tell little of the action."""
+    assert dynamics.obs is not None
+    if dynamics.actions is None:
+        return False
+    actions = dynamics.actions.scaled[:_MOST_ROWS, 0]
+    terms = with_constant(dynamics.obs.scaled[:_MOST_ROWS], previous(actions, 0.0))
+    return _left(terms, actions) > 0.7
 
 
 def _flags_at_resets(dynamics: Dynamics) -> Iterator[Relation]:

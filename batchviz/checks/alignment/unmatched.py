@@ -8,6 +8,7 @@ from batchviz.checks.derived.pictures import against, around
 from batchviz.checks.derived.regression import has_enough_rows, middle, unexplained, with_constant
 from batchviz.checks.derived.timeline import following, previous
 from batchviz.checks.episodes.autoreset_step import has_reset_rows
+from batchviz.checks.evidence import Evidence
 from batchviz.model import Role
 from batchviz.model.schema import Basis
 from batchviz.model.words import code, located
@@ -22,9 +23,8 @@ _JUMP = 5
 
 def find(dynamics: Dynamics) -> Finding | None:
     """The finding on the first such column."""
-    return (
-        _shuffled_advantages(dynamics) or _unrelated_pairs(dynamics) or _shifted_rewards(dynamics)
-    )
+    kinds = (_shuffled_advantages, _unrelated_pairs, _shifted_rewards, _one_envs_rewards)
+    return next(filter(None, (kind(dynamics) for kind in kinds)), None)
 
 
 def _shuffled_advantages(dynamics: Dynamics) -> Finding | None:
@@ -90,6 +90,7 @@ def _shifted_rewards(dynamics: Dynamics) -> Finding | None:
     if len(lasts) < _FEWEST_ENDS or not is_plain.any() or has_reset_rows(dynamics):
         return None
     usual = rewards[is_plain]
+    opens_with_zero = usual.all() and not rewards[lasts + 1].any()
     # With nothing else to go by, an early reward may as well be a flag that marks the first step.
     flags = sample.batch.schema.decisions.get("flags")
     is_open = flags and flags.basis is Basis.HABIT and sample.runs_on is None
@@ -99,6 +100,8 @@ def _shifted_rewards(dynamics: Dynamics) -> Finding | None:
             shown = lasts[outcomes != usual[0]] + shift
             # A first reward of zero is a placeholder that some envs give at a reset.
             fits = (rewards[lasts] == usual[0]).all() and rewards[shown].any()
+        elif opens_with_zero:  # The previous reward is stored, which starts at zero.
+            shown, fits = lasts + 1, shift == 1 and _fit_better_earlier(dynamics, rewards, is_plain)
         else:
             changes = np.abs(following(rewards) - rewards)
             ordinary = max(middle(changes[is_plain], 0.9), middle(changes[lasts]))
@@ -119,3 +122,47 @@ def _shifted_rewards(dynamics: Dynamics) -> Finding | None:
                 ),
             )
     return None
+
+
+def _fit_better_earlier(dynamics: Dynamics, rewards: np.ndarray, at: np.ndarray) -> bool:
+    """Whether each observation explains the following row's reward better than its own row's."""
+    if dynamics.obs is None:
+        return False
+    design = with_constant(dynamics.obs.scaled, dynamics.obs.scaled**2)[at]
+    own, later = (unexplained(design, each[at]) for each in (rewards, following(rewards)))
+    return has_enough_rows(design) and bool(later < 0.8 * own)
+
+
+def _one_envs_rewards(dynamics: Dynamics) -> Finding | None:
+    """The same rewards in every stream, which one stream's steps explain and no other's do."""
+    sample, obs, rewards = dynamics.sample, dynamics.obs, dynamics.sample.numbers(Role.REWARD)
+    count = len(sample.heads)
+    if rewards is None or obs is None or count < 2 or len(sample) % count or not rewards.std():
+        return None
+    by_stream = rewards.reshape(count, -1)
+    if (by_stream != by_stream[0]).any() or not dynamics.is_predictable:
+        return None
+    then = dynamics.next_obs.scaled if dynamics.next_obs else following(obs.scaled)
+    terms = np.hstack([obs.scaled, then, dynamics.action_terms])
+    designs = with_constant(terms, terms**2).reshape(count, by_stream.shape[1], -1)
+    if not has_enough_rows(designs[0]):
+        return None
+    left = np.array([unexplained(design, by_stream[0]) for design in designs])
+    if not middle(np.sort(left)[1:]) > max(0.25, 10 * left.min()):
+        return None
+    name = sample.batch.columns_with(Role.REWARD)[0].path
+    owner = sample.steps[sample.heads[np.argmin(left)]]
+    return Finding(
+        f"{code(name)} is that of one env or agent, given to all {count:,}",
+        f"It follows from the steps of the one that begins at step {owner:,}, and from no other's.",
+        "Index the reward by env or agent where it is stored.",
+        column=name,
+        severity=Severity.WARNING,
+        evidence=Evidence.of(
+            "How much of the reward each one's own steps explain",
+            "env or agent",
+            np.arange(count),
+            {"share explained": 1 - left},
+            style="bars",
+        ),
+    )

@@ -90,14 +90,21 @@ class Dynamics:
     def restarts(self) -> np.ndarray:
         """The positions with no flag after which the observations plainly start afresh."""
         sample, cuts = self.sample, np.flatnonzero(self.sample.cut)
-        jumps = np.flatnonzero(sample.inside & (self.jumps_after > 1))
-        if self.obs is None or self._model is None or not len(jumps) or len(self.obs.entries) < 2:
-            return cuts
+        sizes = self.jumps_after
+        # A reset stands alone. A fast, curved motion misleads the model for several steps running.
+        stands_out = sizes > 2 * np.maximum(previous(sizes, 0.0), np.append(sizes[1:], 0))
+        jumps = np.flatnonzero(sample.inside & (sizes > 1) & stands_out)
+        return np.union1d(jumps, cuts) if len(jumps) and self.moves_most(jumps) else cuts
+
+    def moves_most(self, jumps: np.ndarray) -> bool:
+        """Whether most features jump after these positions, and not just a velocity or a goal."""
+        if self.obs is None or self._model is None or len(self.obs.entries) < 2:
+            return False
         errors = np.abs(following(self.obs.scaled) - self._model[0])
-        ordinary = np.median(errors[sample.inside], axis=0)
+        ordinary = np.median(errors[self.sample.inside], axis=0)
         # Over all the jumps, since any one reset may leave a feature about where it was.
         is_moved = np.median(errors[jumps], axis=0) > np.maximum(2 * ordinary, _LEAST_MOVE)
-        return np.union1d(jumps, cuts) if is_moved.mean() >= _FEWEST_MOVED else cuts
+        return bool(is_moved.mean() >= _FEWEST_MOVED)
 
     @cached_property
     def time_limits(self) -> np.ndarray:

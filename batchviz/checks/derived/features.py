@@ -10,7 +10,7 @@ from batchviz.checks.derived.timeline import Timeline, width_of
 from batchviz.model import Column, Role
 from batchviz.model.words import code
 
-_MOST_FEATURES = 24
+MOST_FEATURES = 24
 _MOST_COLUMNS = 64
 _PROBES = 64
 # A continuous quantity hardly ever takes a value twice. Pixels, cells and counts often do.
@@ -39,9 +39,9 @@ class Features:
         if (cells := _cells(sample, columns)) is None:
             return None
         entries = np.arange(cells.shape[1])
-        if len(entries) > _MOST_FEATURES:
+        if len(entries) > MOST_FEATURES:
             spreads = _finite(cells[:: len(cells) // _PROBES + 1]).std(axis=0)
-            entries = np.sort(np.argsort(-spreads, kind="stable")[:_MOST_FEATURES])
+            entries = np.sort(np.argsort(-spreads, kind="stable")[:MOST_FEATURES])
         raw = _finite(cells[:, entries])
         varies = (raw != raw[0]).any(axis=0)
         if not varies.any():

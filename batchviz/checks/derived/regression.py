@@ -35,9 +35,10 @@ def unexplained(design: np.ndarray, target: np.ndarray) -> np.ndarray:
 
     It allows for the number of terms, so it is about 1 for noise, and it is 1 for a constant.
     """
-    left = np.square(residuals(design, target)).sum(axis=0) / max(len(design) - design.shape[1], 1)
-    variance = target.var(axis=0)
-    return np.where(variance > 1e-12 * np.square(target[0]), left / variance, 1.0)
+    rows, centred = len(design), target - target.sum(axis=0) / len(design)
+    left, total = (np.einsum("i...,i...->...", a, a) for a in (residuals(design, centred), centred))
+    is_varied = total > 1e-12 * rows * np.square(target[0])
+    return np.where(is_varied, left / total * rows / max(rows - design.shape[1], 1), 1.0)
 
 
 def middle(values: np.ndarray, share: float = 0.5) -> float:

@@ -76,9 +76,20 @@ class Timeline:
         """The steps at some positions, or under a mask, ascending."""
         return np.sort(self.steps[positions])
 
+    def rows(self, column: Column) -> np.ndarray:
+        """A column's row at each position. Most columns share a map, which is looked up once."""
+        key = column.map, column.row_count
+        if key not in self._rows:
+            self._rows[key] = column.rows(self.steps)
+        return self._rows[key]
+
+    @cached_property
+    def _rows(self) -> dict[object, np.ndarray]:
+        return {}
+
     def cells(self, column: Column) -> np.ndarray:
         """(positions, width) a numeric column's values. Only for a `sample`."""
-        return column.take(column.rows(self.steps)).reshape(len(self), width_of(column))
+        return column.take(self.rows(column)).reshape(len(self), width_of(column))
 
     def numbers(self, role: Role) -> np.ndarray | None:
         """A role's column as floats; `None` unless it is one finite number a step."""
@@ -91,8 +102,8 @@ class Timeline:
         """Like `numbers`, for any column."""
         if not column.map or column.mismatch or not column.is_numeric or width_of(column) != 1:
             return None
-        values = self.of(self.batch.per_step(column)).astype(float)
-        return values if np.isfinite(values).all() else None
+        values = column.scalars[self.rows(column)].astype(float)
+        return values if np.isfinite(values).all() and self.rows(column).min() >= 0 else None
 
     @cached_property
     def _numbers(self) -> dict[Role, np.ndarray | None]:
@@ -110,8 +121,14 @@ class Timeline:
 
     def hashes(self, role: Role) -> np.ndarray | None:
         """A hash of all of a role's columns, if they can be read."""
-        hashes = self.batch.fingerprints(role)
-        return None if hashes is None else self.of(hashes)
+        if role not in self._hashes:
+            hashes = self.batch.fingerprints(role)
+            self._hashes[role] = None if hashes is None else self.of(hashes)
+        return self._hashes[role]
+
+    @cached_property
+    def _hashes(self) -> dict[Role, np.ndarray | None]:
+        return {}
 
     @cached_property
     def pair_hashes(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -203,7 +220,7 @@ class Timeline:
             (c for c in batch.columns.values() if c.map and c.row_axes == len(axes)), None
         )
         if Axis.AGENT in axes and column:
-            indices = np.unravel_index(column.rows(self.steps).clip(0), column.shape[: len(axes)])
+            indices = np.unravel_index(self.rows(column).clip(0), column.shape[: len(axes)])
             return indices[axes.index(Axis.AGENT)]
         return None if batch.episodes.agents is None else self.of(batch.episodes.agents)
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
 from batchviz.checks.derived.continuity import observation_hashes
+from batchviz.checks.derived.pictures import observations_around
+from batchviz.checks.episodes import frame_stacks
 from batchviz.model import Role
 from batchviz.model.words import code
 
@@ -20,8 +22,11 @@ _FEWEST_UNORDERED = 16
 
 
 def run(context: CheckContext) -> Iterator[Finding]:
-    """Yields a finding if `next_obs` says that nothing changes, while `obs` does change."""
+    """Yields a finding if `next_obs` or a frame stack says that nothing changes, yet it does."""
     batch = context.batch
+    if finding := frame_stacks.all_frames_equal(context.dynamics):
+        yield finding
+        return
     if (hashes := observation_hashes(batch)) is None:
         raise NotApplicable("observations and next observations")
     same = hashes.obs == hashes.next_obs
@@ -43,6 +48,9 @@ def run(context: CheckContext) -> Iterator[Finding]:
         "Return a copy from `step()` and `reset()`, or copy the observation before storing it.",
         column=obs,
         where=np.flatnonzero(same),
+        evidence=observations_around(
+            context.dynamics, np.flatnonzero(context.timeline.of(same)), "The two lie on each other"
+        ),
     )
 
 
@@ -50,7 +58,7 @@ CHECK = Check(
     "aliased-observations",
     Severity.WARNING,
     fires="The whole observation equals `next_obs` on 95% of the steps, yet changes between the "
-    "steps of one episode.",
+    "steps of one episode; or all frames of a stack are the same at every step.",
     why="The learner sees a world in which no action changes anything.",
     fix="Copy the observation: an environment that updates one array in place overwrites what "
     "was stored.",

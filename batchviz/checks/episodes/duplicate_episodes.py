@@ -42,7 +42,9 @@ def _twins(timeline: Timeline, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarr
     heads = timeline.heads
     if len(heads) < 2 or Trait.EPISODIC in timeline.batch.traits or timeline.batch.sequences:
         return heads[:0], heads[:0]
-    sums = np.add.reduceat(mix([hashes, following(hashes) * timeline.adjacent]), heads)
+    if len(np.unique(hashes[heads])) == len(heads):  # Most often, no two even begin alike.
+        return heads[:0], heads[:0]
+    sums = np.add.reduceat(mix([hashes, timeline.time_of(np.arange(len(hashes))), hashes]), heads)
     _, first, kind = np.unique(sums, return_index=True, return_inverse=True)
     is_copy = first[kind] != np.arange(len(heads))
     return heads[is_copy], heads[first[kind]][is_copy]

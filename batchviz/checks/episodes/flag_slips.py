@@ -9,6 +9,7 @@ from batchviz.checks.derived.dynamics import Dynamics
 from batchviz.checks.derived.pictures import observations_around
 from batchviz.checks.derived.regression import middle
 from batchviz.checks.derived.timeline import following, previous
+from batchviz.checks.episodes import frame_stacks
 from batchviz.checks.episodes.autoreset_step import has_reset_rows
 from batchviz.checks.episodes.flag_shift import SHIFT_HINT, SHIFTS, describe_shift
 from batchviz.model import Role, Trait
@@ -35,6 +36,7 @@ def find_slip(dynamics: Dynamics) -> Finding | None:
         and Trait.LOOSE_FLAGS not in batch.traits
     ):
         slips += [_inverted, _never_reset, _shared_flags, _beside_jumps, _lost, _swapped_flags]
+        slips.append(frame_stacks.not_cleared)
     return next(filter(None, (slip(dynamics) for slip in slips)), None)
 
 
@@ -229,10 +231,9 @@ def _lost(dynamics: Dynamics) -> Finding | None:
 
 
 def _lead_to_starts(dynamics: Dynamics, jumps: np.ndarray) -> bool:
-    """Whether jumps come singly and land close together, unlike those of a fast, curved motion."""
+    """Whether jumps land close together, as resets do and bounces do not."""
     assert dynamics.obs is not None
-    is_single = np.mean(np.diff(jumps) > 1) > _NEARLY_ALL
-    return bool(is_single and np.median(dynamics.obs.scaled[jumps + 1].std(axis=0)) < 0.5)
+    return bool(np.median(dynamics.obs.scaled[jumps + 1].std(axis=0)) < 0.5)
 
 
 def _swapped_flags(dynamics: Dynamics) -> Finding | None:

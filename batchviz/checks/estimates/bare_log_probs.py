@@ -15,7 +15,7 @@ _ROUNDING = 1e-3
 # With so many steps for each action, all of a policy's likely actions have been seen.
 _STEPS_PER_ACTION = 30
 # An event that is expected this often and never happens was ruled out: chance gives e ** -20.
-_SURELY_EXPECTED = 20
+SURELY_EXPECTED = 20
 _FEWEST_CLIPPED = 5
 _FEWEST_MOMENTS = 8
 _LOG_PROB = "Store `dist.log_prob(action)` of the action that was taken."
@@ -91,7 +91,7 @@ def _improbable(dynamics: Dynamics, probs: np.ndarray, actions: np.ndarray) -> I
         is_on_policy
         and choices == 2
         and probs.min() >= 0.5
-        and (1 - leaning).sum() > _SURELY_EXPECTED
+        and (1 - leaning).sum() > SURELY_EXPECTED
     ):
         detail = "It is always that of the likelier action, which sampling would often pass over."
         hint = "Sample the action, with no argmax, and store its own log-probability."

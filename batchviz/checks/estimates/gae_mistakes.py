@@ -8,6 +8,7 @@ import numpy as np
 
 from batchviz.checks.base import Severity
 from batchviz.checks.derived.dynamics import Dynamics
+from batchviz.checks.derived.timeline import Timeline
 from batchviz.checks.episodes.autoreset_step import has_reset_rows
 from batchviz.checks.estimates.gae import TOLERANCE, Estimate
 from batchviz.checks.estimates.recursion import Mistake
@@ -18,6 +19,7 @@ from batchviz.model.schema import FlagsMark
 
 # An error below this share of what a bootstrap adds is rounding.
 _EXACT = 1e-3
+_FIT_ERROR = 2e-5
 
 TRUNCATION = Mistake(
     "Truncation is taken as termination: nothing is bootstrapped where a time limit ends an "
@@ -34,6 +36,10 @@ ONE_ROW_OFF = Mistake(
     "Cut at step t with the flag that step t returned, not with its neighbour's. If it is the "
     "flags that are misread here, correct them with `--assume flags=first` or `flags=last`.",
 )
+ANY_ENV = Mistake(
+    "They fit a sum that is cut in every env whenever one of them ends.",
+    "Multiply by each env's own `1 - done`; do not branch on `done.any()`.",
+)
 RUN_ON = Mistake(
     "They run on across a reset that no termination marks, such as a time limit: value flows back "
     "from the next episode.",
@@ -48,6 +54,11 @@ LAST_VALUE = Mistake(
     "Start the sum from the value of the observation after the last step, not from 0.",
 )
 SWAPPED = Mistake("Gamma and lambda are swapped.", "Check the order of the two arguments.")
+NO_GAMMA_IN_TRACE = Mistake(
+    "That lambda is an odd number, but gamma times it is round: the running sum seems to decay by "
+    "lambda alone.",
+    "Use `A[t] = delta + gamma * lambda * A[t + 1]`.",
+)
 AT_ENDS = Mistake(
     "They are right inside episodes, but take in something more where an episode terminates.",
     "At a terminal step the advantage is the reward less the value, and no more.",
@@ -67,12 +78,15 @@ class OpenEnds(NamedTuple):
     severity: Severity = Severity.ERROR
 
 
-def fitting_mistake(batch: Batch, correct: Estimate) -> Mistake:
+def fitting_mistake(timeline: Timeline, correct: Estimate) -> Mistake:
     """The mistake that gives the stored advantages, or else `UNKNOWN`."""
-    return next((mistake for mistake, each in _candidates(batch, correct) if each.fits()), UNKNOWN)
+    return next(
+        (mistake for mistake, each in _candidates(timeline, correct) if each.fits()), UNKNOWN
+    )
 
 
-def _candidates(batch: Batch, correct: Estimate) -> Iterator[tuple[Mistake, Estimate]]:
+def _candidates(timeline: Timeline, correct: Estimate) -> Iterator[tuple[Mistake, Estimate]]:
+    batch = timeline.batch
     if correct.values is not None:
         yield SWAPPED, replace(correct, gamma=correct.lambda_, lambda_=correct.gamma)
     ended, truncated = batch.episodes.ended, batch.episodes.truncated
@@ -88,6 +102,19 @@ def _candidates(batch: Batch, correct: Estimate) -> Iterator[tuple[Mistake, Esti
         unknown = np.roll(truncated, shift) | (next_row < 0)
         terminal = np.roll(ended & ~truncated, shift) & ~unknown
         yield ONE_ROW_OFF, correct.with_ends(next_row, terminal, unknown)
+    times = np.empty(batch.steps, int)
+    times[timeline.steps] = timeline.time_of(np.arange(batch.steps))
+    yield ANY_ENV, correct.with_ends(next_row, np.isin(times, times[ended]), np.zeros_like(ended))
+
+
+def lacks_gamma_in_trace(estimate: Estimate) -> bool:
+    """Whether a fitted lambda is no number that anyone types, while gamma and their product are."""
+
+    def is_round(number: float, digits: int) -> bool:
+        return abs(number - round(number, digits)) < _FIT_ERROR
+
+    gamma, lambda_ = estimate.gamma, estimate.lambda_
+    return is_round(gamma, 3) and is_round(gamma * lambda_, 2) and not is_round(lambda_, 3)
 
 
 def _next_rows(batch: Batch) -> np.ndarray:

@@ -9,7 +9,7 @@ from batchviz.checks.base import Check, CheckContext, Finding, Needs, NotApplica
 from batchviz.checks.derived.dynamics import Dynamics
 from batchviz.checks.derived.pictures import against, histogram
 from batchviz.checks.derived.timeline import Timeline
-from batchviz.checks.estimates import bare_log_probs
+from batchviz.checks.estimates import bare_log_probs, sampling
 from batchviz.checks.estimates.policies import Categorical, Gaussian, Policy, log_softmax, policies
 from batchviz.checks.estimates.recursion import Mistake
 from batchviz.model import Column, Role
@@ -18,8 +18,6 @@ from batchviz.model.words import code, located
 # Half precision has three digits, and a tanh near its bound cannot be undone.
 _TOLERANCE = 0.02
 _NEARLY_ALL = 0.97
-# Sampled actions fit their distribution to within so many standard errors, in any batch.
-_MOST_ERRORS = 7
 _SAME_DISTRIBUTION = (
     "Take the log-probability of the stored action, from the distribution that drew it."
 )
@@ -27,6 +25,14 @@ _SAME_DISTRIBUTION = (
 CLIPPED = Mistake(
     "It is wrong just where the action sits at its bound: the action was clipped afterwards.",
     "Store the action as it was drawn, and clip only what goes to the env.",
+)
+THE_MEAN = Mistake(
+    "The stored action is the distribution's mean, and not the sample that it belongs to.",
+    "Store the action that was drawn and given to the env.",
+)
+UNMASKED = Mistake(
+    "It is taken without the action mask, although the action was drawn with it.",
+    _SAME_DISTRIBUTION,
 )
 OTHER_ACTION = Mistake("It is that of another action.", _SAME_DISTRIBUTION)
 OTHER_POLICY = Mistake(
@@ -46,6 +52,9 @@ def run(context: CheckContext) -> Iterator[Finding]:
         raise NotApplicable("actions in one column of finite numbers")
     if stored.shape[1] not in (1, actions.shape[1]) or np.isnan(stored).any():
         raise NotApplicable("one log-probability for each action")
+    if finding := sampling.shared_noise(sample, actions):
+        yield finding
+        return
     if readings := policies(sample, actions):
         finding = _against_policy(sample, column, stored, readings)
     else:
@@ -79,11 +88,11 @@ def _against_policy(
         Needs: The parameters may be those of a distribution that is not known here.
     """
     is_on_policy = bool(sample.batch.columns_with(Role.ADVANTAGE, Role.VALUE, Role.VALUE_TARGET))
-    for policy in readings:
+    for policy in readings[: 1 if _was_masked(readings) else None]:
         for right in _right_forms(policy, stored, is_on_policy):
             is_equal = _equal(stored, right)
             if is_equal.mean() >= _NEARLY_ALL and not _are_clipped(policy, ~is_equal):
-                return _not_sampled(sample, policy) if is_on_policy else None
+                return sampling.not_drawn(sample, policy) if is_on_policy else None
     policy, mistake = next(_fitting_mistakes(readings, stored), (readings[0], OTHER_POLICY))
     if mistake is OTHER_POLICY and not policy.is_sure:
         raise Needs("a known distribution")
@@ -108,6 +117,17 @@ def _against_policy(
             right[:, 0],
             {name: stored[:, 0], "as it should be": right[:, 0]},
         ),
+    )
+
+
+def _was_masked(readings: list[Policy]) -> bool:
+    """Whether the first reading has a mask that the actions plainly obey, unlike the last."""
+    masked, plain = readings[0], readings[-1]
+    if not isinstance(masked, Categorical) or not isinstance(plain, Categorical):
+        return False
+    expected_illegal = np.exp(plain.table)[np.isneginf(masked.logits)].sum()
+    return bool(
+        expected_illegal > bare_log_probs.SURELY_EXPECTED and np.isfinite(masked.log_probs()).all()
     )
 
 
@@ -172,6 +192,11 @@ def _fitting_mistakes(
     readings: list[Policy], stored: np.ndarray
 ) -> Iterator[tuple[Policy, Mistake]]:
     for policy in readings:
+        if isinstance(policy, Gaussian) and np.allclose(policy.actions, policy.mean, atol=1e-3):
+            yield policy, THE_MEAN
+    if _was_masked(readings) and _equal(stored, readings[-1].log_probs()).all():
+        yield readings[0], UNMASKED
+    for policy in readings:
         if _are_clipped(policy, ~_equal(stored, policy.log_probs())):
             yield policy, CLIPPED
         for wrong, mistake in _wrong_forms(policy):
@@ -228,36 +253,6 @@ def _wrong_forms(policy: Policy) -> Iterator[tuple[np.ndarray, Mistake]]:
                     "`Normal` takes the standard deviation, `MultivariateNormal` the covariance.",
                 ),
             )
-
-
-def _not_sampled(sample: Timeline, policy: Policy) -> Finding | None:
-    """The finding on actions that are far likelier, or far less likely, than sampled ones are."""
-    log_probs, (mean, variance) = policy.log_probs(), policy.moments()
-    if isinstance(policy, Gaussian) and (policy.is_squashed or _pile_up(policy.actions)):
-        return None
-    excess = (log_probs - mean).sum() / np.sqrt(variance.sum() + 1)
-    if not abs(excess) > _MOST_ERRORS or not np.isfinite(excess):
-        return None
-    action = sample.batch.columns_with(Role.ACTION)[0].path
-    return Finding(
-        f"{code(action)} was not drawn from {code(policy.column.path)}",
-        f"The actions are far {'likelier' if excess > 0 else 'less likely'} than drawn ones would "
-        "be, and a policy gradient assumes that they were drawn.",
-        "Use `dist.sample()` when collecting, with no argmax and no added noise.",
-        column=action,
-        severity=Severity.WARNING,
-        evidence=against(
-            "Each action's log-probability against the one to expect",
-            "expected",
-            mean.sum(axis=1),
-            {"of the stored action": log_probs.sum(axis=1)},
-        ),
-    )
-
-
-def _pile_up(actions: np.ndarray) -> bool:
-    """Whether several actions are equal to the largest in size, as clipped ones are."""
-    return bool(np.count_nonzero(np.abs(actions) == np.abs(actions).max()) > 2)
 
 
 CHECK = Check(

@@ -50,6 +50,14 @@ REWARDS_ALONE = Mistake(
     "Inside episodes they are the rewards alone, with no future.",
     "Multiply the next value by `1 - done`, not by `done`, and keep the sums as floats.",
 )
+OWN_REWARD = Mistake(
+    "They leave out each step's own reward, and so are zero at an episode's last step.",
+    "Update `G = r[t] + gamma * G` before storing `G`.",
+)
+BY_MOMENT = Mistake(
+    "They are standardised over the envs at each moment, which wipes out what those share.",
+    "Take one mean and one standard deviation over the whole batch.",
+)
 UNEXPLAINED = Mistake(
     "No gamma and lambda explain them, and nor do n-step or Monte Carlo returns.",
     "Check that they were computed from these rewards and values, in this order.",
@@ -89,7 +97,14 @@ class Sums:
 
 
 def at_a_glance(sums: Sums, numbers: np.ndarray) -> Mistake | None:
-    """The mistake that a column's own numbers show: bare rewards, or no fractions."""
+    """The mistake that a column's own numbers show: a reward missing or alone, or no fractions."""
+    is_terminal = sums.sample.ended & ~sums.sample.truncated
+    if (
+        np.count_nonzero(sums.rewards[is_terminal]) >= 3
+        and numbers.any()
+        and not numbers[is_terminal].any()
+    ):
+        return OWN_REWARD
     if len(links := sums.links) < 2 * laws.FEWEST_FITTED_STEPS or not numbers.any():
         return None
     if (numbers == sums.rewards)[links].all() and sums.rewards[links].any():
@@ -160,6 +175,8 @@ def _other_rules(sums: Sums) -> Iterator[Mistake | str]:
     middles = links[previous(sample.inside)[links]]
     if sums.gae_weights(middles, previous(own, 0.0)) is not None:
         yield FORWARDS
+    if _is_standardised_by_moment(sums):
+        yield BY_MOMENT
     if _is_summed_across_envs(sums):
         yield ACROSS_ENVS
     if _is_discounted_from_the_start(sums):
@@ -170,11 +187,20 @@ def _other_rules(sums: Sums) -> Iterator[Mistake | str]:
         yield "GAE, normalised in parts"
 
 
+def _is_standardised_by_moment(sums: Sums) -> bool:
+    """Whether, beside a critic, the envs' advantages sum to zero at every moment."""
+    sample = sums.sample
+    if len(sample.heads) < 2 or not sums.values.any() or len(sample) < sample.batch.steps:
+        return False
+    totals = np.bincount(sample.time_of(np.arange(len(sample))), sums.own)
+    return bool(np.abs(totals).max() < _NIL * sums.own.std())
+
+
 def _is_summed_across_envs(sums: Sums) -> bool:
     """Whether the recursion holds from each stored row to the next, where that is another env's."""
     sample, batch = sums.sample, sums.sample.batch
     column = next(column for column in batch.columns.values() if column.map)
-    rows = column.rows(sample.steps)
+    rows = sample.rows(column)
     order = np.argsort(rows)
     is_pair = (np.diff(rows[order]) == 1) & (np.diff(order) != 1) & ~sample.ended[order[:-1]]
     at, after = order[:-1][is_pair], np.zeros(len(sample), int)

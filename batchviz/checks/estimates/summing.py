@@ -52,7 +52,7 @@ class Summed:
         """
         sample = self.context.dynamics.sample
         first = self.numbers[:_PROBES]
-        is_plain = not (first % 1).any() or (first == self.rewards[:_PROBES]).any()
+        is_plain = not (first % 1).all() or (first == self.rewards[:_PROBES]).any()
         is_plain = is_plain and sample.batch.schema.is_in_time
         if is_plain and (mistake := recursion.at_a_glance(self._sums(), sample.of(self.numbers))):
             return self._wrong_rule(mistake)
@@ -64,7 +64,9 @@ class Summed:
         if not estimate.fits():
             return self._wrong_values(estimate, is_given)
         if (found := gae_mistakes.at_open_ends(self.context.dynamics, estimate)) is None:
-            return None
+            if is_given or not gae_mistakes.lacks_gamma_in_trace(estimate):
+                return None
+            return self._odd_lambda(estimate)
         finding = self._finding(estimate, found.steps, found.mistake)
         return replace(finding, severity=found.severity)
 
@@ -126,7 +128,7 @@ class Summed:
     def _wrong_rule(self, mistake: Mistake) -> Finding:
         sums = self._sums()
         usual = self._estimate(0.99, 0.95 if sums.values.any() else 1)
-        steps = sums.sample.where(sums.links)
+        steps = sums.sample.where(sums.sample.inside | sums.sample.ended)
         reference = {"with gamma 0.99": usual.advantages() + self.numbers - self.advantages}
         return Finding(
             f"{code(self.column.path)} is no sum of the rewards that follow",
@@ -137,14 +139,29 @@ class Summed:
             evidence=self._evidence(steps, reference),
         )
 
+    def _odd_lambda(self, estimate: Estimate) -> Finding:
+        meant = replace(estimate, lambda_=estimate.gamma * estimate.lambda_)
+        return Finding(
+            f"{code(self.column.path)} is GAE with gamma {estimate.gamma:g} "
+            f"and lambda {estimate.lambda_:g}",
+            *gae_mistakes.NO_GAMMA_IN_TRACE,
+            column=self.column.path,
+            severity=Severity.WARNING,
+            evidence=self._evidence(
+                np.zeros(1, int), {"recomputed": self.numbers + meant.corrections()}
+            ),
+        )
+
     def _wrong_values(self, estimate: Estimate, is_given: bool) -> Finding | None:
         """The finding on estimates that differ from GAE, if a misreading cannot be the reason."""
         batch = self.context.batch
-        mistake = gae_mistakes.fitting_mistake(batch, estimate)
+        mistake = gae_mistakes.fitting_mistake(self.context.timeline, estimate)
         if mistake is gae_mistakes.SWAPPED and not is_given:  # Then it is the fit that was off.
             return None
         if mistake is gae_mistakes.UNKNOWN:
-            mistake = gae_mistakes.fitting_mistake(batch, estimate.with_free_units())
+            mistake = gae_mistakes.fitting_mistake(
+                self.context.timeline, estimate.with_free_units()
+            )
         if mistake is gae_mistakes.UNKNOWN:
             if not batch.schema.is_in_time:
                 raise Needs(TIME_ORDER)

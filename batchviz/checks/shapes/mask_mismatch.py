@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
-from batchviz.model import Batch, Role, Sequences
+from batchviz.model import Batch, Column, Role, Sequences
 from batchviz.model.words import code, counted, located
 
 _STEPS_TRIED = 64
+_FEWEST_SEQUENCES = 3
 
 
 def run(context: CheckContext) -> Iterator[Finding]:
@@ -23,6 +24,9 @@ def run(context: CheckContext) -> Iterator[Finding]:
             "Train on `~mask`: PyTorch's padding masks are true at the padding.",
             column=mask.path,
         )
+        return
+    if finding := _one_row_off(batch, sequences, mask.path):
+        yield finding
         return
     padding, source = _padded_steps(batch, sequences)
     if not len(padding):
@@ -52,6 +56,50 @@ def _is_inverted(batch: Batch) -> bool:
     return not obs.take(obs.rows(np.arange(min(batch.steps, _STEPS_TRIED)))).any()
 
 
+def _one_row_off(batch: Batch, sequences: Sequences, name: str) -> Finding | None:
+    """The finding on a mask that ends one row before, or after, every episode's last step."""
+    obs, reward = batch.step_column(Role.OBSERVATION), batch.step_column(Role.REWARD)
+    flag = batch.step_column(Role.TERMINATED) or batch.step_column(Role.DONE)
+    if (
+        not obs
+        or not reward
+        or not flag
+        or not all(c.is_numeric and c.map for c in (obs, reward, flag))
+    ):
+        return None
+    is_padded = (sequences.lengths > 1) & (sequences.lengths < (sequences.width or 0))
+    padded = np.flatnonzero(is_padded)[:_STEPS_TRIED]
+    if len(padded) < _FEWEST_SEQUENCES or sequences.lengths.sum() != batch.steps:
+        return None
+    lasts = np.cumsum(sequences.lengths)[padded] - 1
+
+    def is_set(column: Column, offset: int) -> np.ndarray:
+        assert column.map is not None
+        rows = column.rows(lasts) + offset * column.map.stride
+        cells = column.take(rows.clip(0, column.row_count - 1))
+        return np.count_nonzero(cells.reshape(len(rows), -1), axis=1) > 0
+
+    if is_set(flag, -1).all() and not is_set(obs, 0).any():
+        fault, detail = "long", "It trains on the first row of padding, after the done flag."
+    elif (
+        is_set(flag, 1).all()
+        and not is_set(flag, 0).any()
+        and is_set(reward, 1).any()
+        and is_set(obs, 1).all()
+    ):
+        fault, detail = "short", "It leaves out the step that ends the episode, with its reward."
+    else:
+        return None
+    return Finding(
+        f"{code(name)} is one step too {fault} in {located('sequence', padded)}",
+        detail,
+        "Build the mask from the lengths: `arange(T) < lengths[:, None]`.",
+        column=name,
+        unit="sequence",
+        where=padded,
+    )
+
+
 def _padded_steps(batch: Batch, sequences: Sequences) -> tuple[np.ndarray, str]:
     """The steps that the mask counts as real but another column does not, and that column."""
     if sequences.source.role is not Role.MASK:
@@ -68,7 +116,8 @@ def _padded_steps(batch: Batch, sequences: Sequences) -> tuple[np.ndarray, str]:
 CHECK = Check(
     "mask-mismatch",
     Severity.ERROR,
-    fires="A mask is on where `seq_lens`, or the attention mask, says padding; or it is inverted.",
+    fires="A mask is on where `seq_lens`, or the attention mask, says padding; or it is "
+    "inverted, or ends a row away from every episode's end.",
     why="The loss takes in rows of filler as if they were experience.",
     fix="Build the mask from the lengths: `arange(T) < seq_lens[:, None]`.",
     silent="A mask one short of `seq_lens`, and gaps for tool output.",

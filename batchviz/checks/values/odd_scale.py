@@ -7,20 +7,22 @@ import numpy as np
 from batchviz.checks.base import Check, CheckContext, Finding, Severity
 from batchviz.checks.derived.dynamics import Dynamics
 from batchviz.checks.derived.pictures import against, around, histogram
-from batchviz.checks.derived.regression import has_enough_rows, residuals, with_constant
+from batchviz.checks.derived.regression import (
+    has_enough_rows,
+    residuals,
+    unexplained,
+    with_constant,
+)
 from batchviz.checks.derived.timeline import following, previous, width_of
+from batchviz.checks.values import observation_scale
 from batchviz.model import Role
-from batchviz.model.words import code, listed
+from batchviz.model.name_hints import priority_part
+from batchviz.model.words import code
 
 _FEWEST_STEPS = 32
 # A critic may overshoot, and a batch may miss a rare, large reward. It does neither by this much.
 _VALUE_OVERSHOOT, _LEAST_BLOWN_VALUE = 10, 1000
 _LONGEST_HORIZON = 1000
-# What running normalisers clip observations to.
-_CLIPS = (5, 10)
-_FLOAT32_WHOLE = 2**24  # From here on, float32 cannot hold every whole number.
-_FLOAT32_ROOT = 1e19  # And from here on, it cannot hold the square.
-_OTHER_SCALE = 3
 _NEARLY_ALL = 0.98
 
 
@@ -29,7 +31,13 @@ def run(context: CheckContext) -> Iterator[Finding]:
     dynamics = context.dynamics
     if len(dynamics.sample) < _FEWEST_STEPS:
         return
-    kinds = (_blown_values, _clipped, _unresolved, _two_scales, _whole_actions, _running_total)
+    kinds = (
+        _blown_values,
+        _whole_actions,
+        _running_total,
+        _rising_weights,
+        *observation_scale.KINDS,
+    )
     yield from filter(None, (kind(dynamics) for kind in kinds))
 
 
@@ -51,81 +59,6 @@ def _blown_values(dynamics: Dynamics) -> Finding | None:
         expected=most,
         actual=size,
         evidence=histogram("The values", name, "steps", values),
-    )
-
-
-def _clipped(dynamics: Dynamics) -> Finding | None:
-    if (obs := dynamics.obs) is None or (bound := obs.raw.max()) not in _CLIPS:
-        return None
-    share = np.mean(np.abs(obs.raw) == bound)
-    if obs.raw.min() != -bound or share < 0.5 or not (obs.raw % 1).any():
-        return None
-    name = obs.columns[0].keys[0]
-    return Finding(
-        f"Most of {code(name)} sits at a clipping bound",
-        f"{share:.0%} of its numbers are exactly {bound:g} or {-bound:g}.",
-        "Normalise once, with statistics of the raw observations, before clipping.",
-        column=name,
-        evidence=histogram("All of its numbers", name, "count", obs.raw.ravel()),
-    )
-
-
-def _unresolved(dynamics: Dynamics) -> Finding | None:
-    obs, inside = dynamics.obs, dynamics.sample.inside[:-1]
-    if obs is None or (sizes := np.abs(obs.raw).max(axis=0)).max() < _FLOAT32_WHOLE:
-        return None
-    is_lost = sizes > _FLOAT32_ROOT
-    if inside.any():
-        changes = np.abs(np.diff(obs.raw, axis=0))[inside].mean(axis=0)
-        is_lost |= (np.abs(obs.mean) > _FLOAT32_WHOLE) & (changes < sizes / _FLOAT32_WHOLE * 2)
-    if not is_lost.any():
-        return None
-    features = np.flatnonzero(is_lost).tolist()
-    return Finding(
-        f"{listed(map(obs.name, features))} {'is' if len(features) == 1 else 'are'} too large "
-        "for float32",
-        f"At a size of {sizes[features[0]]:.3g}, a step's change is lost or a square overflows.",
-        "Subtract an offset and scale it, before it is cast.",
-        column=obs.columns[0].keys[0],
-        evidence=histogram(
-            "Its values", obs.name(features[0]).strip("`"), "steps", obs.raw[:, features[0]]
-        ),
-    )
-
-
-def _two_scales(dynamics: Dynamics) -> Finding | None:
-    """The finding on `obs` and `next_obs` of which only one was normalised."""
-    obs, next_obs, sample = dynamics.obs, dynamics.next_obs, dynamics.sample
-    if obs is None or next_obs is None or sample.runs_on is None or sample.ended.mean() > 0.25:
-        return None
-    if sample.runs_on.mean() > 0.05 or not (spreads := next_obs.scaled.std(axis=0)).all():
-        return None
-    is_odd = (np.abs(np.log(spreads)) > np.log(_OTHER_SCALE)) | (
-        np.abs(next_obs.scaled.mean(axis=0)) > 1
-    )
-    links = np.flatnonzero(sample.inside)
-    if sample.batch.schema.is_in_time and len(links) > _FEWEST_STEPS:
-        # In time order, any scale shows: the following observation is an exact function of it.
-        now, then = obs.scaled[links + 1], next_obs.scaled[links]
-        slopes = np.median(np.diff(then, axis=0) / np.diff(now, axis=0), axis=0)
-        is_exact = np.median(np.abs(np.diff(then - slopes * now, axis=0)), axis=0) < 1e-4
-        is_odd |= is_exact & (np.abs(slopes - 1) > 0.05)
-    if not is_odd.any() or (is_odd.mean() < 0.5 and np.abs(np.log(spreads)).max() < 1):
-        return None
-    feature, name = int(np.argmax(is_odd)), next_obs.columns[0].keys[0]
-    return Finding(
-        f"{code(name)} is on another scale than {code(obs.columns[0].keys[0])}",
-        f"{next_obs.name(feature)} has a mean of {next_obs.raw[:, feature].mean():.3g} and a "
-        f"spread of {next_obs.raw[:, feature].std():.3g}, against {obs.mean[feature]:.3g} and "
-        f"{obs.spread[feature]:.3g}.",
-        "Put both through the same preprocessing.",
-        column=name,
-        evidence=against(
-            "The two should lie near the diagonal",
-            obs.name(feature).strip("`"),
-            obs.raw[:, feature],
-            {next_obs.name(feature): next_obs.raw[:, feature], "diagonal": obs.raw[:, feature]},
-        ),
     )
 
 
@@ -197,16 +130,45 @@ def _running_total(dynamics: Dynamics) -> Finding | None:
     )
 
 
+def _rising_weights(dynamics: Dynamics) -> Finding | None:
+    """The finding on a prioritised sample whose importance weights grow with the priorities."""
+    named = {
+        priority_part(column): (column, each) for column, each in dynamics.sample.other_numbers()
+    }
+    if "weight" not in named or "priority" not in named:
+        return None
+    (column, weights), (_, priorities) = named["weight"], named["priority"]
+    if min(weights.min(), priorities.min()) <= 0 or np.array_equal(weights, priorities):
+        return None
+    is_power = unexplained(with_constant(np.log(priorities)), np.log(weights)) < 1e-6
+    if (
+        not is_power
+        or weights[np.argmax(priorities)] < weights.max()
+        or np.isclose(weights.sum(), 1)
+    ):
+        return None
+    return Finding(
+        f"{code(column.path)} grows with the priority",
+        "Importance weights are meant to undo the priorities' bias, and these add to it.",
+        "Use `(N * p) ** -beta`.",
+        column=column.path,
+        evidence=against(
+            "The weights should fall", "priority", priorities, {code(column.path): weights}
+        ),
+    )
+
+
 CHECK = Check(
     "odd-scale",
     Severity.WARNING,
     fires="Values are far beyond what the rewards can sum to; most of an observation sits at a "
-    "clipping bound; float32 cannot resolve it; `obs` and `next_obs` are on different scales; "
-    "continuous actions are stored as whole numbers; or rewards are running totals.",
+    "clipping bound, or float32 cannot resolve it; `next_obs` or each first observation is on "
+    "another scale; continuous actions or observations are stored as whole numbers; rewards are "
+    "running totals; or importance weights grow with their priorities.",
     why="The network sees noise or a constant where the signal should be.",
     fix="Normalise once and alike, store floats as floats, and keep each step's own reward.",
     silent="Pixels, large but ordinary units, sparse rewards and constant dimensions.",
-    follows=("non-finite", "frozen-observations"),
+    follows=("non-finite", "frozen-observations", "episode-boundary", "autoreset-step"),
     topic="scale",
     safe_titles=True,
     run=run,
