@@ -20,6 +20,9 @@ from batchviz.probe.minibatches import BY_ENV
 from batchviz.probe.trainers import sb3_newest_rows, sb3_rollout
 from batchviz.probe.training import Training
 
+# The rules that take the parameter `single_row_ok`, which `sb3_rollout` sets.
+_RULES_WITH_GUARD = ("fixed", "shuffled", "sb3.rollout", "sb3.recurrent")
+
 
 class BatchCallback(BaseCallback):
     """Records each rollout of an on-policy model, or the new rows of an off-policy one.
@@ -69,8 +72,8 @@ class BatchCallback(BaseCallback):
     def _start_update(self) -> None:
         buffer, settings = sb3_rollout(self.model)
         own = self.recorder.settings
-        if own.get("rule", settings.get("rule")) != settings.get("rule"):
-            settings.pop("params", None)  # They are those of another rule.
+        if own.get("rule", "fixed") not in _RULES_WITH_GUARD:
+            settings.pop("params", None)
         training = self.recorder.training_on(
             buffer, self.model.num_timesteps, numbering=BY_ENV, **{**settings, **own}
         )

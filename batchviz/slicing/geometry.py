@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from batchviz.slicing.rollout import Rollout
+from batchviz.slicing.rollout import Rollout, distinct
 
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -109,7 +109,7 @@ class Geometry:
             raise SlicingError("`ends` must be pairs `(t, env)` of whole numbers.") from None
         if ((t < 0) | (t >= steps) | (env < 0) | (env >= envs)).any():
             raise SlicingError(f"An end lies outside the {steps:,} steps of the {envs:,} envs.")
-        rollout = Rollout(int(steps), int(envs), np.unique(env * int(steps) + t))
+        rollout = Rollout(int(steps), int(envs), distinct(env * int(steps) + t))
         return cls(rows={"obs": steps * envs}, rollout=rollout)
 
     def to_dict(self) -> dict[str, Any]:

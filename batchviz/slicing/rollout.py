@@ -7,6 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+def distinct(*arrays: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Return the numbers in some arrays, ascending and each once.
+
+    It is `np.unique`, which from NumPy 2.3 on takes ten times as long.
+    """
+    numbers = np.sort(np.concatenate(arrays))
+    is_first = np.ones(len(numbers), bool)
+    is_first[1:] = numbers[1:] != numbers[:-1]
+    return numbers[is_first]
+
+
 @dataclass(frozen=True, eq=False)
 class Rollout:
     """Envs that each took the same number of steps.
@@ -40,5 +51,5 @@ class Rollout:
         ends = self.ends
         if self.is_interleaved:
             ends = ends % self.envs * self.steps + ends // self.envs
-        starts = np.union1d(np.arange(self.envs) * self.steps, ends + 1)
+        starts = distinct(np.arange(self.envs) * self.steps, ends + 1)
         return starts[starts < self.steps * self.envs]

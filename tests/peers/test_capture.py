@@ -35,6 +35,7 @@ def test_rllib_streams_healthy_batches_and_learns_the_same(tmp_path, features, r
     assert not faults(*found)
     for each in found:
         assert (each.worst.plan.rule.name, each.worst.plan.size) == (rule, 50)
+        assert (each.worst.plan.origin, each.worst.plan.epochs) == ("observed", 2)
         assert each.worst.batch.claims.settings["gamma"] == 0.99
         assert "out-of-space" in each.worst.passed
 

@@ -1,12 +1,19 @@
 """The rules agree with the installed SB3, rsl_rl, Tianshou, TorchRL and skrl on fresh cases."""
 
+import pickle
 import random
 
 import numpy as np
 import pytest
 import torch
+from ray.rllib.policy.sample_batch import SampleBatch
+from ray.rllib.utils.minibatch_utils import MiniBatchCyclicIterator
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
 
 import batchviz
+from batchviz.capture.rllib_rows import RowTracker
+from batchviz.capture.sb3 import BatchCallback
 from batchviz.slicing import Geometry, audit, plan
 from tests.peers import cutters
 from tests.peers.launching import diagnoses, faults, supervise, train, weights
@@ -102,3 +109,37 @@ def test_rsl_rl_streams_healthy_rollouts_and_learns_the_same(tmp_path, kind, rul
         (96, f"rsl_rl.{rule}")
     ] * 2
     assert not faults(*found)
+
+
+def test_the_sb3_callback_notes_the_rows_that_the_policy_was_given(tmp_path):
+    model = PPO("MlpPolicy", make_vec_env("CartPole-v1", 3), n_steps=10, batch_size=8, n_epochs=2)
+    seen, evaluate = [], model.policy.evaluate_actions
+    model.policy.evaluate_actions = lambda obs, actions: seen.append(obs) or evaluate(obs, actions)
+    model.learn(30, BatchCallback(tmp_path))
+    pickle.dumps(model.rollout_buffer)
+    (found,) = diagnoses(tmp_path)
+    made, batch = found.worst.plan, found.worst.batch
+    assert (made.origin, len(made), made.epochs, faults(found)) == ("observed", 8, 2, [])
+    assert batch.context["step"] == 30 and "train/loss" in batch.context["scalars"]
+    for index, obs in enumerate(seen):
+        np.testing.assert_array_equal(batch["observations"][made.rows_of(index)], obs)
+
+
+@pytest.mark.parametrize("shape", [(12,), (6, 2)])
+def test_the_tracker_follows_rllibs_rows_through_its_shuffles(shape):
+    columns = {"obs": np.arange(12).reshape(shape)}
+    if len(shape) == 2:
+        columns["seq_lens"] = np.full(6, 2)
+    batch = SampleBatch(columns, _zero_padded=len(shape) == 2)
+    if len(shape) == 2:
+        batch.enable_slicing_by_batch_id()
+    tracker = RowTracker(batch, by_sequence=True)
+    for minibatch in MiniBatchCyclicIterator(
+        batch.as_multi_agent(), num_epochs=3, minibatch_size=8
+    ):
+        part = minibatch["default_policy"]
+        assert part.keys() == batch.keys() == columns.keys()
+        rows = tracker.pop_minibatch()["rows"]
+        np.testing.assert_array_equal(np.arange(12).reshape(shape)[rows], part["obs"])
+    tracker.close()
+    pickle.dumps(batch)

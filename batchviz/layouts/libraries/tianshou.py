@@ -21,17 +21,22 @@ from batchviz.model.rowmap import starts_of
 from batchviz.model.tree import attributes, class_name, members
 
 Fields = Mapping[Any, Tree]
-_CLAIMS = Claims(usual_rule="tianshou.split")
+_RULE = "tianshou.split"
+_CLAIMS = Claims(usual_rule=_RULE)
 
 
 def read(tree: Tree, context: LayoutContext) -> list[Batch] | None:
-    """The used slots of each ring, oldest first; or a `Batch` whose observation has a mask."""
+    """The used slots of each ring, oldest first; or a `Batch`."""
     fields = _fields(tree)
     if {"_meta", "maxsize"} <= fields.keys():
         return [_buffer(fields, context)]
     if class_name(tree) == "Batch" and (own := _roles(fields)):
         batch = flat(context.columns(fields, own), _CLAIMS)
         return [replace(batch, layout="Tianshou Batch").decided(FLAGS_ON_LAST_STEP)]
+    if class_name(tree) == "Batch" and {"act", "rew"} <= fields.keys():
+        # Anyone may have filled it, so it is read as any dict is. Only its rule is known.
+        batches = context.batches(dict(fields)) or []
+        return [replace(b, claims=replace(b.claims, usual_rule=_RULE)) for b in batches] or None
     return None
 
 

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from batchviz.slicing.cuts import Pieces, Runs, merge
 from batchviz.slicing.gathering.row_lists import Listed, Passes, RowList, listed_range
 from batchviz.slicing.geometry import Geometry, Ints, SlicingError, running_total
+from batchviz.slicing.rollout import distinct
 
 # What a slice may belong to, outermost first. Slices that agree in all three are the micro-batches
 # of one minibatch on one rank, in order.
@@ -189,7 +190,7 @@ class Gathered:
         has_rows = self.sizes > 0
         if self.pad_to is None or self.breaks is None or not has_rows.any():
             return padding
-        edges = np.union1d(self.breaks, self.edges)
+        edges = distinct(self.breaks, self.edges)
         first_sequences = np.searchsorted(edges, self.edges)
         widths: Ints | int
         if isinstance(self.pad_to, int):
@@ -238,7 +239,7 @@ class Gathered:
     def pieces(self) -> Pieces:
         """All slices as ranges of consecutive rows. A shuffled plan has about one for each row."""
         jumps = self.row_list.jumps(len(self.row_list))
-        return self._pieces(np.union1d(self.edges, self.edges if jumps is None else jumps))
+        return self._pieces(self.edges if jumps is None else distinct(self.edges, jumps))
 
     def _pieces(self, edges: Ints) -> Pieces:
         """Return the pieces between some positions, each of which has consecutive rows."""
