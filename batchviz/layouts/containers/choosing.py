@@ -20,6 +20,8 @@ from batchviz.model.tree import attributes, members
 
 # They keep every column in its stored shape, so that a finding can give the index to type.
 _USUAL = (read_records, read_named, read_list, read_mapping, read_unnamed)
+# With fewer, laws may hold by chance, and a second reading costs little.
+_FEW_STEPS = 32
 
 
 class Merit(NamedTuple):
@@ -71,10 +73,12 @@ def _best_reading(tree: Tree, context: LayoutContext) -> list[Batch]:
     with suppress(Exception):  # A guess need not fit the tree, or the user's word, at all.
         for reading in readings_of(tree, context, more_than):
             batches, own = _judged(reading, context)
+            if own.main_roles < merit.main_roles:
+                continue
             if own.is_confirmed:
                 is_better = own > merit and not _hides_fault(batches, best, own, merit)
                 return batches if is_better else best
-            if not merit.is_confirmed and own.main_roles > merit.main_roles:
+            if not merit.is_confirmed and own[:3] > merit[:3] and own.main_roles > 1:
                 best, merit = batches, own
     return best
 
@@ -107,6 +111,8 @@ def _is_plain(batch: Batch) -> bool:
     unknown = [column for column in batch.columns.values() if not column.role]
     is_guessed = Role.OBSERVATION in batch.schema.decisions
     if batch.policy != DEFAULT_POLICY or (batch.missing_roles and (unknown or is_guessed)):
+        return False
+    if is_guessed and batch.steps < _FEW_STEPS:
         return False
     rewards = [c for c in batch.columns.values() if hinted_role(c.keys[0]) is Role.REWARD]
     return len(rewards) < 2

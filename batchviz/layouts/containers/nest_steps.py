@@ -149,13 +149,17 @@ def _read(leaves: Sequence[Leaf], sizes: Sizes, total: int, context: LayoutConte
     segments = {name: _segments(fitted[leaf], depth, time, widths) for leaf, name in keys.items()}
     rest = [leaf for leaf in leaves if leaf not in fitted]
     lengths = anchor.levels(depth)[time]
+    # Only episodes may have a reward for their reset, and so one more than they have steps.
+    has_reset_rows = time > 0 and any(
+        leaf.sizes[time : time + 1] == (sizes[time] - 1,) for leaf in fitted
+    )
     if agents := _unlike_agents(segments, widths):
         batches = [
             replace(batch, policy=f"agent {agent}")
             for agent, own in enumerate(agents)
             for batch in _read_unequal(own, context)
         ]
-    elif len(set(lengths.tolist())) > 1:
+    elif len(set(lengths.tolist())) > 1 or has_reset_rows:
         batches = _read_unequal(segments, context)
     else:
         counters = _ring_counters(rest) if time == 0 or depth == 2 else {}

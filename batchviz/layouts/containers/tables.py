@@ -133,7 +133,9 @@ def _with_reset_rows(tables: Sequence[Table]) -> list[str]:
     """The columns that begin each episode with a placeholder, as the reward at a reset is."""
 
     def is_placeholder(cell: Tree) -> bool:
-        return cell is None or (len(tables) > 1 and np.isscalar(cell) and cell == 0)
+        # In a single episode, one short column beside a zero may as well be a fault.
+        is_telling = len(tables) > 1 or len(shorter) > 1
+        return cell is None or (is_telling and np.isscalar(cell) and cell == 0)
 
     columns = {key: tree for key, tree in tables[0].items() if _has_cells(tree)}
     reward = next((key for key in columns if hinted_role(str(key)) is Role.REWARD), None)

@@ -48,7 +48,8 @@ def recursions(fields: Sequence[Field], roles: Roles, links: Links) -> Iterator[
             if len({own, value, reward}) == 3:
                 advantages = own.numbers - (value.numbers if role is Role.VALUE_TARGET else 0)
                 fit = laws.fit_gae(advantages, value.numbers, _numbers(reward, own), links)
-                if fit and fit.gamma < 1:  # A velocity and its position obey GAE with a gamma of 1.
+                # A position and its velocity obey GAE too, with a gamma of 1 or a lambda of 0.
+                if fit and fit.gamma < 1 and (fit.lambda_ > 0 or roles[value.path]):
                     yield _without_none({role: own, Role.VALUE: value, Role.REWARD: reward})
     for own, reward in product(options(Role.VALUE_TARGET), rewards):
         if own is not reward and laws.is_discounted_sum(own.numbers, _numbers(reward, own), links):

@@ -57,7 +57,12 @@ def possible_flags(sample: Sample, switches: Sequence[Field]) -> list[Flag]:
     if Trait.EPISODIC not in sample.batch.traits:
         return flags
     inside = np.intersect1d(*sample.links)
-    return [flag for flag in flags if 2 * flag.on[inside].sum() <= flag.on.sum()]
+    flags = [flag for flag in flags if 2 * flag.on[inside].sum() <= flag.on.sum()]
+    # Where episodes take a step or two, a flag is mostly on, and yet not `1 - done`.
+    plain = (Flag(field, field.numbers != 0, is_inverted=False) for field in switches)
+    at_ends = {flag.field: flag for flag in plain if mark_last_steps(sample, [flag])}
+    found = {flag.field: flag for flag in flags} | at_ends
+    return [found[field] for field in switches if field in found]
 
 
 def flags_at_resets(

@@ -55,6 +55,8 @@ _AUXILIARY = re.compile(
     "int|intrinsic|bonu|shap(ed|ing)|aux|expected|pred(icted)?|norm(alized)?|scaled|clipped|"
     "discounted|privileged|critic|shared?|global|raw"
 )
+# `episode_return` is a tally so far, and no target for a critic.
+_RUNNING = {"episode", "episodic", "running"}
 _ONCE = re.compile(
     "hidden|lstm|rnn|gru|recurrent|core|carry|cell|h|c|hx|cx|initial|init|last|final"
 )
@@ -81,7 +83,7 @@ def hinted_role(name: str) -> Role | None:
         return Role.NEXT_OBSERVATION if is_marked or _NEXT & set(words) else Role.OBSERVATION
     if not roles or (set(words) & (_EARLIER | {"next"}) and roles[-1] is not Role.DONE):
         return roles[-1] if "old" in words and roles else None
-    if "next" in words:
+    if "next" in words or (roles[-1] is Role.VALUE_TARGET and _RUNNING.intersection(words)):
         return None
     if _NOT & set(words) and roles[-1] in (Role.DONE, Role.TERMINATED):
         return Role.NOT_DONE

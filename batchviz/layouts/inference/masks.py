@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from batchviz.layouts.frames import evidence
+from batchviz.layouts.inference.hints import hinted_role
 from batchviz.layouts.inference.slots import Ring
 from batchviz.model import Column, Ragged, Role, laws
 from batchviz.model.arrays import whole
@@ -50,8 +51,9 @@ def _role_of_plain_mask(on: np.ndarray, columns: Sequence[Column], is_ring: bool
     if ends and any(np.array_equal(on, ~ended) for ended in (*ends, np.any(ends, axis=0))):
         return None
     has_single_gaps = any(_has_single_gaps(on, axis) for axis in range(on.ndim))
+    hints = [column.role or hinted_role(column.keys[0]) for column in columns]
     # Flat transitions, which may be a shuffled sample, are not padded.
-    is_sample = on.ndim == 1 and not flags and evidence.first(columns, Role.NEXT_OBSERVATION)
+    is_sample = on.ndim == 1 and not flags and Role.NEXT_OBSERVATION in hints
     if not (has_single_gaps or is_sample) or _pads_filler(on, columns):
         return Role.MASK
     if not flags:

@@ -42,15 +42,16 @@ def with_padding_roles(
             return changed, Schema({role: Decision(column.path, basis, reason)})
     for column in columns:
         if column.role is None and (on := _mask_against(column, shape)) is not None:
-            return _with_mask(columns, on, f"{code(column.path)} is on for padding")
+            return with_mask(columns, on, f"{code(column.path)} is on for padding")
     if (on := _written_slots(columns, shape)) is None or on[:used].all():
         return list(columns), Schema()
-    return _with_mask(columns, on, "the other slots hold filler", _doubt_about_nan(columns, on))
+    return with_mask(columns, on, "the other slots hold filler", _doubt_about_nan(columns, on))
 
 
-def _with_mask(
+def with_mask(
     columns: Sequence[Column], on: np.ndarray, reason: str, doubt: str = ""
 ) -> tuple[list[Column], Schema]:
+    """The columns with one more, the mask `on`, and the decision for it."""
     name = "real steps"
     decisions = {str(Role.MASK): Decision(name, Basis.DATA, reason)}
     return [*columns, Column((name,), on, Role.MASK)], Schema(decisions, doubt)

@@ -12,9 +12,10 @@ from batchviz.layouts.inference.bounds import with_episode_bounds
 from batchviz.layouts.inference.estimator import fit_discounts, flagged
 from batchviz.layouts.inference.extra_rows import without_extra_rows
 from batchviz.layouts.inference.flags import find_convention
-from batchviz.layouts.inference.hints import hinted_role, is_auxiliary, is_not_per_step
+from batchviz.layouts.inference.hints import hinted_role, is_auxiliary, is_not_per_step, is_shifted
 from batchviz.layouts.inference.masks import with_masks_judged
 from batchviz.layouts.inference.order import find_fragments, find_n_step, find_order
+from batchviz.layouts.inference.reset_rows import with_reset_mask
 from batchviz.layouts.inference.roles import Assignment, find_roles
 from batchviz.layouts.inference.roles.by_name import HINTED
 from batchviz.layouts.inference.sample import Sample, without_flagged
@@ -49,7 +50,15 @@ def infer_table(
     if ring:
         batch = batch.decided(ring.decisions, ring.doubt)
     if _has_open_roles(batch):
-        batch = _with_roles_found(batch, columns, ring, context)
+        columns, batch = _with_roles_found(columns, batch, ring, context)
+        if (
+            not ring
+            and Role.MASK not in context.roles
+            and (masked := with_reset_mask(columns, batch))
+        ):
+            batch = _rearranged(masked[0], batch, ring).decided(masked[1].decisions)
+    if ring and ring.size < ring.capacity:
+        batch = _without_unfinished_estimates(batch, context)
     batch = without_extra_rows(replace(batch, is_inferred=True), context.assumed)
     return _with_convention(_with_order(batch, context), list(map(str, fields)))
 
@@ -97,11 +106,29 @@ def _without_false_misfits(batch: Batch) -> Batch:
         if column.role is Role.NEXT_OBSERVATION:
             return column.shape in shapes
         is_small = len(column.shape) <= column.row_axes + 1
-        return not column.role and is_small and is_not_per_step(column.keys[0])
+        is_bootstrap = column.shape[0] == 1 and is_shifted(column.keys[0])
+        return not column.role and (is_bootstrap or (is_small and is_not_per_step(column.keys[0])))
 
     misfits = (column for column in batch.columns.values() if column.mismatch)
     unplaced = {c.path: Column(c.keys, c.data) for c in misfits if is_kept_once(c)}
     return replace(batch, columns={**batch.columns, **unplaced}) if unplaced else batch
+
+
+def _without_unfinished_estimates(batch: Batch, context: LayoutContext) -> Batch:
+    """A part-filled rollout, whose advantages and returns have no role if they are yet to come."""
+    columns = batch.columns_with(*{Role.ADVANTAGE, Role.VALUE_TARGET} - context.roles.keys())
+    last = np.array([batch.steps - 1])
+    if not columns or any(c.is_numeric and c.take(c.rows(last)).any() for c in columns):
+        return batch
+    batch = batch.with_roles({column.path: None for column in columns})
+    decisions = {
+        k: d for k, d in batch.schema.decisions.items() if k not in {c.role for c in columns}
+    }
+    return replace(
+        batch,
+        traits=batch.traits | Trait.PARTIAL,
+        schema=replace(batch.schema, decisions=decisions),
+    )
 
 
 def _has_open_roles(batch: Batch) -> bool:
@@ -112,18 +139,22 @@ def _has_open_roles(batch: Batch) -> bool:
 
 
 def _with_roles_found(
-    batch: Batch, columns: Sequence[Column], ring: Ring | None, context: LayoutContext
-) -> Batch:
-    """The batch that `columns` made, with the roles that its data shows."""
+    columns: list[Column], batch: Batch, ring: Ring | None, context: LayoutContext
+) -> tuple[list[Column], Batch]:
+    """The columns and the batch that they made, with the roles that the data shows."""
     found = _roles_of(batch, context)
     roles = found.by_path | _misfits_by_hint(found.sample.batch, context)
     if batch.steps and any(roles.get(c.path, c.role) is not c.role for c in columns):
-        # Roles decide which columns may have another length, so the frame is built again.
         columns = [replace(column, role=roles.get(column.path, column.role)) for column in columns]
-        axes = {"axes": ",".join(batch.schema.axes)}
-        arranged = _without_false_misfits(arrange(columns, batch.claims, None, axes, ring))
-        batch = replace(arranged, schema=batch.schema)
-    return batch.decided(found.decisions, found.doubt)
+        batch = _rearranged(columns, batch, ring)
+    return columns, batch.decided(found.decisions, found.doubt)
+
+
+def _rearranged(columns: Sequence[Column], batch: Batch, ring: Ring | None) -> Batch:
+    """The batch built again on the same axes. Roles decide which columns may differ in length."""
+    axes = {"axes": ",".join(batch.schema.axes)}
+    arranged = _without_false_misfits(arrange(columns, batch.claims, None, axes, ring))
+    return replace(arranged, schema=batch.schema)
 
 
 def _without_unfit_names(columns: Sequence[Column], context: LayoutContext) -> list[Column]:

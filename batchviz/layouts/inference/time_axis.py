@@ -9,6 +9,7 @@ import numpy as np
 
 from batchviz.layouts.frames import evidence
 from batchviz.layouts.inference.estimator import recursions
+from batchviz.layouts.inference.hints import is_shifted
 from batchviz.layouts.inference.masks import pads_along
 from batchviz.layouts.inference.pairs import FOLLOWS, candidate_pairs, lead_over_chance
 from batchviz.layouts.inference.sample import Field, budget_for, is_usable, without_flagged
@@ -38,6 +39,7 @@ def find_time_axis(columns: Sequence[Column], shape: Shape) -> tuple[int, Basis,
         _by_counters(corner),
         _by_next_observations(corner),
         _by_final_row(columns, shape, fewest=2),
+        _by_last_observation(columns, shape),
         _by_smoothness(corner),
         # These two could be the very fault that a check would find, so they come last.
         _by_advantages(corner),
@@ -170,6 +172,17 @@ def _by_final_row(columns: Sequence[Column], shape: Shape, fewest: int) -> Witne
         longer = [c for c in possible if c.shape[: len(shape)] == evidence.one_more(shape, axis)]
         if len({column.keys[0] for column in longer}) >= fewest:
             yield axis, f"{code(longer[0].path)} has a final row along it"
+
+
+def _by_last_observation(columns: Sequence[Column], shape: Shape) -> Witness:
+    """The one observation that follows a rollout lacks its time axis."""
+    now = evidence.first(columns, Role.OBSERVATION)
+    for column in columns:
+        if now and is_shifted(column.keys[0]) and len(set(shape)) == len(shape):
+            for axis in range(len(shape)):
+                is_last = column.shape == now.shape[:axis] + now.shape[axis + 1 :]
+                if is_last and column.shape[: len(shape)] != shape:
+                    yield axis, f"{code(column.path)} lacks it"
 
 
 def _clear_leader(scores: dict[int, float], least: float, reason: str) -> Witness:

@@ -22,6 +22,7 @@ class Assignment:
         chosen: The user's roles.
         decisions: One for each role that was given here.
         doubt: Why another reading is about as likely, if one is.
+        of_next_step: Fields that repeat another one step on, and so get no role.
         names: For each field, the name of the dict, tuple or spread-out vector that it is part of,
             or else its own.
     """
@@ -30,6 +31,7 @@ class Assignment:
         self.sample, self.chosen = sample, chosen
         self.decisions: dict[str, Decision] = {}
         self.doubt = ""
+        self.of_next_step: set[Field] = set()
         self.has_usual_names = not sample.batch.missing_roles
         self._depth = min((len(field.column.keys) for field in sample.fields), default=1)
         self.names = _group_names(sample.fields, self._depth)
@@ -68,7 +70,11 @@ class Assignment:
     def candidates(self) -> list[Field]:
         """The fields with no role, less those that most steps lack or whose names rule them out."""
         named = (field for field in self.unknown() if not _is_something_else(field.column.keys))
-        return [field for field in named if not field.is_mostly_missing]
+        return [
+            field
+            for field in named
+            if not field.is_mostly_missing and field not in self.of_next_step
+        ]
 
     def switches(self) -> list[Field]:
         """The fields with no role that may be done flags."""

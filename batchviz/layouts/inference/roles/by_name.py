@@ -31,6 +31,13 @@ def give_hinted(roles: Assignment) -> None:
                 roles.give(role, parts, Basis.NAME, HINTED)
 
 
+def give_nested_truncation(roles: Assignment) -> None:
+    """Some keep the flag for time limits among a step's extras, as Brax does."""
+    for field in roles.unknown():
+        if hinted_role(field.column.keys[-1]) is Role.TRUNCATED and field.is_switch:
+            roles.give(Role.TRUNCATED, [field], Basis.NAME, HINTED)
+
+
 def give_pair(roles: Assignment) -> None:
     """`prev_state` beside `state`, or `obs1` beside `obs2`, is an observation and the next."""
     if not roles.is_free(Role.NEXT_OBSERVATION) or Role.OBSERVATION in roles.chosen:

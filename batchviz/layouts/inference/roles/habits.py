@@ -55,7 +55,12 @@ def is_smooth(sample: Sample, field: Field) -> bool:
 def is_counter(sample: Sample, field: Field) -> bool:
     """Whether a field counts steps or episodes: it mostly rises by one, or it never falls."""
     earlier, later = sample.links
-    if not field.is_scalar or field.distinct < 3 or len(earlier) < laws.FEWEST_FITTED_STEPS:
+    if (
+        not field.is_scalar
+        or field.is_switch
+        or field.distinct < 3
+        or len(earlier) < laws.FEWEST_FITTED_STEPS
+    ):
         return False
     rises = field.numbers[later] - field.numbers[earlier]
     return bool((rises >= 0).all() or (field.is_whole and np.mean(rises == 1) > _COUNTING))
@@ -146,6 +151,8 @@ def _as_reward(sample: Sample, field: Field, is_like_flag: bool) -> Fit:
         return Fit(_PLAUSIBLE, "it is one number a step")
     if _is_log_prob(sample, field):
         return Fit(_UNLIKELY, _NO_OTHER)
+    if not field.numbers.any():
+        return Fit(_LIKELY, _NO_OTHER)
     if _has_few_values(field):
         # A flag that is stored as a float looks like a sparse reward, but comes after it.
         may_be_flag = field.is_switch and not field.numbers.all()

@@ -35,11 +35,13 @@ def give_next(roles: Assignment) -> None:
     # A value and the next value obey the law too, but beside a state that is a whole number.
     first = min(pairs, key=lambda pair: roles.sample.fields.index(pair.now))
     pairs = [pair for pair in pairs if pair.now.is_whole or not first.now.is_whole]
+    every = pairs
     paired = {field for pair in pairs for field in (pair.now, pair.then)}
     left = [field for field in roles.unknown() if field not in paired and not field.is_boolean]
     if len(pairs) > 1 and len(left) < 2 and not roles.has(Role.ACTION, Role.REWARD):
         # In `(s, a, r, s2, a2)`, the next action follows too.
         pairs = [pair for pair in pairs if roles.names[pair.now] == roles.names[first.now]]
+        roles.of_next_step |= {pair.then for pair in every} - {pair.then for pair in pairs}
     following = _with_parts(roles, [pair.then for pair in pairs])
     roles.give(Role.NEXT_OBSERVATION, following, first.basis, first.reason)
     reason = "it pairs with the next observation"
@@ -57,9 +59,10 @@ def give_vector(roles: Assignment) -> None:
         roles.give(Role.OBSERVATION, roles.parts_with(smooth), Basis.DATA, reason)
         return
     # In `(s, a, r)`; or a placeholder in place of the state, which is a fault for a check to find.
-    is_first = bool(vectors) and is_first_position(vectors[0].path)
-    if is_first and (len(fields) == len(MAIN_ROLES) or vectors[0].distinct == 1):
-        roles.give(Role.OBSERVATION, roles.parts_with(vectors[0]), Basis.HABIT, "it comes first")
+    first = (vectors or [field for field in fields if field.is_whole])[:1]
+    is_frozen = bool(vectors) and vectors[0].distinct == 1
+    if first and is_first_position(first[0].path) and (len(fields) == len(MAIN_ROLES) or is_frozen):
+        roles.give(Role.OBSERVATION, roles.parts_with(first[0]), Basis.HABIT, "it comes first")
         return
     is_like_steps = len(fields) >= _FEWEST_FIELDS and bool(roles.switches())
     has_returns = next(estimator.sums(roles.sample.fields, roles.by_path), None) is not None

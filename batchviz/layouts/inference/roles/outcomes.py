@@ -71,7 +71,7 @@ def give_action_and_reward(roles: Assignment, flags: Sequence[Flag]) -> None:
         roles.give(Role.ACTION, spread, Basis.HABIT, "it is a vector beside the observation")
         wanted, fields = wanted[1:], [field for field in fields if field not in spread]
     if len(fields) < len(wanted):  # People store a reward more often than a flag.
-        fields += [flag.field for flag in needed if not flag.is_inverted][:1]
+        fields += [flag.field for flag in needed if not (flag.is_inverted or flag.is_boolean)][:1]
     has_flag = bool(needed) or roles.has(*FLAGS)
     chosen, is_close = habits.action_and_reward(roles.sample, fields, wanted, has_flag)
     for role, (field, reason) in chosen.items():
