@@ -45,7 +45,10 @@ def observed_plan(batch: Batch, settings: Settings, predicted: Plan | None) -> P
         return Plan(cuts.geometry, rule, {}, None, None, None, cuts, origin="observed")
     is_guarded = bool(settings.params.get("single_row_ok"))
     arguments = {"size": _window_size(cuts), "single_row_ok": is_guarded, "draw": None}
-    return Plan(cuts.geometry, OBSERVED_RULE, arguments, None, None, None, cuts, origin="observed")
+    rule = OBSERVED_RULE
+    if cuts.levels.keys() & {"minibatch", "rank"}:
+        rule = replace(rule, noun="micro-batch")
+    return Plan(cuts.geometry, rule, arguments, None, None, None, cuts, origin="observed")
 
 
 def has_observed(batch: Batch) -> bool:

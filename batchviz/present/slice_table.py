@@ -64,9 +64,8 @@ def slice_table(result: Result, numbers: Iterable[int]) -> list[SliceRow]:
     gathered = plan.cuts if isinstance(plan.cuts, Gathered) else None
     rows = []
     for number in numbers:
-        texts = (
-            {name: str(each) for name, each in gathered.place(number).items()} if gathered else {}
-        )
+        place = gathered.place(number) if gathered else {}
+        texts = {_level_heading(name, plan): str(each) for name, each in place.items()}
         texts |= {"asks for": _asks_for(plan, number), "len()": str(plan.count[number])}
         for heading, path in path_by_heading.items():
             texts[heading] = str(plan.rows(path)[number])
@@ -85,6 +84,13 @@ def slice_rows(result: Result, numbers: Iterable[int]) -> list[dict[str, str]]:
         {noun: str(row.number), **row.texts, "fault": str(row.fault or "")}
         for row in slice_table(result, numbers)
     ]
+
+
+def _level_heading(level: str, plan: Plan) -> str:
+    """Return a level's heading. The first column, of the slices' own numbers, may have its name."""
+    if level == "micro-batch":
+        return "turn on its rank"
+    return "update" if level == plan.rule.noun else level
 
 
 def _asks_for(plan: Plan, number: int) -> str:

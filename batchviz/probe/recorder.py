@@ -6,8 +6,6 @@ import contextlib
 import itertools
 import os
 import pickle
-import socket
-import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -21,8 +19,9 @@ from .minibatches import STORED, Minibatches
 from .outbox import Outbox
 from .outgoing import SUFFIX, OutgoingFile, capture_id
 from .paths import INBOX, default_run, drop_folder, is_workspace
+from .process import is_daemon_process, this_process, versions
 from .snapshots import snapshot
-from .training import Tables, Training
+from .training import Tables, Training, tables_of, with_tables
 from .upload import AppLink
 
 FORMAT_VERSION = 1
@@ -31,18 +30,6 @@ MAX_QUEUED_BYTES = 2 * 2**30
 # How long a process that may be killed at any moment waits for an app that is taking its capture.
 HAND_OVER_SECONDS = 10.0
 
-_LIBRARIES = (
-    "trl",
-    "verl",
-    "ray",
-    "stable_baselines3",
-    "gymnasium",
-    "gym",
-    "torch",
-    "torchrl",
-    "jax",
-    "numpy",
-)
 _EXPECTED = {
     "step": "one number",
     "scalars": "a dict of single numbers",
@@ -138,7 +125,7 @@ class Recorder:
         with self.suppress_errors():
             if self._is_kept(part):
                 settings = {**self.settings, **self._known(settings)}
-                tables = self._optional("minibatches", minibatches, _tables)
+                tables = self._optional("minibatches", minibatches, tables_of)
                 self._write(obj, part, settings, self._progress(step, scalars), tables or {})
 
     def training_on(
@@ -180,8 +167,8 @@ class Recorder:
     ) -> None:
         with self.suppress_errors():
             outbox = self._own_outbox()
-            outbox.put(self._pack(obj, part, "record", _with_tables(settings, tables), context))
-            if is_exiting() or _is_daemon_process():
+            outbox.put(self._pack(obj, part, "record", with_tables(settings, tables), context))
+            if is_exiting() or is_daemon_process():
                 outbox.wait_unless_failing(HAND_OVER_SECONDS)
 
     def save(
@@ -300,28 +287,6 @@ def _floats(scalars: Mapping[str, Any]) -> dict[str, float]:
     return {str(k): float(v.item() if hasattr(v, "item") else v) for k, v in scalars.items()}
 
 
-def _tables(minibatches: Minibatches | Iterable[Any]) -> Tables:
-    """Return what `record` was given as its minibatches, in the form that `_with_tables` takes."""
-    if isinstance(minibatches, Minibatches):
-        return {None: minibatches.table()}
-    noted = Minibatches()
-    for rows in minibatches:
-        noted.add(rows)
-    return {None: noted.table()}
-
-
-def _with_tables(settings: dict[str, Any], tables: Tables) -> dict[str, Any]:
-    """Return the settings with each table of minibatches, under its policy if it has one."""
-    settings = dict(settings)
-    for policy, table in tables.items():
-        if policy is None:
-            settings["minibatches"] = table
-        else:
-            policies = settings["policies"] = dict(settings.get("policies", {}))
-            policies[policy] = {**policies.get(policy, {}), "minibatches": table}
-    return settings
-
-
 def _copy_to_workspace(outgoing: OutgoingFile) -> None:
     inbox = FolderTarget(drop_folder(None), is_inbox=True)
     with contextlib.suppress(OSError):  # It still waits for its target.
@@ -329,34 +294,3 @@ def _copy_to_workspace(outgoing: OutgoingFile) -> None:
         say("a copy of the capture is in your workspace: run `batchviz`")
         if inbox.limit:
             inbox.limit.add(len(outgoing.data))
-
-
-def versions() -> dict[str, str]:
-    """Return the versions of Python and of the RL libraries that this process has loaded."""
-    found = {name: getattr(sys.modules.get(name), "__version__", None) for name in _LIBRARIES}
-    return {"python": sys.version.split()[0], **{k: str(v) for k, v in found.items() if v}}
-
-
-def _multiprocessing_self() -> Any:
-    """Return `multiprocessing.current_process()`, or None if the program does not use it."""
-    module = sys.modules.get("multiprocessing.process")
-    return module.current_process() if module else None
-
-
-def _is_daemon_process() -> bool:
-    """Return whether multiprocessing kills this process without warning, as it does a pool's."""
-    process = _multiprocessing_self()
-    return bool(process and process.daemon)
-
-
-def this_process() -> dict[str, Any]:
-    """Return this process's id, its host and what kind of process it is."""
-    script = "".join(getattr(sys, "argv", [])[:1])
-    process = _multiprocessing_self()
-    if script.endswith("default_worker.py"):  # The script that Ray starts each worker with.
-        kind = "Ray worker"
-    elif process and process.name != "MainProcess":
-        kind = "multiprocessing worker"
-    else:
-        kind = "script"
-    return {"pid": os.getpid(), "host": socket.gethostname(), "kind": kind}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import atexit
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from .delivery import say
@@ -81,3 +81,25 @@ class Training:
                 minibatches.is_complete = self._is_sound and not early
             noted = self._by_policy.items()
             write({name: each.table() for name, each in noted if len(each)}, scalars)
+
+
+def tables_of(minibatches: Minibatches | Iterable[Any]) -> Tables:
+    """Return what `Recorder.record` was given as its minibatches, as `with_tables` takes it."""
+    if isinstance(minibatches, Minibatches):
+        return {None: minibatches.table()}
+    noted = Minibatches()
+    for rows in minibatches:
+        noted.add(rows)
+    return {None: noted.table()}
+
+
+def with_tables(settings: dict[str, Any], tables: Tables) -> dict[str, Any]:
+    """Return the settings with each table of minibatches, under its policy if it has one."""
+    settings = dict(settings)
+    for policy, table in tables.items():
+        if policy is None:
+            settings["minibatches"] = table
+        else:
+            policies = settings["policies"] = dict(settings.get("policies", {}))
+            policies[policy] = {**policies.get(policy, {}), "minibatches": table}
+    return settings

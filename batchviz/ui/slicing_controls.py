@@ -108,7 +108,7 @@ def _sized(rule: Rule, size: int) -> dict[str, Any]:
 
 def _resized(plan: Plan, size: int | None) -> dict[str, Any]:
     """Return the settings that give a plan another size. An assumed rule stays assumed."""
-    if plan.rule is not OBSERVED_RULE:
+    if plan.rule.name != OBSERVED_RULE.name:
         return {size_setting(plan.rule): size}
     return dict(_CLEARED) if size in (None, plan.size) else _sized(SHUFFLED_RULE, size or 0)
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import batchviz
+from batchviz.present.slice_table import slice_rows
 from batchviz.probe import minibatches as noting
 from batchviz.probe import training
 from batchviz.probe.minibatches import Minibatches
@@ -209,6 +210,12 @@ def test_a_report_keeps_the_observed_minibatches(recorded, command, tmp_path):
     again = batchviz.check(tmp_path / "report.html").worst
     assert again.plan.to_dict() == result.plan.to_dict()
     assert again.audit.misaligned.tolist() == [False, True]
+
+
+def test_the_table_gives_each_micro_batch_its_own_number_and_its_place(recorded):
+    slices = [(range(start, start + 3), {"minibatch": start // 6}) for start in range(0, 12, 3)]
+    (row,) = slice_rows(recorded(slices), [3])
+    assert (row["micro-batch"], row["minibatch"], row["turn on its rank"]) == ("3", "1", "1")
 
 
 def planned(slices, **levels):
