@@ -68,7 +68,10 @@ def _step_sizes(leaves: Sequence[Leaf]) -> list[Sizes]:
     The reward is one. Without it, the guess is best that most other leaves fit.
     """
     numeric = [leaf for leaf in leaves if leaf.kind and not _is_machinery(leaf)]
-    guesses = {_without_ones(leaf) for leaf in numeric if _is_reward_of_steps(leaf, numeric)}
+    rewards = [leaf for leaf in numeric if _is_reward_of_steps(leaf, numeric)]
+    if rewards and all(2 * leaf.shapes.total() < len(leaf.cells) for leaf in rewards):
+        return []  # Its owner comes and goes, so most of the rows are not its steps.
+    guesses = set(map(_without_ones, rewards))
     guesses = (guesses or set(map(_without_ones, numeric))) - {()}
     fitted = {sizes: filter(None, [_fitted(leaf, sizes) for leaf in numeric]) for sizes in guesses}
     support = {

@@ -22,7 +22,7 @@ _WORDS = {
     Role.VALUE: "v vf val value vpred critic baseline",
     Role.ADVANTAGE: "adv advantage gae",
     Role.VALUE_TARGET: "g ret return rtg target",
-    Role.LOG_PROB: "lp logp logprob logpi logpac",
+    Role.LOG_PROB: "lp logp logprob logpi logpac loglikelihood",
     Role.LOGITS: "logit",
     Role.SEQ_LENS: "len length",
 }
@@ -144,5 +144,7 @@ def stem(name: str) -> str:
 def _words(name: str) -> list[str]:
     """A name's words in lower case and the singular, with `log_prob` as one."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
-    words = re.findall("[a-z]+", re.sub(r"log_(?=p)", "log", spaced))
+    words = re.findall(
+        "[a-z]+", re.sub(r"log_(?=[pl])", "log", re.sub("(reward|return)s?_to_go", "rtg", spaced))
+    )
     return [w if w in _ROLE_OF_WORD or w == "ns" else w.removesuffix("s") for w in words]

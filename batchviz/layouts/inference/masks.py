@@ -35,6 +35,8 @@ def with_masks_judged(
     if role is Role.ATTENTION_MASK:  # A transformer over steps, as a Decision Transformer is.
         reward = evidence.first(columns, Role.REWARD)
         role = role if len(mask.shape) != 2 or shaped(reward, mask.shape) is None else Role.MASK
+    elif mask.path == "masks" and whole(mask.data).all():  # In the plural, it is seldom padding.
+        role = None if evidence.first(columns, *FLAGS) else Role.NOT_DONE
     elif mask.path.lower().rpartition("/")[2] in _PLAIN_MASKS:
         on = np.squeeze(whole(mask.data) != 0)
         role = _role_of_plain_mask(on, columns, is_ring=bool(ring) and not _pads_episodes(on))

@@ -127,7 +127,7 @@ def _by_advantages(sample: Sample) -> Iterator[Decisions]:
         return
     if is_summed_along(sample, sample.links):
         # To sum along interleaved rows is a fault, so the observations have the last word.
-        lag = _nearest_lag(sample) if _is_plain(sample) else None
+        lag = _nearest_lag(sample) if _may_be_missummed(sample) else None
         if lag and lag > 1 and sample.batch.steps % lag == 0:
             yield _interleaved(lag, "the observations run on that way")
         yield _order(Order.TIME, "the rewards were summed along the rows")
@@ -137,6 +137,17 @@ def _by_advantages(sample: Sample) -> Iterator[Decisions]:
     for lag in range(2, min(len(sample) // 2, _MOST_LAGS) + 1):
         if sample.batch.steps % lag == 0 and is_summed_along(sample, _lagged(sample, lag)):
             yield _interleaved(lag, "the rewards were summed over rows that far apart")
+
+
+def _may_be_missummed(sample: Sample) -> bool:
+    """Whether the observations can outweigh an exact sum: they are continuous, and no library's.
+
+    Short episodes of a few states come round again, and are near at that distance too.
+    """
+    observations = sample.with_role(Role.OBSERVATION)
+    if not (observations and sample.batch.is_inferred and _is_plain(sample)):
+        return False
+    return not observations[0].is_whole and observations[0].distinct > _IN_ORDER * len(sample)
 
 
 def _by_smoothness(sample: Sample) -> Iterator[Decisions]:

@@ -102,8 +102,9 @@ def _by_padding(columns: Sequence[Column], shape: Shape, corner: _Corner) -> Wit
         # It lies along an axis at one end of which every sequence has a step.
         axes = [a for a in axes if mask.take(0, a).all() or mask.take(-1, a).all()] or axes
         if len(axes) == 1 or (axes and len(shape) == 2):
-            # Sequences that are sorted by length look padded along both axes.
-            smooth = next(_by_smoothness(corner), None) if len(axes) > 1 else None
+            # Sequences sorted by length look padded on both axes, and dead agents on theirs.
+            is_unsure = len(axes) > 1 or len(shape) > 2
+            smooth = next(_by_smoothness(corner), None) if is_unsure else None
             yield smooth or (axes[-1], "the mask pads it")
 
 
