@@ -139,8 +139,9 @@ _READERS: list[tuple[str, str, Callable[[Variables, FrameType], FoundBatch]]] = 
     ("OffPolicyAlgorithm", "learn", _sb3_replay),
     ("PPO", "update", _rsl_rl_update),
     ("OnPolicyRunner", "learn", _rsl_rl_learn),
-    ("GRPOTrainer", "training_step", trl.batch_in_training),
+    ("GRPOTrainer", "compute_loss", trl.batch_in_training),
     ("GRPOTrainer", "_generate_and_score_completions", trl.batch_in_the_making),
-    ("RLOOTrainer", "training_step", trl.batch_in_training),
+    ("Accelerator", "backward", trl.batch_in_training),
+    ("RLOOTrainer", "compute_loss", trl.batch_in_training),
     ("RLOOTrainer", "_generate_and_score_completions", trl.batch_in_the_making),
 ]

@@ -113,11 +113,11 @@ class TrlWatch:
 
 
 def batch_in_training(variables: dict[str, Any], frame: FrameType) -> FoundBatch:
-    """Return the generation batch that a trainer's `training_step` takes its micro-batch from."""
-    own = _BY_TRAINER[variables["self"]]
-    if own.latest is None:
-        raise LookupError("the trainer is generating")
-    return _with_text(own.latest, own.text)
+    """Return the generation batch whose micro-batch is in a forward or a backward pass."""
+    for own in _BY_TRAINER.values():
+        if own.latest is not None:
+            return _with_text(own.latest, own.text)
+    raise LookupError("no trainer of TRL's has a batch")
 
 
 def batch_in_the_making(variables: dict[str, Any], frame: FrameType) -> FoundBatch:

@@ -16,9 +16,9 @@ from batchviz.model.tree import attributes, class_name, members
 _UID_SUFFIX = re.compile(r"_\d+_\d+$")
 # A library is known by any of these names, the more particular first.
 _LIBRARIES = {
-    "slime": ("response_lengths", "group_index", "remove_sample"),
     "TRL": ("completion_mask", "num_items_in_batch"),
     "verl": ("token_level_rewards", "token_level_scores", "rm_scores", "gts"),
+    "slime": ("response_lengths", "weight_versions", "remove_sample"),
     "OpenRLHF": ("action_log_probs",),
     "AReaL": ("versions",),
     "NeMo-RL": ("token_loss_mask",),
