@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from batchviz.checks.derived.timeline import most_sampled
 from batchviz.diagnosis import Result
 from batchviz.diagnosis.decisions import doubted_role
 from batchviz.model.words import code, listed
@@ -21,6 +22,11 @@ def coverage_rows(result: Result) -> list[CoverageRow]:
     """What was checked, then each kind of thing that was not."""
     batch, coverage = result.batch, result.coverage
     rows = [CoverageRow("Checked", ", ".join(coverage.checked), "checked")]
+    if batch.responses is None and batch.steps > (most := most_sampled(batch)):
+        kinds = "slips in resets, alignment, scale, log-probabilities and recurrent state"
+        rows.append(
+            CoverageRow("Sampled", f"{kinds} were sought in the first {most:,} steps", "absent")
+        )
     if doubt := result.schema.doubt:
         role = doubted_role(result.schema)
         option = f"--role {role}=COLUMN" if role else "--assume KEY=VALUE"

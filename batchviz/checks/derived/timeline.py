@@ -35,6 +35,13 @@ def width_of(column: Column) -> int:
     return math.prod(column.cell_type.shape or ())
 
 
+def most_sampled(batch: Batch) -> int:
+    """How many of a batch's steps its statistics may rest on."""
+    columns = batch.columns_with(Role.OBSERVATION)
+    size = sum(width_of(column) * column.stacks[0].dtype.itemsize for column in columns)
+    return min(max(_MOST_SAMPLED_BYTES // max(size, 1), _FEWEST_SAMPLED), _MOST_SAMPLED)
+
+
 @dataclass(frozen=True, eq=False)
 class Timeline:
     """Arrays have one entry per position, and are worked out on first use.
@@ -59,9 +66,7 @@ class Timeline:
 
     @cached_property
     def _shortened(self) -> "Timeline | None":
-        columns = self.batch.columns_with(Role.OBSERVATION)
-        size = sum(width_of(column) * column.stacks[0].dtype.itemsize for column in columns)
-        most = min(max(_MOST_SAMPLED_BYTES // max(size, 1), _FEWEST_SAMPLED), _MOST_SAMPLED)
+        most = most_sampled(self.batch)
         return Timeline(self.batch, self.steps[:most]) if len(self) > most else None
 
     def of(self, per_step: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
 from batchviz.checks.derived.timeline import Timeline, following, previous
-from batchviz.checks.evidence import MOST_POINTS, Evidence
+from batchviz.checks.evidence import MOST_CURVES, MOST_POINTS, Evidence
 from batchviz.model import Role, Trait
 from batchviz.model.hashing import mix
 from batchviz.model.words import counted, located
@@ -105,7 +105,6 @@ def _same_starts(context: CheckContext, states: np.ndarray) -> Finding | None:
     else:
         return None
     steps = timeline.where(starts[is_repeat])
-    length = min(_stream_length(timeline, original), _stream_length(timeline, repeat), 60)
     return Finding(
         f"{fault}, at {located('step', steps)}",
         f"{counted(len(starts), 'episode')} have {counted(len(first), 'different start')}. The one "
@@ -113,7 +112,7 @@ def _same_starts(context: CheckContext, states: np.ndarray) -> Finding | None:
         hint,
         column=obs.columns[0].path,
         where=steps,
-        evidence=_side_by_side(context, Role.OBSERVATION, original, repeat, length),
+        evidence=_starts_by_stream(context, starts),
     )
 
 
@@ -202,6 +201,22 @@ def _stream_length(timeline: Timeline, position: int) -> int:
     """How many positions its stream has from this one on."""
     stops = np.append(timeline.heads[1:], len(timeline))
     return int(stops[timeline.stream_of(position)] - position)
+
+
+def _starts_by_stream(context: CheckContext, starts: np.ndarray) -> Evidence | None:
+    """The first number of each episode's first observation, in the first few streams."""
+    obs, sample = context.dynamics.obs, context.dynamics.sample
+    assert obs is not None
+    starts = starts[starts < len(sample)]
+    streams = sample.stream_of(starts) * (Trait.EPISODIC not in context.batch.traits)
+    curves = {
+        f"from step {sample.steps[own[0]]:,}": obs.raw[own, 0]
+        for own in (starts[streams == stream] for stream in np.unique(streams)[:MOST_CURVES])
+    }
+    count = min(map(len, curves.values()), default=0)
+    curves = {name: values[:count] for name, values in curves.items()}
+    title = f"{obs.name(0)} at the start of each episode"
+    return Evidence.of(title, "episode", np.arange(count), curves) if count else None
 
 
 def _side_by_side(

@@ -222,7 +222,8 @@ def _best_fit(td_errors: np.ndarray, terms: np.ndarray, known: np.ndarray) -> _F
     """
     as_stored = _Fit(np.eye(len(terms))[0], (td_errors - terms[0]) * known)
     rounding = _ROUNDING * np.abs(td_errors).max()
-    if np.count_nonzero(np.abs(as_stored.residuals) > rounding) < _FEWEST_RESCALED * known.sum():
+    off = np.count_nonzero(np.abs(as_stored.residuals) > rounding)
+    if not off or off < _FEWEST_RESCALED * known.sum():
         return as_stored
     used, fit = known, as_stored
     for _ in range(_MOST_FITS):

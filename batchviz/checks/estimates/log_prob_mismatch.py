@@ -48,7 +48,11 @@ def run(context: CheckContext) -> Iterator[Finding]:
     if not column or not action or not column.is_numeric or not action.is_numeric:
         raise NotApplicable("actions and their log-probabilities")
     stored, actions = sample.cells(column).astype(float), sample.cells(action).astype(float)
-    if len(batch.columns_with(Role.ACTION)) > 1 or not np.isfinite(actions).all():
+    if (
+        len(batch.columns_with(Role.ACTION)) > 1
+        or not actions.size
+        or not np.isfinite(actions).all()
+    ):
         raise NotApplicable("actions in one column of finite numbers")
     if stored.shape[1] not in (1, actions.shape[1]) or np.isnan(stored).any():
         raise NotApplicable("one log-probability for each action")

@@ -10,6 +10,7 @@ from batchviz.checks.derived.timeline import Timeline, width_of
 from batchviz.model import Column, Role
 from batchviz.model.name_hints import holds_action_mask, policy_parameter
 
+_LARGEST_ACTION = 1e9
 _HALF_LOG_TWO_PI = 0.5 * np.log(2 * np.pi)
 
 
@@ -94,6 +95,8 @@ Policy = Categorical | Gaussian
 
 def policies(sample: Timeline, actions: np.ndarray) -> list[Policy]:
     """The readings of the stored parameters, likeliest first. `actions` is (positions, parts)."""
+    if not actions.size or np.abs(actions).max() > _LARGEST_ACTION:
+        return []
     named = {
         policy_parameter(c): c for c in reversed([*sample.batch.columns.values()]) if c.is_numeric
     }

@@ -68,7 +68,7 @@ def _whole_actions(dynamics: Dynamics) -> Finding | None:
     column = sample.batch.step_column(Role.ACTION)
     if column is None or not column.is_numeric or (column.space and column.space.discrete):
         return None
-    if ((actions := sample.cells(column).astype(float)) % 1).any():
+    if not width_of(column) or ((actions := sample.cells(column).astype(float)) % 1).any():
         return None
     if column.space and column.stacks[0].dtype.kind in "iu" and _has_fractions(column.space.high):
         detail = "Its space is continuous."
