@@ -53,7 +53,10 @@ def column_table(result: Result, most: int, slice_number: int | None = None) -> 
     """Return the table of up to `most` columns, those that a finding names first."""
     batch, plan = result.batch, result.plan
     blamed = {path for finding in result.findings for path in finding.columns}
-    columns = sorted(batch.columns.values(), key=lambda column: column.path not in blamed)
+    columns = list(batch.columns.values())
+    if len(columns) > most:  # Those with no role are the ones to leave out.
+        columns.sort(key=lambda column: column.role in (None, Role.INFO))
+    columns.sort(key=lambda column: column.path not in blamed)
     rows = [ColumnRow(c, _shapes(c), _in_batch(c, batch), RowCount()) for c in columns[:most]]
     if not plan or slice_number is None:
         return ColumnTable(rows, len(columns), None)

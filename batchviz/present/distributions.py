@@ -17,6 +17,7 @@ from batchviz.present.column_table import ColumnRow, column_table
 
 # The table is sent again on every zoom. Its columns share so many lines, and one may be unfolded.
 _MOST_COLUMNS, _MOST_LINES, _MOST_LINES_OF_COLUMN, _MOST_UNFOLDED = 40, 48, 4, 512
+ALL_COLUMNS = "*"
 # Networks learn badly from features whose spreads differ by more than this factor.
 _ODD_SCALE = 100
 # A normal variable never strays so many deviations from its mean, nor does a skewed one as a rule.
@@ -76,9 +77,9 @@ def distributions(result: Result, unfolded: str = "") -> Distributions:
     """Return the table. Columns that a finding names come first, and then the odd ones.
 
     Args:
-        unfolded: The path of a column whose dimensions are all listed.
+        unfolded: The path of a column whose dimensions are all listed, or `ALL_COLUMNS`.
     """
-    table = column_table(result, _MOST_COLUMNS)
+    table = column_table(result, _MOST_UNFOLDED if unfolded == ALL_COLUMNS else _MOST_COLUMNS)
     room = min(max(_MOST_LINES // max(len(table.rows), 1), 1), _MOST_LINES_OF_COLUMN)
     groups = []
     for row in table.rows:

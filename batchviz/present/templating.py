@@ -11,6 +11,7 @@ from batchviz.checks import Severity
 from batchviz.figures import sketches, style
 from batchviz.model.words import counted, printable, spans
 from batchviz.present.coverage import coverage_rows
+from batchviz.present.distributions import ALL_COLUMNS
 from batchviz.present.pins import describe_pin
 from batchviz.present.reading import grouped_readings, readings
 from batchviz.present.terminal import MARKS, mark
@@ -43,6 +44,7 @@ def environment(package: str) -> Environment:
         "COLOURS": {name: (colour, style.DARK[colour]) for name, colour in light.items()},
         "MARKS": MARKS | {Severity.NOTE: "○"},  # As the timeline marks it.
         "evidence_sketch": sketches.evidence_sketch,
+        "ALL_COLUMNS": ALL_COLUMNS,
         "END_COLOUR": sketches.END_COLOUR,
         "FAULT_COLOUR": sketches.FAULT_COLOUR,
         "mark": mark,

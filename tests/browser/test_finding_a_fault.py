@@ -131,6 +131,8 @@ def test_roles_are_asked_for_and_a_wrong_setting_is_refused(app, visit, tmp_path
     choose(page, "reward", "x2  (")
     expect(first_card(page)).to_contain_text("too few roles are known")
     choose(page, "action", "x1  (")
+    expect(first_card(page)).to_contain_text("no column is known as the observation;")
+    choose(page, re.compile("^observation"), "x0  (")
     expect(first_card(page)).to_contain_text("Healthy")
     page.get_by_role("button", name="Timeline", exact=True).click()
     choose(page, "Cut by", "bounds")
@@ -146,7 +148,9 @@ def test_advantages_are_checked_only_once_the_values_are_named(app, visit):
     page.get_by_role("button", name="Change").click()
     choose(page, "value", "critic")
     expect(first_card(page)).to_contain_text("at 490 steps")
-    expect(page.locator(".bv-coverage-line")).to_contain_text("advantages ? Not checked: slicing")
+    expect(page.locator(".bv-coverage-line")).to_contain_text(
+        re.compile(r"Checked: [^?]*advantages")
+    )
 
 
 def test_a_column_that_the_menu_has_no_room_for_can_be_typed(app, visit, tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import batchviz
-from batchviz.present.distributions import distributions
+from batchviz.present.distributions import ALL_COLUMNS, distributions
 from batchviz.present.steps_table import steps_table
 
 RNG = np.random.default_rng(0)
@@ -42,6 +42,13 @@ def test_the_odd_dimensions_come_first():
 )
 def test_actions_are_counted(actions, text):
     assert remarks(actions=np.array(actions)) == {"actions": text}
+
+
+def test_of_many_columns_those_with_a_role_are_shown_and_the_rest_on_request():
+    columns = {f"x{number}": RNG.random(8) for number in range(50)} | {"rewards": RNG.random(8)}
+    shown = remarks(**columns)
+    assert (len(shown), "rewards" in shown) == (40, True)
+    assert len(remarks(ALL_COLUMNS, **columns)) == 51
 
 
 def test_what_rests_on_a_sample_says_so():
