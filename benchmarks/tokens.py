@@ -90,20 +90,16 @@ def checking(folder):
 
 
 def browsing(folder):
-    from playwright.sync_api import sync_playwright
-
-    from tests.browser import chromium
+    from benchmarks.visitor import visiting
     from tests.browser.screen import settle
-    from tests.server.running import App
 
     heading("Responses", "First view", "Another response", "Another group, coloured by gap")
-    with App(folder / "tokens-workspace") as app, sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium.require()).new_page()
-        page.set_default_timeout(300_000)
-        page.goto(app.link)
+    with visiting() as visitor:
+        app, page = visitor.app, visitor.page
         for groups, width in ((3, 50), (GROUPS, WIDTH)):
+            app.http.timeout = 600
             (entry,) = app.upload(saved(folder, as_verl, groups, width))
-            page.goto(f"{app.url}/slices?entry={entry}")
+            page.goto(f"{app.url}/share?entry={entry}")
             page.wait_for_selector(".bv-title")  # The worker has checked it.
             seconds = []
             for colouring, stride in (("mask", 1), ("gap", SIZE)):

@@ -98,6 +98,13 @@ class TestLogProbs:
         batch["old_log_probs"][5, 4] -= 30
         assert alarms(batch) == []
 
+    def test_a_few_routing_flips_among_certain_tokens_are_no_drift(self):
+        batch = grpo(groups=2, width=400)
+        for name in ("old_log_probs", "rollout_log_probs"):
+            batch[name] /= 100
+        batch["rollout_log_probs"][3, [20, 24, 27, 33, 40]] = -2
+        assert alarms(batch) == []
+
     def test_drift_at_the_end_of_a_long_response(self):
         batch = grpo(groups=2, width=2000)
         start = batch["response_mask"][3].sum() - 30
@@ -138,6 +145,13 @@ class TestStops:
         is_eos = batch["responses"] == EOS
         batch["response_mask"][is_eos] = batch["rollout_log_probs"][is_eos] = 0
         assert alarms(batch) == []
+
+    def test_a_masked_line_break_after_the_eos(self, batch):
+        ends = np.arange(24), batch["response_mask"].sum(axis=1)
+        set_ids(batch, *ends, 198)
+        batch["attention_mask"][:, 10:][ends] = 1
+        result = batchviz.check(without(batch, "rollout_log_probs")).worst
+        assert (result.findings, result.schema.value("eos_id")) == ((), "2")
 
     def test_padding_in_the_loss_needs_no_option(self, batch):
         batch["response_mask"][:] = batch["attention_mask"][:, 10:] = 1

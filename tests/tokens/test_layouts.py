@@ -1,5 +1,7 @@
 """One batch, stored in each way that trainers store one, is read as the same responses."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -94,6 +96,13 @@ def test_each_way_of_storing(way, block_tokens, monkeypatch):
 
 def test_a_list_of_batches_is_a_series():
     assert [batch.responses.count for batch in batchviz.load([TABLE, grpo(groups=2)])] == [24, 8]
+
+
+def test_objects_are_read_by_their_attributes():
+    experiences = [SimpleNamespace(**whole_text(first=1))] * 2
+    assert [batch.responses.count for batch in batchviz.load(experiences)] == [24, 24]
+    samples = [SimpleNamespace(**as_slime(record)) for record in RECORDS]
+    assert [batch.responses.count for batch in batchviz.load(samples)] == [24]
 
 
 def test_a_log_has_a_batch_for_each_step():

@@ -35,6 +35,14 @@ def per_token(responses: Responses, what: str, *roles: Role) -> Column:
     raise NotApplicable(what)
 
 
+def ids_of(responses: Responses) -> Column:
+    """The column of the responses' token ids. Raises as `per_token` does."""
+    per_token(responses, "token ids", Role.ACTION, Role.OBSERVATION)
+    if responses.ids is None:
+        raise NotApplicable("token ids that are whole numbers")
+    return responses.ids
+
+
 def subject(where: np.ndarray, singular: str, plural: str) -> str:
     """Such as "Response 3 has" or "Responses 1 and 4 have"."""
     return f"{located('response', where).capitalize()} {singular if len(where) == 1 else plural}"

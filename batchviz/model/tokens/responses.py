@@ -60,7 +60,11 @@ class Responses:
     @property
     def ids(self) -> Column | None:
         """The column that holds the responses' token ids."""
-        return self.per_token(Role.ACTION, Role.OBSERVATION)
+        return self._with_ids(Role.ACTION) or self._with_ids(Role.OBSERVATION)
+
+    def _with_ids(self, role: Role) -> Column | None:
+        column = self.per_token(role)
+        return column if column and column.stacks[0].dtype.kind in "iu" else None
 
     @cached_property
     def blocks(self) -> list[Block]:
@@ -125,7 +129,7 @@ class Responses:
     def prompt_ids(self) -> Column | None:
         """The column that holds the prompts' token ids, alone or before the responses."""
         for role in (Role.PROMPT, Role.OBSERVATION):
-            column = self.per_token(role)
+            column = self._with_ids(role)
             if column and column.spans and (column.spans.origin > column.spans.start).any():
                 return column
         return None

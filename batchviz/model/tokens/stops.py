@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from batchviz.model.caching import weak_cache
+from batchviz.model.column import Column
 from batchviz.model.roles import Role
-from batchviz.model.tokens.block import NONE, count_true
+from batchviz.model.tokens.block import NONE, Block, count_true
 from batchviz.model.tokens.responses import Responses
 
 # Two short responses may end alike by chance, and so may a minority of many.
@@ -23,14 +25,11 @@ _CUT_OFF_STATUSES = ("truncated", "length")
 class Stops:
     """The ids that end a turn, and the one that pads.
 
-    Attributes:
-        eos: Empty if they are not known.
-        is_guessed: Whether `eos` is taken from how the responses end.
+    `eos` is empty if they are not known.
     """
 
     eos: tuple[int, ...]
     pad: int | None
-    is_guessed: bool
 
 
 class Endings(NamedTuple):
@@ -63,7 +62,7 @@ def endings_of(responses: Responses) -> Endings:
 def stops_of(responses: Responses, given: Sequence[int]) -> Stops:
     """The batch's stops: the `given` EOS ids, or else the one that its responses show."""
     eos = tuple(given) or _eos_by_endings(responses)
-    return Stops(eos, _pad_id(responses), is_guessed=not given)
+    return Stops(eos, _pad_id(responses))
 
 
 def truncated(responses: Responses, stops: Stops) -> np.ndarray | None:
@@ -93,26 +92,33 @@ def flagged_as_truncated(responses: Responses) -> np.ndarray | None:
 
 @weak_cache
 def _eos_by_endings(responses: Responses) -> tuple[int, ...]:
-    """The id that ends most responses which stopped short of the longest, and little else."""
+    """The id that ends the responses which stopped short of the longest, and little else.
+
+    The last token in the loss is tried first, since a template may put a line break after the EOS.
+    The very last token is the EOS where the mask leaves that out.
+    """
     ids, lengths = responses.ids, responses.lengths
     if ids is None:
         return ()
-    flagged = flagged_as_truncated(responses)
-    has_stopped = (lengths < lengths.max() if flagged is None else ~flagged) & (lengths > 0)
-    endings = endings_of(responses).last[has_stopped]
-    values, counts = np.unique(endings, return_counts=True)
-    if counts.max(initial=0) < _FEWEST_ENDINGS:
-        return ()
-    eos, count = int(values[counts.argmax()]), int(counts.max())
-    inner = responses.measure(
-        lambda block: count_true((block.read(ids)[:, :-1] == eos) & block.trained[:, 1:])
-    )
-    # The rest may have been cut off in their last turn, each at a length of its own.
-    is_common = count >= _LEAST_SHARE_OF_ENDINGS * len(endings)
-    is_last = endings_of(responses).trained[0] == eos
-    if (is_common or not inner.any()) and inner[is_last].sum() <= _MOST_INNER_PER_ENDING * count:
-        return (eos,)
+    flagged, endings = flagged_as_truncated(responses), endings_of(responses)
+    has_stopped = lengths < lengths.max() if flagged is None else ~flagged
+    for last in (endings.trained[0], endings.last):
+        values, counts = np.unique(last[has_stopped & (last != NONE)], return_counts=True)
+        if counts.max(initial=0) < _FEWEST_ENDINGS:
+            continue
+        eos, count = int(values[counts.argmax()]), int(counts.max())
+        inner = responses.measure(partial(_inner_counts, ids, eos))
+        # The rest may have been cut off in their last turn, each at a length of its own.
+        is_common = count >= _LEAST_SHARE_OF_ENDINGS * counts.sum() or not inner.any()
+        if is_common and inner[last == eos].sum() <= _MOST_INNER_PER_ENDING * count:
+            return (eos,)
     return ()
+
+
+def _inner_counts(ids: Column, token_id: int, block: Block) -> np.ndarray:
+    """(responses,) how often an id is followed by a token in the loss, and so ends no turn."""
+    is_there = (block.read(ids)[:, :-1] == token_id) & block.trained[:, :-1]
+    return count_true(is_there & block.trained[:, 1:])
 
 
 @weak_cache

@@ -42,7 +42,7 @@ def run(context: CheckContext) -> Iterator[Finding]:
 def _in_responses(responses: Responses, text: Column, own: Column, marks: Marks) -> Finding:
     response, token = marks.first
     block = responses.block_of(response)
-    ids = [int(block.read(column)[0, token]) for column in (own, text)]
+    ids = [block.read(column)[0, token].item() for column in (own, text)]
     title = f"{code(text.path)} and {code(own.path)} hold different tokens {marks.place}"
     detail = f"They have the ids {ids[1]} and {ids[0]} there."
     severity = Severity.ERROR

@@ -19,7 +19,7 @@ def run(context: CheckContext) -> Iterator[Finding]:
     """Yields a finding on packed sequences that do not restart, and one on jumps."""
     responses = responses_of(context)
     column = per_token(responses, "position ids", Role.POSITION)
-    if marks := _running_on(responses, column):
+    if not responses.is_padded and (marks := _running_on(responses, column)):
         yield marks.finding(
             f"{code(column.path)} does not restart in {len(marks.where):,} of "
             f"{responses.count:,} packed sequences",
@@ -38,9 +38,10 @@ def _running_on(responses: Responses, column: Column) -> Marks:
     spans = column.spans
     assert spans is not None
     has_prompt = spans.origin > spans.start
-    firsts, lasts = (column.take(rows).ravel() for rows in (spans.start, spans.stop - 1))
+    ends = np.where(spans.stop > spans.start, [spans.start, spans.stop - 1], -1)
+    firsts, lasts = column.take(ends.ravel()).reshape(2, -1)
     where = 1 + np.flatnonzero((firsts[1:] == lasts[:-1] + 1) & has_prompt[1:])
-    where = where[(responses.trained_counts[where] > 0) & (not responses.is_padded)]
+    where = where[responses.trained_counts[where] > 0]
     return Marks.between(where, np.array(0), responses.lengths[where])
 
 
@@ -60,6 +61,7 @@ def _first_jumps(responses: Responses, block: Block, column: Column) -> np.ndarr
     tokens = first + 1 - prompt.shape[1]
     last_trained = responses.last_trained[block.responses]
     matters = (first != NONE) & (tokens <= last_trained) & (last_trained != NONE)
+    matters &= (column.spans.stop > column.spans.start)[block.responses]
     return np.stack([matters, tokens], axis=1)
 
 
@@ -73,7 +75,7 @@ def _on_jumps(
         min(token + _TOKENS_SHOWN, int(responses.lengths[response])),
     )
     positions = responses.block_of(response).read(column, shown)[0]
-    before, after = (int(positions[shown.index(each)]) for each in (token - 1, token))
+    before, after = (positions[shown.index(each)].item() for each in (token - 1, token))
     place = marks.place if token >= 0 else f"in the prompt of response {response:,}"
     cause = " The prompt's left padding may have been counted." if token == 0 else ""
     return marks.finding(

@@ -18,6 +18,7 @@ _NATS_A_TOKEN = 0.1
 _NATS_A_CHARACTER = 0.025
 # One group may be a prompt that the model knows by heart.
 _FEWEST_GROUPS = 2
+_MOST_GROUPS = 0.75
 _HINT = "Give each sample of a prompt its own seed, and check that the temperature is above 0."
 
 
@@ -41,7 +42,10 @@ def run(context: CheckContext) -> Iterator[Finding]:
         for group in np.flatnonzero(may_be_equal & groups.are_alike(hashes)).tolist()
         if (sizes[group] - 1) * _log_prob(responses, groups, group) < _MOST_CHANCE
     ]
-    if len(equal) >= _FEWEST_GROUPS:
+    # A shared seed hits every group. Without log-probs, a few could be answers known by heart.
+    is_guessed = responses.per_token(Role.ROLLOUT_LOG_PROB, Role.LOG_PROB) is None
+    fewest = _MOST_GROUPS * np.count_nonzero(sizes > 1) if is_guessed else 0
+    if len(equal) >= max(_FEWEST_GROUPS, fewest):
         yield on_responses(
             f"In {len(equal):,} of {groups.count:,} groups, all responses are the same",
             "Independent samples would agree so with a chance below one in a million. Equal "
@@ -69,7 +73,7 @@ CHECK = Check(
     "duplicate-responses",
     Severity.WARNING,
     fires="In two or more groups all responses are equal, although their log-probs give that a "
-    "chance below one in a million.",
+    "chance below one in a million. With no log-probs, three groups in four must be so.",
     why="The samples share a seed or are greedy, so a group holds one response many times.",
     fix=_HINT,
     silent="Short or likely answers, rows copied to fill a divisor, and greedy evaluation.",

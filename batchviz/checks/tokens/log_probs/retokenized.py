@@ -12,7 +12,6 @@ from batchviz.checks.tokens.marks import Marks, per_token, responses_of, subject
 from batchviz.model import Role
 from batchviz.model.tokens.block import Block
 from batchviz.model.tokens.log_probs import (
-    SHIFTS,
     Pair,
     differences,
     far_counts,
@@ -74,19 +73,27 @@ def _break_in(block: Block, pair: Pair) -> _Break:
     ahead = np.convolve(is_apart, np.ones(_WINDOW, int))[_WINDOW - 1 :]
     is_dense = is_apart & (2 * ahead >= ahead.max())
     token = int(is_dense.argmax())
-    # The changed word itself fits under no shift, so what follows it is judged by the median.
     window = slice(token + 1, token + _WINDOW)
-    if is_apart[window].sum() < _FEWEST_FAR:
-        return _Break(block.responses.start, token, 0)
-    is_telling = is_apart[window]
-    left = {}
-    for shift in SHIFTS:
-        shifted, known = (table[0, window] for table in differences(block, pair, shift))
-        compared = abs(shifted[known & is_telling])
-        left[shift] = np.median(compared) if len(compared) >= _FEWEST_FAR else np.inf
-    best = min(left, key=left.__getitem__)
-    is_mended = left[best] * _LEAST_GAIN < left[0] and left[best] < _APART
-    return _Break(block.responses.start, token, best if is_mended else 0)
+    if is_apart[window].sum() >= _FEWEST_FAR:
+        for shift in (1, -1, 2, -2):
+            shifted, known = (table[0, window] for table in differences(block, pair, shift))
+            if _is_mended(gaps[window][known], abs(shifted[known])):
+                return _Break(block.responses.start, token, shift)
+    return _Break(block.responses.start, token, 0)
+
+
+def _is_mended(before: np.ndarray, after: np.ndarray) -> bool:
+    """Whether a shift closes the wide gaps, without opening as much at the other tokens.
+
+    Most log-probs are near 0, so any shift closes the gap at a spike, by moving the spike.
+    """
+    is_apart = before > _APART
+    if is_apart.sum() < _FEWEST_FAR:
+        return False
+    # The words just after the changed one fit under no shift, so the median judges.
+    left = np.median(after[is_apart])
+    is_closed = left < _APART and left * _LEAST_GAIN < np.median(before[is_apart])
+    return bool(is_closed and 2 * after.sum() < before.sum())
 
 
 def _finding(responses: Responses, pair: Pair, breaks: list[_Break], usual: float) -> Finding:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
-from batchviz.checks.tokens.marks import Marks, per_token, responses_of
+from batchviz.checks.tokens.marks import Marks, ids_of, per_token, responses_of
 from batchviz.model import Role
 from batchviz.model.tokens.block import NONE
 from batchviz.model.tokens.stops import endings_of, stops_of
@@ -19,7 +19,7 @@ _HINT = "Build the mask from the lengths, not from `ids != pad_id`, and keep the
 def run(context: CheckContext) -> Iterator[Finding]:
     """Yields a finding if responses end in an EOS, and none is trained on it."""
     responses = responses_of(context)
-    ids = per_token(responses, "token ids", Role.ACTION, Role.OBSERVATION)
+    ids = ids_of(responses)
     mask = per_token(responses, "a loss mask", Role.MASK)
     stops = stops_of(responses, context.settings.eos_id)
     if not stops.eos:

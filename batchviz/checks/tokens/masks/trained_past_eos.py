@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
-from batchviz.checks.tokens.marks import Marks, per_token, responses_of
+from batchviz.checks.tokens.marks import Marks, ids_of, responses_of
 from batchviz.model import Column, Role
 from batchviz.model.tokens.block import NONE, last_true
 from batchviz.model.tokens.responses import Responses
@@ -18,14 +18,14 @@ _HINT = "Turn the mask off after each response's first EOS, by every id that can
 def run(context: CheckContext) -> Iterator[Finding]:
     """Yields one finding for all responses whose loss ends in a run of EOS or padding ids."""
     responses = responses_of(context)
-    ids = per_token(responses, "token ids", Role.ACTION, Role.OBSERVATION)
+    ids = ids_of(responses)
     stops = stops_of(responses, context.settings.eos_id)
     fillers = [*stops.eos, *([] if stops.pad is None else [stops.pad])]
     if not fillers:
         raise NotApplicable("a known EOS id (--eos-id)")
     last = responses.last_trained
     # It takes three, since a turn may close with two stop tokens, as <|im_end|><|endoftext|>.
-    where = np.flatnonzero(np.isin(endings_of(responses).trained, fillers).all(axis=0))
+    where = np.flatnonzero(np.isin(endings_of(responses).trained, fillers).all(axis=0) & (last > 2))
     if not len(where):
         return
     begins = np.array([_run_begins(responses, ids, int(r), fillers) for r in where], int)

@@ -79,7 +79,7 @@ def lined_up(columns: Sequence[Column]) -> Batch | None:
     packed = None if packed is None else packed.astype(np.int64)
     per_token = (column for column in columns if column.role not in _NEVER_PER_TOKEN)
     cells = {c.path: own for c in per_token if (own := cells_of(c, packed))}
-    if anchor.path not in cells or not len(cells[anchor.path].lengths):
+    if anchor.path not in cells or not (cells[anchor.path].lengths > 0).any():
         return None
     count = len(cells[anchor.path].lengths)
     fitting = {own.column.role: own for own in cells.values() if len(own.lengths) == count}
@@ -145,7 +145,7 @@ def _widths(cells: dict[Role | None, Cells], declared: Column | None) -> _Widths
         return _Widths(text, text, is_declared=False)
     if not is_mask_whole:
         return _Widths(mask.lengths.clip(0), text)
-    return _Widths(_from_first_trained(mask), text, is_declared=False)
+    return _Widths(np.minimum(_from_first_trained(mask), text), text, is_declared=False)
 
 
 def _from_first_trained(mask: Cells) -> np.ndarray:

@@ -1,5 +1,6 @@
 """How a table keeps its responses apart: as rows of one width, as lists, or packed end to end."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -87,6 +88,8 @@ def _lengths_by_positions(columns: Sequence[Column], anchor: Column) -> np.ndarr
 
 def _packed_axes(column: Column, total: int) -> int:
     """How many leading axes of a column count the packed tokens; 0 if none do."""
+    if not math.prod(column.shape):
+        return 0
     if len(column.shape) > 1 and column.shape[0] * column.shape[1] == total:
         return 2
     return int(column.shape[0] == total and not isinstance(column.data, Ragged))
