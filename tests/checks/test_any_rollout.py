@@ -37,7 +37,7 @@ def spoilt(column, rng):
 def drawn(seed):
     rng = np.random.default_rng(seed)
     table, rows = tables()[rng.integers(len(tables()))], rng.choice([1, 2, 5, 9, 17, 40, 999, 999])
-    kept = {name: column[:rows] for name, column in table.items() if rng.random() < 0.85}
+    kept = {k: v[:rows] for k, v in table.items() if np.ndim(v) and rng.random() < 0.85}
     with np.errstate(all="ignore"):
         return {k: spoilt(v, rng) if rng.random() < 0.15 else v for k, v in kept.items()}
 

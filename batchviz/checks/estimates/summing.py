@@ -61,6 +61,8 @@ class Summed:
         estimate = self._estimate(*discounts)
         if not estimate.fits() and (rescaled := estimate.with_free_units()).fits():
             estimate = rescaled
+        if not estimate.fits() and not self._marks_ends:
+            estimate = _with_unmarked_ends(estimate)
         if not estimate.fits():
             return self._wrong_values(estimate, is_given)
         if (found := gae_mistakes.at_open_ends(self.context.dynamics, estimate)) is None:
@@ -81,6 +83,12 @@ class Summed:
         if weights is None or weights[1] < 0 or not (gamma := laws.discount(weights[0])):
             return None
         return gamma, 1.0
+
+    @property
+    def _marks_ends(self) -> bool:
+        """Whether anything in the batch says where its episodes end."""
+        batch = self.context.batch
+        return batch.episodes.count is not None or self.context.timeline.runs_on is not None
 
     @property
     def _has_critic(self) -> bool:
@@ -228,3 +236,14 @@ class Summed:
             f"{name} as stored, and as it should be",
             {label: timeline.of(values) for label, values in curves.items()},
         )
+
+
+def _with_unmarked_ends(estimate: Estimate) -> Estimate:
+    """The estimate with ends wherever the recursion starts afresh, if that is at a minority of steps.
+
+    Spinning Up's buffer, for one, keeps no flags.
+    """
+    is_off = np.abs(estimate.one_step_errors()) > TOLERANCE * estimate.spread() / 100
+    if is_off.mean() > 0.5:
+        return estimate
+    return estimate.with_ends(estimate.successor, np.zeros_like(is_off), is_off | ~estimate.traces)

@@ -149,18 +149,9 @@ def _earliness(bad: _Bad) -> tuple[bool, bool, float, int]:
     return role in _COMPUTED, role is None, bad.time, within_step
 
 
-def _kind(bad: _Bad) -> str:
-    """`NaN`, `infinite` or `NaN or infinite`, for all of the bad rows together."""
-    column, has_nan, has_infinity = bad.column, False, False
-    is_bad = np.zeros(column.row_count, bool)
-    is_bad[bad.rows] = True
-    for rows, block in column.blocks():
-        if block.dtype.kind in "fc" and len(values := block[is_bad[rows]]):
-            is_nan = np.isnan(values[~_is_fine(column, values)])
-            has_nan, has_infinity = has_nan or is_nan.any(), has_infinity or not is_nan.all()
-    if has_nan and has_infinity:
-        return "NaN or infinite"
-    return "NaN" if has_nan else "infinite"
+def _holds_nan(bad: _Bad) -> np.ndarray:
+    """(bad rows,) whether each holds NaN. The others hold infinity alone."""
+    return np.isin(bad.rows, _rows_where(bad.column, np.isnan))
 
 
 def _finding(batch: Batch, bad: _Bad, is_first: bool) -> Finding:
@@ -171,8 +162,11 @@ def _finding(batch: Batch, bad: _Bad, is_first: bool) -> Finding:
     noun = "step" if column.map else "sequence"
     entry = np.unravel_index(wrong[0], np.shape(column.cell(row)))
     entries = f"That is {len(wrong):,} of the {len(values):,} values there."
+    is_nan = _holds_nan(bad)
+    kinds = [("NaN", bad.places[is_nan]), ("infinite", bad.places[~is_nan])]
+    faults = [f"{kind} at {located(noun, at)}" for kind, at in kinds[:: 1 if is_nan[0] else -1] if len(at)]
     return Finding(
-        f"{code(column.path)} is {_kind(bad)} at {located(noun, bad.places)}",
+        f"{code(column.path)} is {', and '.join(faults)}",
         sentences(
             entries if len(values) > 1 else "",
             describe_step(batch, column, bad.rows) if column.map else "",
