@@ -395,7 +395,10 @@ def look_alikes(seed):
         },
         "team reward": without(t, "advantages", "returns")
         | {"rewards": t["rewards"].sum(axis=1, keepdims=True).repeat(ENVS, axis=1)},
-        "no flags at all": without(flat(falls), *LEAN, "terminated", "truncated", "state_in", "state_out") | {"gamma": GAMMA, "lam": LAMBDA},
+        "no flags at all": without(
+            flat(falls), *LEAN, "terminated", "truncated", "state_in", "state_out"
+        )
+        | {"gamma": GAMMA, "lam": LAMBDA},
         "frame stack": stacked(falls),
         "importance weights": shuffled(buffer(t))
         | {"priorities": (p := np.linspace(0.1, 2, STEPS * ENVS)), "weights": p**-0.4},

@@ -60,3 +60,10 @@ def test_the_evidence_of_a_missing_cut_is_gae_itself():
     # The final observation's value is not stored, so the step's own stands in for it.
     assert recomputed.values == pytest.approx(right, abs=0.2)
     assert stored.values != pytest.approx(right, abs=0.2)
+
+
+def test_infinity_and_nan_are_each_named_where_they_are():
+    table = planting.buffer(planting.collect())
+    table["rewards"][[10, 60]] = float("inf"), float("nan")
+    (finding,) = alarms(table)
+    assert finding.title == "`rewards` is infinite at step 10, and NaN at step 60"

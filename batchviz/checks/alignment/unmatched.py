@@ -10,7 +10,6 @@ from batchviz.checks.derived.timeline import following, previous
 from batchviz.checks.episodes.autoreset_step import has_reset_rows
 from batchviz.checks.evidence import Evidence
 from batchviz.model import Role
-from batchviz.model.schema import Basis
 from batchviz.model.words import code, located
 
 _ONE_INDEX = "Shuffle and sample all columns with one array of indices."
@@ -92,9 +91,8 @@ def _shifted_rewards(dynamics: Dynamics) -> Finding | None:
     usual = rewards[is_plain]
     opens_with_zero = usual.all() and not rewards[lasts + 1].any()
     # With nothing else to go by, an early reward may as well be a flag that marks the first step.
-    flags = sample.batch.schema.decisions.get("flags")
-    is_open = flags and flags.basis is Basis.HABIT and sample.runs_on is None
-    for shift, fault in ((1, "late"),) if is_open else ((1, "late"), (-1, "early")):
+    shifts = {1: "late"} if sample.flags_may_mark_starts else {1: "late", -1: "early"}
+    for shift, fault in shifts.items():
         if (usual == usual[0]).all():  # Only an episode's outcome is rewarded.
             outcomes = rewards[lasts + shift]
             shown = lasts[outcomes != usual[0]] + shift

@@ -9,7 +9,7 @@ import numpy as np
 
 from batchviz.checks.derived.continuity import MOST_BREAKS, is_n_step, observation_hashes
 from batchviz.model import Batch, Column, Role, Trait
-from batchviz.model.schema import Axis
+from batchviz.model.schema import Axis, Basis
 
 # Statistics rest on the first positions: enough for eight episodes of a thousand steps, unless
 # that many observations would pass the bytes.
@@ -148,6 +148,13 @@ class Timeline:
         if is_n_step(self.batch):  # Each of the last n steps reaches the end, and is flagged.
             return ended & ~(self.adjacent & following(ended))
         return ended
+
+    @property
+    def flags_may_mark_starts(self) -> bool:
+        """Whether it is only habit that takes the flags to mark an episode's last step."""
+        flags, episodes = self.batch.schema.decisions.get("flags"), self.batch.episodes
+        is_shown = self.runs_on is not None or episodes.ids is not None or episodes.is_numbered
+        return bool(flags and flags.basis is Basis.HABIT and not is_shown)
 
     @cached_property
     def truncated(self) -> np.ndarray:

@@ -149,6 +149,8 @@ def _shared_flags(dynamics: Dynamics) -> Finding | None:
     _, moment, envs = np.unique(sample.time_of(flags), return_inverse=True, return_counts=True)
     if np.median(envs) < len(sample.heads) or (afresh := _starts_afresh(dynamics)) is None:
         return None
+    if sample.runs_on is None and not middle(dynamics.jumps_after[flags], 0.25) < 0.25:
+        return None  # Small jumps may be resets that landed near the last state.
     really = np.bincount(moment, afresh[flags])
     if np.mean((really > 0) & (really < envs)) < _NEARLY_ALL - 0.2:
         return None

@@ -16,6 +16,8 @@ from batchviz.model import laws
 from batchviz.model.name_hints import holds_bootstrap_value
 
 _LONGEST_N_STEP = 20
+# In fewer steps, the order of the rows is as likely misread as the rule is wrong.
+_FEWEST_FOR_OTHER_RULES = 48
 # A weight below this share of the largest is rounding.
 _NIL = 1e-3
 # V-trace and running normalisers bend GAE a little, and leave less than this share unexplained.
@@ -129,6 +131,8 @@ def judge(sums: Sums) -> Mistake | str | None:
         return "one number for each episode"
     if (weights := sums.gae_weights(links, following(sums.own))) is not None:
         return _by_weights(sums, *weights)
+    if len(links) < _FEWEST_FOR_OTHER_RULES:
+        return None
     verdict = next(_other_rules(sums), None)
     if verdict is not None or _has_other_inputs(sums) or _is_nearly_gae(sums):
         return verdict

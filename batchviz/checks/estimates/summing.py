@@ -170,6 +170,8 @@ class Summed:
             mistake = gae_mistakes.fitting_mistake(
                 self.context.timeline, estimate.with_free_units()
             )
+        if mistake is gae_mistakes.ONE_ROW_OFF and self.context.timeline.flags_may_mark_starts:
+            raise Needs("to know which step the flags mark (--assume flags=first or flags=last)")
         if mistake is gae_mistakes.UNKNOWN:
             if not batch.schema.is_in_time:
                 raise Needs(TIME_ORDER)
@@ -239,7 +241,7 @@ class Summed:
 
 
 def _with_unmarked_ends(estimate: Estimate) -> Estimate:
-    """The estimate with ends wherever the recursion starts afresh, if that is at a minority of steps.
+    """The estimate with ends where the recursion starts afresh, unless that is at most steps.
 
     Spinning Up's buffer, for one, keeps no flags.
     """

@@ -164,7 +164,9 @@ def _finding(batch: Batch, bad: _Bad, is_first: bool) -> Finding:
     entries = f"That is {len(wrong):,} of the {len(values):,} values there."
     is_nan = _holds_nan(bad)
     kinds = [("NaN", bad.places[is_nan]), ("infinite", bad.places[~is_nan])]
-    faults = [f"{kind} at {located(noun, at)}" for kind, at in kinds[:: 1 if is_nan[0] else -1] if len(at)]
+    faults = [
+        f"{kind} at {located(noun, at)}" for kind, at in kinds[:: 1 if is_nan[0] else -1] if len(at)
+    ]
     return Finding(
         f"{code(column.path)} is {', and '.join(faults)}",
         sentences(
