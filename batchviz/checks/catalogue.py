@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from batchviz.checks import episodes, estimates, job, shapes, slices, tokens, values
+from batchviz.checks import alignment, episodes, estimates, job, shapes, slices, tokens, values
 from batchviz.checks.base import Check
 from batchviz.model import SettingsError, words
 
@@ -12,8 +12,11 @@ BUILT_IN: dict[str, tuple[Check, ...]] = {
     "Shapes and lengths": tokens.extended(shapes.CHECKS),
     "Slicing": slices.CHECKS,
     "Values": tokens.extended(values.CHECKS),
-    "Episodes": tokens.extended(episodes.CHECKS),
-    "Advantages, returns and log-probabilities": tokens.extended(estimates.CHECKS),
+    "Episodes": job.as_consequences(tokens.extended(episodes.CHECKS)),
+    "Alignment of columns": job.as_consequences(tokens.extended(alignment.CHECKS)),
+    "Advantages, returns and log-probabilities": job.as_consequences(
+        tokens.extended(estimates.CHECKS)
+    ),
     "Responses of language models": tokens.CHECKS,
 }
 CHECKS: dict[str, Check] = {check.code: check for group in BUILT_IN.values() for check in group}

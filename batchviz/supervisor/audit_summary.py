@@ -59,7 +59,7 @@ class AuditSummary:
             self.batches += 1
             for column in audit["columns"]:
                 if column["relation"] != Relation.UNKNOWN:
-                    self._columns[column["variable"]] = column
+                    self._columns[column["role"]] = column
             self._checked.update(dict.fromkeys(result.coverage.checked))
             self._blocked.update(result.coverage.blocked)
 
@@ -110,4 +110,5 @@ class AuditSummary:
 def _described(column: Any) -> str:
     """Return a column's name with its role, and how it was transformed."""
     words = [column["role"].replace("_", " "), _HOW.get(column["relation"])]
-    return f"{code(column['variable'])} ({', '.join(filter(None, words))})"
+    name = ".".join(column["variable"].split(".")[-2:])
+    return f"{code(name)} ({', '.join(filter(None, words))})"

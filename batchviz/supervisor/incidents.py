@@ -86,16 +86,16 @@ class Incidents:
         self._captures += 1
         try:
             tree = formats.read(capture)
-            # Audits follow each other. What is saved of a crash or a bad step stands alone.
-            is_audit = members(tree).get("event") == Event.AUDIT
-            run = self._earlier if is_audit else None
+            # Updates follow each other. What is saved of a crash or a bad step stands alone.
+            is_update = members(tree).get("event") in (Event.AUDIT, Event.RECORD)
+            run = self._earlier if is_update else None
             diagnosis = diagnose(tree, Settings(), str(capture), run)
         except Exception as error:  # The next capture may be the one that matters.
             self._doubts["a capture could not be read"] += 1
             return [Line(f"batchviz: saved a capture, but cannot read it: {error}")]
-        if is_audit:
+        if is_update:
             self._earlier = diagnosis.run_after()
-            return self._add_audit(diagnosis.worst)
+            return [line for result in diagnosis.results for line in self._add_update(result)]
         context = diagnosis.worst.batch.context
         self.has_bad_step |= context["event"] == Event.BAD_STEP
         if context["event"] != Event.BAD_STEP:
@@ -123,9 +123,12 @@ class Incidents:
             report = shlex.join(["batchviz", "report", self._workspace, "--run", self._run])
             yield f"Share it: {report}"
 
-    def _add_audit(self, result: Result) -> list[Line]:
-        """Tell each of an audit's faults that no earlier audit has shown."""
-        self.audits.add(result)
+    def _add_update(self, result: Result) -> list[Line]:
+        """Tell each fault of an update's batch that no earlier update has shown."""
+        if result.batch.context["event"] == Event.AUDIT:
+            self.audits.add(result)
+        else:
+            self.saved_batches += 1
         for check in result.failures:
             self.add_doubt(f"the check `{check}` broke")
         lines: list[Line] = []
@@ -208,6 +211,8 @@ def _heading(context: Mapping[str, Any]) -> Line:
         case Event.AUDIT:
             update = context["audit"]["update"]
             text = f"audited {f'update {update:,}' if update else 'the steps'} of {where}."
+        case Event.RECORD:
+            text = f"checked a train batch of {where}."
         case Event.HANG:
             text = f"a call in {where} has held one batch for {context['seconds']:.0f} s. {saved}"
         case Event.INTERRUPT:

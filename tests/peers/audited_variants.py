@@ -14,10 +14,11 @@ HONEST = {
     "ppo_lists.py": "ok normalised frame_stack shaped action_repeat frozen_encoder evaluates "
     "shuffled_in_place",
     "dqn_deque.py": "ok plain n_step quantiles penalty",
+    "dqn_stores.py": "rows tree episodes grid tree+timed",
     "td3_ring.py": "ok small_ring huge_ring critic_warm_up",
     "ppo_recurrent.py": "ok",
     "reinforce.py": "ok",
-    "sb3_parts.py": "ppo normalised early_stop pixels keys a2c dqn sac",
+    "sb3_parts.py": "ppo normalised early_stop pixels keys a2c dqn sac recurrent",
     "zoo.py": "ok turns",
 }
 # By script, each bug with the code of the first finding and words that it must say.
@@ -65,6 +66,14 @@ BUGS = {
         "other_actions": (MISALIGNED, "action"),
         "broadcast": (BROADCAST, "target = r + "),
         "wrong_network": (NO_UPDATE, "without gradients"),
+    },
+    "dqn_stores.py": {
+        "rows+late_action": (DIFFERS, "one step late"),
+        "grid+late_action": (DIFFERS, "one step late"),
+        "episodes+inverted": (DIFFERS, "`done` is the opposite"),
+        "tree+last_reward_only": (DIFFERS, "loses the env's rewards"),
+        "tree+detached": (NO_UPDATE, "`network.value`"),
+        "tree+no_backward": (NO_UPDATE, "without gradients"),
     },
     "td3_ring.py": {
         "aliased": (DIFFERS, "`o` is one step ahead"),

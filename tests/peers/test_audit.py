@@ -38,7 +38,7 @@ def test_an_honest_variant_is_audited_and_clean(results_of, script, variant):
     assert audit["losses"]
     if script != "reinforce.py":  # It keeps neither observations nor actions.
         assert {"observation", "action", "reward"} <= {each["role"] for each in audit["columns"]}
-        assert audit["minibatches"]
+        assert audit["minibatches"] or variant == "grid"  # No value there tells its row.
 
 
 @pytest.mark.parametrize(("script", "variant"), [(s, name) for s in BUGS for name in BUGS[s]])

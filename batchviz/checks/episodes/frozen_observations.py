@@ -8,7 +8,9 @@ from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Se
 from batchviz.checks.derived.pictures import around, observations_around
 from batchviz.checks.derived.timeline import Timeline, following, previous, width_of
 from batchviz.checks.evidence import Evidence
+from batchviz.checks.job.facts import Facts, at, fact
 from batchviz.model import Role
+from batchviz.model.describe import sentences
 from batchviz.model.words import code, located
 
 # Over fewer steps, an agent may simply stand still.
@@ -22,6 +24,9 @@ _COPY = "Store a copy of what `step()` returned, and check that no cast to integ
 
 def run(context: CheckContext) -> Iterator[Finding]:
     """Yields at most one finding, on the widest kind of standstill."""
+    if unfilled := fact(context, "unfilled"):
+        yield _unfilled_sample(unfilled)
+        return
     timeline = context.timeline
     if (now := timeline.hashes(Role.OBSERVATION)) is None:
         raise NotApplicable("observations")
@@ -36,6 +41,17 @@ def run(context: CheckContext) -> Iterator[Finding]:
     )
     if finding:
         yield finding
+
+
+def _unfilled_sample(unfilled: Facts) -> Finding:
+    """The finding in a watched job, where the buffer is sound and a sample of it was seen."""
+    detail = f"In one sample, {unfilled['rows']:,} of {unfilled['size']:,} rows are all zeros."
+    return Finding(
+        "Samples hold slots that were never filled",
+        sentences(detail, at(unfilled["place"], "It is used at")),
+        "Draw indices below the buffer's size, not its capacity.",
+        count=unfilled["rows"],
+    )
 
 
 def _one_value(timeline: Timeline) -> Finding | None:

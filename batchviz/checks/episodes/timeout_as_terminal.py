@@ -8,6 +8,7 @@ from batchviz.checks.base import Check, CheckContext, Finding, Needs, NotApplica
 from batchviz.checks.derived.dynamics import SHORTEST_LIMIT
 from batchviz.checks.derived.pictures import histogram
 from batchviz.checks.derived.timeline import Timeline
+from batchviz.checks.job.facts import Facts, at, fact
 from batchviz.model import Role, Trait
 from batchviz.model.describe import sentences
 from batchviz.model.name_hints import holds_bootstrap_value
@@ -17,6 +18,7 @@ _FEWEST_EPISODES = 3
 # A limit piles episodes up at one length. True ends are about as common a step or two before.
 _PILE_UP = 2
 _ENDING = (Role.TERMINATED, Role.DONE, Role.NOT_DONE)
+_HINT = "Stop bootstrapping on `terminated` alone, not on `terminated or truncated`."
 
 
 def run(context: CheckContext) -> Iterator[Finding]:
@@ -25,6 +27,12 @@ def run(context: CheckContext) -> Iterator[Finding]:
     flag = next(filter(None, map(batch.step_column, _ENDING)), None)
     if flag is None or not batch.schema.is_in_time or Trait.LOOSE_FLAGS in batch.traits:
         raise NotApplicable("done flags in time order")
+    seen = fact(context, "time_limits")
+    if len(seen.get("steps", ())) >= _FEWEST_EPISODES:
+        yield _as_the_env_says(seen)
+        return
+    if seen.get("are_handled"):
+        return
     at_limit = _at_limit(timeline)
     finals = at_limit[at_limit < len(dynamics.sample)]
     if len(finals) < _FEWEST_EPISODES:
@@ -52,7 +60,7 @@ def run(context: CheckContext) -> Iterator[Finding]:
             "longer, and nothing in the last observations sets them apart.",
             "The two flags may be swapped." if timeline.truncated.any() else "",
         ),
-        "Stop bootstrapping on `terminated` alone, not on `terminated or truncated`.",
+        _HINT,
         column=flag.path,
         where=steps,
         severity=Severity.WARNING if is_sure else Severity.NOTE,
@@ -62,6 +70,18 @@ def run(context: CheckContext) -> Iterator[Finding]:
             "episodes",
             timeline.lengths[is_terminal],
         ),
+    )
+
+
+def _as_the_env_says(seen: Facts) -> Finding:
+    """The finding in a watched job, where the env's own flags say which ends were time limits."""
+    steps = np.asarray(seen["steps"])
+    return Finding(
+        f"{code(seen['column'])} marks a time limit as a true end at {located('step', steps)}",
+        sentences("The env said `truncated` there.", at(seen["place"], "It is written at")),
+        _HINT,
+        column=seen["column"],
+        where=steps,
     )
 
 

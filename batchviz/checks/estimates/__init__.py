@@ -1,6 +1,5 @@
 """Checks on what the trainer computed, in the order in which their findings are told."""
 
-from batchviz.checks import alignment
 from batchviz.checks.estimates import (
     advantage_mismatch,
     broadcast_risk,
@@ -10,7 +9,6 @@ from batchviz.checks.estimates import (
 )
 
 CHECKS = (
-    *alignment.CHECKS,
     advantage_mismatch.CHECK,
     target_mismatch.CHECK,
     log_prob_mismatch.CHECK,

@@ -53,6 +53,9 @@ _SLIPS = {
         "and the next observation are swapped", "Pass the two in the order that the buffer takes."
     ),
     Relation.LOST: _Slip("misses the env's terminations", "Store `terminated` at every step."),
+    Relation.INVERTED: _Slip(
+        "is the opposite of what its name says", "Store the flag as it is, or rename it."
+    ),
     Relation.FALSE_ENDS: _Slip(
         "holds the env's terminations", "`step` returns `terminated` first, and then `truncated`."
     ),
@@ -64,12 +67,14 @@ _SLIPS = {
 _STALE_START = _Slip(
     "is wrong at the start of each episode", "Go on from the observation that `reset` returns."
 )
+_NOUNS = {Role.TERMINATED: "termination", Role.TRUNCATED: "truncation"}
 _WRAPPER_SLIPS = {
     Relation.MERGED: _Slip(
         "turns time limits into terminations",
         "Pass `terminated` and `truncated` on as they are, so that the trainer can bootstrap.",
     ),
-    Relation.LOST: _Slip("hides the env's terminations", "Pass `terminated` on as it is."),
+    Relation.LOST: _Slip("loses the env's {}s", "Pass on both flags, and every step's reward."),
+    Relation.CUT: _Slip("cuts the {} to whole numbers", "Keep it as float32, or scale it first."),
     Relation.LATE: _Slip("returns the {} of the step before", "Return what this `step` gave."),
     Relation.STALE: _Slip("repeats an old {}", "Return what this `step` gave."),
 }
@@ -119,7 +124,7 @@ def _of_wrapper(wrapper: Facts, difference: Facts) -> Finding:
         f"{counted(wrapper['steps'], 'step')}."
     )
     return Finding(
-        f"A wrapper {slip.title.format(difference['role'])}",
+        f"A wrapper {slip.title.format(_NOUNS.get(difference['role'], difference['role']))}",
         sentences(detail, at(wrapper["place"])),
         slip.hint,
         count=difference["count"],

@@ -18,6 +18,11 @@ def audit_of(context: CheckContext) -> Facts:
     return audit
 
 
+def fact(context: CheckContext, name: str) -> Facts:
+    """Return one part of the batch's audit; empty if it has none, as most batches have."""
+    return members(members(context.batch.context.get("audit")).get(name))
+
+
 def at(place: str | None, lead: str = "It is at") -> str:
     """Return a sentence that names a line of the script; empty if the line is not known.
 

@@ -21,7 +21,7 @@ def run(context: CheckContext) -> Iterator[Finding]:
     audit = audit_of(context)
     ratio = audit["ratio"]
     # Until the first update, even an actor that lags on purpose has the learner's weights.
-    if not ratio or not (ratio["is_actor_trained"] or audit["update"] == 1):
+    if not ratio or not (ratio["is_on_policy"] or audit["update"] == 1):
         raise NotApplicable("the first ratio after an on-policy rollout")
     new, old = np.asarray(ratio["new"]), np.asarray(ratio["old"])
     if old.any():  # Padding is stored as 0.

@@ -31,6 +31,7 @@ class Relation(StrEnum):
     SAME_AS_OBS = "same as obs"
     SWAPPED = "swapped"
     LOST = "lost"
+    INVERTED = "inverted"
     MERGED = "merged"
     FALSE_ENDS = "false ends"
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
+import _thread
+import functools
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from ..labels import Event, Part
@@ -29,10 +30,30 @@ _LOSSES_WALKED = 8
 _SPARE_ROWS = 1024
 
 
+def _guarded(method: Callable[..., None]) -> Callable[..., None]:
+    """Run a method of `Auditor` untraced. If it fails, note that and let the script train on."""
+
+    @functools.wraps(method)
+    def guarded(auditor: Auditor, *args: Any) -> None:
+        tracer = auditor.tracer
+        was_muted, tracer.is_muted = tracer.is_muted, True
+        try:
+            method(auditor, *args)
+        except Exception:
+            with auditor._noting_failure("audit an update"):
+                auditor._give_up()
+                raise
+        finally:
+            tracer.is_muted = was_muted
+
+    return guarded
+
+
 class Auditor:
     """Is told of env steps and of PyTorch's calls, and saves the evidence on some updates.
 
-    An *update* begins with the first `backward` after an env step, or after a `boundary`.
+    An *update* begins with the first `backward` after an env step, or after a *boundary*: a
+    library's call to sample or to update.
 
     Attributes:
         steps: How often the trainer has called an env's `step`.
@@ -61,110 +82,115 @@ class Auditor:
         self._is_updating = False
         self._has_boundaries = False
         self._acting: set[int] = set()
+        self._acting_thread = 0
         self._stepped: set[int] = set()
 
+    @_guarded
     def after_step(self, envs: int) -> None:
         """End an update, and prepare for the next audit. `envs` were stepped at once."""
         self.envs = max(self.envs, envs)
-        with self._auditing():
-            if self._is_updating:
-                self._end_update()
-            elif self.tracer.trace:
-                self._acting = self.tracer.take_calls()
-                self.weights.note_calls(self._acting)
-                self.tracer.trace.forget_data()
-            if self._evidence and self._schedule.steps_since_update(self.steps) > _FEW_STEPS:
-                self._finish(is_complete=True)
-            if not self._evidence:
-                self._prepare()
-
-    def boundary(self, is_after_sampling: bool) -> None:
-        """Note that a library's call to sample has ended, or that its call to update begins."""
-        with self._auditing():
-            self._has_boundaries = True
-            if self._is_updating:
-                self._end_update()
-            if not is_after_sampling:
-                self._prepare()
-                self.tracer.resume()
-            elif not self.weights.has_optimizer and self._schedule.is_due(self.steps):
-                self._audit_steps()
-
-    def on_optimizer(self, optimizer: Any) -> None:
-        """Follow a new optimizer. A script that has one is about to train."""
-        with self._auditing():
-            self.weights.add_optimizer(optimizer)
+        if self._is_updating:
+            self._end_update()
+        elif self.tracer.trace:
+            self._acting = self.tracer.take_calls() or self._acting
+            self._acting_thread = _thread.get_ident()
+            self.weights.note_calls(self._acting)
+            self.tracer.trace.forget_data()
+        if self._evidence and self._schedule.steps_since_update(self.steps) > _FEW_STEPS:
+            self._finish(is_complete=True)
+        if not self._evidence:
             self._prepare()
 
+    @_guarded
+    def after_sampling(self) -> None:
+        """Note that a library has sampled steps. Another process may need them to match with."""
+        self._has_boundaries = True
+        if self._is_updating:
+            self._end_update()
+        if not self.weights.has_optimizer and self._schedule.is_due(self.steps):
+            self._audit_steps()
+
+    @_guarded
+    def before_update(self) -> None:
+        """Note that a library is about to train on one batch."""
+        self._has_boundaries = True
+        if self._is_updating:
+            self._end_update()
+        self._prepare()
+        self.tracer.resume()
+
+    @_guarded
+    def on_optimizer(self, optimizer: Any) -> None:
+        """Follow a new optimizer. A script that has one is about to train."""
+        self.weights.add_optimizer(optimizer)
+        self._prepare()
+
+    @_guarded
     def before_backward(self, losses: Any) -> None:
         """Begin an audit if one is due, and add the loss to it."""
         self.losses += 1
         if self._is_updating and not self._evidence and (self.steps or self._has_boundaries):
             return
-        with self._auditing():
-            is_first = not self._is_updating
-            if is_first:
-                self._is_updating, self.wake_at = True, 0
-                self.updates += 1
-                self._schedule.note_update(self.steps)
-            if not self._evidence and self._schedule.is_due(self._progress()):
-                self._begin(is_first)
-            if self._evidence:
-                self._add_loss(self._evidence, losses)
+        is_first = not self._is_updating
+        if is_first:
+            self._is_updating, self.wake_at = True, 0
+            self.updates += 1
+            self._schedule.note_update(self.steps)
+            self.log.note_update()
+        if not self._evidence and self._schedule.is_due(self._progress()):
+            self._begin(is_first)
+        if self._evidence:
+            self._add_loss(self._evidence, losses)
 
+    @_guarded
     def before_optimizer_step(self, optimizer: Any) -> None:
         """Note the gradients. The step's own operations are not traced."""
-        with self._auditing():
-            self.tracer.pause()
-            self.weights.note_step(optimizer)
-            if self._evidence:
-                self._stepped.update(map(id, weights_of(optimizer)))
+        if not self._is_updating:  # The script has left out `backward`, or sets gradients itself.
+            self.before_backward([])
+        self.tracer.pause()
+        self.weights.note_step(optimizer)
+        if self._evidence:
+            self._stepped.update(map(id, weights_of(optimizer)))
 
+    @_guarded
     def after_optimizer_step(self) -> None:
         """Trace on, or end an audit that has seen enough."""
         if self._evidence:
-            with self._auditing():
-                self.tracer.resume()
-                if len(self._evidence["losses"]) >= MAX_LOSSES or self.tracer.is_spent:
-                    self._finish(is_complete=False)
+            self.tracer.resume()
+            if len(self._evidence["losses"]) >= MAX_LOSSES or self.tracer.is_spent:
+                self._finish(is_complete=False)
 
+    @_guarded
     def before_zero_grad(self, optimizer: Any) -> None:
         """Note gradients that are thrown away unused."""
-        with self._auditing():
-            self.weights.note_zero_grad(optimizer)
+        self.weights.note_zero_grad(optimizer)
 
+    @_guarded
     def leave_alone(self, reason: str) -> None:
         """Stop watching updates for good. The stored steps are still audited."""
-        with self._auditing():
-            if self._evidence:
-                self._finish(is_complete=False)
-            self.unwatched, self._is_updating, self.wake_at = reason, False, 0
-            self.weights = Weights()
-            self.tracer.stop()
+        if self._evidence:
+            self._finish(is_complete=False)
+        self.unwatched, self._is_updating, self.wake_at = reason, False, 0
+        self.weights = Weights()
+        self.tracer.stop()
 
+    @_guarded
     def at_exit(self) -> None:
         """Save an audit that is under way, and the last word on the weights."""
-        with self._auditing():
-            has_crashed = hasattr(sys, "last_value")
-            if self._evidence:
-                self._finish(is_complete=not has_crashed)
-            self.tracer.stop()
-            if not self._schedule.audits and self.steps:
-                self._audit_steps()
-            elif self.losses and not has_crashed and not self.unwatched:
-                self._save({"training": self._training(is_over=True)})
+        has_crashed = hasattr(sys, "last_value")
+        if self._evidence:
+            self._finish(is_complete=not has_crashed)
+        self.tracer.stop()
+        if self.steps and not self._schedule.audits:
+            self._audit_steps()
+        elif self.losses and not has_crashed and not self.unwatched:
+            self._save({"training": self._training(is_over=True)})
 
-    @contextlib.contextmanager
-    def _auditing(self) -> Iterator[None]:
-        """Run a block untraced. If it fails, note that and drop the audit, but train on."""
-        has_failed = True
-        with self._noting_failure("audit an update"), self.tracer.untraced():
-            yield
-            has_failed = False
-        if has_failed:
-            self._evidence = None
-            self._schedule.note_audit(self._progress(), self.envs, time.monotonic())
-            self.tracer.stop()
+    def _give_up(self) -> None:
+        """Drop the audit that is under way, and try again at the next."""
+        self._evidence = None
+        self._schedule.note_audit(self._progress(), self.envs, time.monotonic())
+        self.tracer.stop()
 
     def _progress(self) -> int:
         """Return the count by which audits are spaced: of steps, or else of updates or losses."""
@@ -206,7 +232,8 @@ class Auditor:
         search = Search(sys._getframe(), self.log.steps() + _SPARE_ROWS, self.log.image_sizes)
         self.weights.add_networks(search.networks)
         sources = self.log.to_columns()
-        return {"sources": sources, "columns": search.columns, "env_steps": self.steps * self.envs}
+        found = {"columns": search.columns, "settings": search.settings}
+        return {**found, "sources": sources, "env_steps": self.steps * self.envs}
 
     def _begin(self, is_first_loss: bool) -> None:
         self.tracer.arm()
@@ -215,11 +242,14 @@ class Auditor:
         self._evidence = {
             **self._collect(),
             "update": self.updates,
-            "fresh_steps": self._schedule.latest_gap,
+            "fresh_from": self.log.fresh_from(),
             "starts_update": is_first_loss and bool(self.steps or self._has_boundaries),
             "losses": [],
-            "is_actor_trained": bool(self._acting) and self.weights.are_all_optimized(self._acting),
         }
+        # An actor with weights of its own, or in a thread of its own, may lag on purpose.
+        is_in_turn = bool(self._acting) and self._acting_thread == _thread.get_ident()
+        is_trained = is_in_turn and self.weights.are_all_optimized(self._acting)
+        self._evidence["is_actor_trained"] = is_trained
 
     def _add_loss(self, evidence: dict[str, Any], losses: Any) -> None:
         trace = self.tracer.trace

@@ -61,6 +61,16 @@ class EnvLog:
         # A reset is (source, observation). A step goes on with the action, reward and flags.
         self._calls: collections.deque[tuple[Any, ...]] = collections.deque(maxlen=MAX_CALLS)
         self._ndarray: Any = None
+        self._before_updates: collections.deque[Any] = collections.deque([None], maxlen=2)
+
+    def note_update(self) -> None:
+        """Note that an update begins after the latest call."""
+        self._before_updates.append(self._calls[-1] if self._calls else None)
+
+    def fresh_from(self) -> int:
+        """Return the tick of the first call after the update before the latest."""
+        last = self._before_updates[0]
+        return next((tick for tick, call in enumerate(list(self._calls), 1) if call is last), 0)
 
     def switch(self, is_on: bool) -> None:
         """Turn the log on or off. Off, it forgets everything, so that it never has a gap."""

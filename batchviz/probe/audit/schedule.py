@@ -10,7 +10,8 @@ MAX_SECONDS = 600
 _LOGGED_CALLS = 4096
 # Where no update is seen, the stored steps are first audited after so many steps of single envs.
 _FIRST_STEPS_AUDIT = 2000
-# An audit falls due this many steps early, to see which networks act before the update begins.
+# An audit falls due this many steps early, to see which networks act before the update begins,
+# and 2% more, as rollouts differ a little in length.
 _LEAD = 2
 
 
@@ -21,11 +22,10 @@ class Schedule:
         audits: How many there have been.
         due: The progress, usually in calls of `step`, from which the next update is audited.
         log_from: The number of calls from which the env's log is needed for that.
-        latest_gap: The calls between the latest update and the one before.
     """
 
     def __init__(self, started: float) -> None:
-        self.audits = self.due = self.log_from = self.latest_gap = 0
+        self.audits = self.due = self.log_from = 0
         self._started = started
         self._latest_update = 0
         self._shortest_gap: int | None = None
@@ -49,7 +49,7 @@ class Schedule:
 
     def note_update(self, steps: int) -> None:
         """Note that an update begins after so many calls."""
-        gap = self.latest_gap = steps - self._latest_update
+        gap = steps - self._latest_update
         self._latest_update = steps
         self._shortest_gap = min(gap, self._shortest_gap or gap)
         self._longest_gap = max(gap, self._longest_gap)
@@ -61,5 +61,5 @@ class Schedule:
         if envs is None:
             self.due = progress + max(gap, 1)
             return
-        self.due = progress + max(max(gap, MIN_GAP // envs) - _LEAD, 1)
+        self.due = progress + max(max(gap, MIN_GAP // envs) - _LEAD - gap // 50, 1)
         self.log_from = self.due - max(_LOGGED_CALLS, 2 * self._longest_gap)

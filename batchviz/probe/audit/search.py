@@ -12,6 +12,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from ..snapshots import class_names
+from ..trainers import sb3_rollout
 from ..variables import may_hold_locals, read_variables
 from .arrays import MAX_FIELDS, as_array, columns_of, fields_of, is_array, is_list, step_to
 from .places import is_library
@@ -52,12 +53,14 @@ class Search:
         columns: Copies of the arrays and lists. Each has its `name`, such as "agent.memory.state",
             the `owner` (a number) that it shares with its siblings, `files` and `values`.
         networks: The outermost PyTorch modules, by name.
+        settings: What an on-policy model of Stable-Baselines3 says of its batches.
     """
 
     def __init__(self, frame: FrameType | None, rows: int, image_sizes: Collection[int]) -> None:
         """Search a frame and its callers. Of a longer buffer, only the newest `rows` are taken."""
         self.columns: list[dict[str, Any]] = []
         self.networks: dict[str, Any] = {}
+        self.settings: dict[str, Any] = {}
         self._rows = rows
         self._image_sizes = image_sizes
         self._bytes = 0
@@ -76,7 +79,12 @@ class Search:
         names = class_names(type(value))
         if id(value) in self._seen or issubclass(type(value), _CODE) or names & _SKIPPED:
             return
-        if is_array(value):
+        if "OnPolicyAlgorithm" in names:
+            self.settings = sb3_rollout(value)[1]
+        if "ndarray" in names and value.dtype.kind in "OV" and value.ndim == 1:
+            self._seen[id(value)] = value
+            self._add(name, self._record_columns(value, namespace), namespace, owner)
+        elif is_array(value):
             self._seen[id(value)] = value
             # What has a gradient is being computed now, and is nothing that was stored.
             if value.ndim and not getattr(value, "requires_grad", False):
@@ -117,6 +125,19 @@ class Search:
         arrays = [as_array(piece, self._image_sizes) for piece in pieces]
         column = sys.modules["numpy"].concatenate(arrays)
         return {"": column} if column.size >= _MIN_ROWS else {}
+
+    def _record_columns(self, array: Any, namespace: _Namespace) -> dict[str, Any]:
+        """Return the columns of a structured array, or of one of objects, as a sum tree keeps."""
+        if array.dtype.names:
+            fields = (
+                (name, self._array_columns(array[name], namespace)) for name in array.dtype.names
+            )
+            return {step_to(name): column[""] for name, column in fields if column}
+        spans = self._spans(len(array), namespace, default_end=self._rows)
+        items = (item for start, stop in spans for item in array[start:stop])
+        return columns_of(
+            [None if type(item) is int else item for item in items], self._image_sizes
+        )
 
     def _list_columns(self, items: Any, namespace: _Namespace) -> dict[str, Any]:
         items = list(items)

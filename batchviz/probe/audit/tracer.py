@@ -6,9 +6,8 @@ It follows PyTorch 2.0 to 2.13: `torch.overrides.TorchFunctionMode` and its stac
 from __future__ import annotations
 
 import _thread
-import contextlib
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import Any
 
 from ..snapshots import class_names
@@ -25,6 +24,7 @@ class Tracer:
 
     Attributes:
         trace: None unless it is armed.
+        is_muted: Set while the operations are the probe's own.
     """
 
     def __init__(self, image_sizes: Collection[int], noting_failure: Callable[[str], Any]) -> None:
@@ -35,7 +35,7 @@ class Tracer:
         self._hook: Any = None
         self._mode: Any = None
         self._thread: int | None = None  # That whose stack of modes holds ours.
-        self._is_muted = False
+        self.is_muted = False
 
     @property
     def is_spent(self) -> bool:
@@ -87,17 +87,6 @@ class Tracer:
                 self._mode.__exit__(None, None, None)
                 self._thread = None
 
-    @contextlib.contextmanager
-    def untraced(self) -> Iterator[None]:
-        """Keep the probe's own operations out of the trace."""
-        was_muted, self._is_muted = self._is_muted, True
-        try:
-            yield
-        finally:
-            self._is_muted = was_muted
-            if self.trace is None:
-                self.pause()
-
     def _on_call(self, module: Any, args: Any) -> None:
         self._calls.add(id(module))
         if self.is_spent or (not module.training and class_names(type(module)) & _FAST_PATHS):
@@ -106,7 +95,7 @@ class Tracer:
             self.resume()
 
     def _observe(self, function: Any, args: Any, result: Any) -> None:
-        if self.trace is None or self._is_muted:
+        if self.trace is None or self.is_muted:
             return
         try:
             self.trace.observe(function, args, result)

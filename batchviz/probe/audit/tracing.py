@@ -33,7 +33,7 @@ _RESHAPES = _names(
     "view view_as reshape flatten squeeze unsqueeze permute transpose swapaxes t contiguous clone "
     "detach to type type_as cpu cuda float double long int bool tensor as_tensor pin_memory"
 )
-_PICKS = _names("getitem index_select narrow split chunk unbind")
+_PICKS = _names("getitem index_select narrow split chunk unbind pad_sequence")
 _JOINS = _names("stack cat concat concatenate vstack hstack")
 _SUBTRACTIONS = _names("sub subtract")
 _DIVISIONS = _names("div truediv divide true_divide")

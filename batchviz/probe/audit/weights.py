@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from .places import Place, caller
 
@@ -13,12 +13,13 @@ _SAMPLE = 256
 
 
 class _OptimizerFacts:
-    """One optimizer's history.
+    """One optimizer's history, which outlives it.
 
     Attributes:
         place: Where it was made.
         discards: How often `zero_grad` threw away gradients before its first step.
-        waiting: The ids of its weights that have had no gradient at any step.
+        weights: The ids of its weights.
+        with_gradient: Those that have had a gradient at some step.
     """
 
     def __init__(self, optimizer: Any) -> None:
@@ -27,14 +28,30 @@ class _OptimizerFacts:
         self.step_place: Place | None = None
         self.steps = 0
         self.discards = 0
-        self.waiting: set[int] | None = None
+        self.rate = 0.0
+        self.weights = set(map(id, weights_of(optimizer)))
+        self.with_gradient: set[int] = set()
+
+
+class _Seen(NamedTuple):
+    """A weight as it was last seen. `module` is the id of the one that holds it."""
+
+    module_name: str
+    module: int
+    is_matrix: bool
+    is_frozen: bool
 
 
 class Weights:
     """Follows optimizers and networks, without keeping them alive. Weights go by their ids."""
 
     def __init__(self) -> None:
-        self._optimizers: dict[int, _OptimizerFacts] = {}
+        self._start({})
+
+    def _start(self, optimizers: dict[int, _OptimizerFacts]) -> None:
+        """Know nothing but these optimizers. The ids of weights that are gone may be used again."""
+        self._optimizers = optimizers
+        self._seen: dict[int, _Seen] = {}
         self._networks: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
         self._first_values: dict[int, int] = {}
         self._changed: set[int] = set()
@@ -48,9 +65,11 @@ class Weights:
         return bool(self._optimizers)
 
     def add_optimizer(self, optimizer: Any) -> None:
-        """Begin to follow an optimizer."""
+        """Begin to follow an optimizer. Any that are gone, as in a loop of seeds, are dropped."""
+        if any(facts.optimizer() is None for facts in self._optimizers.values()):
+            live = {key: f for key, f in self._optimizers.items() if f.optimizer() is not None}
+            self._start(live)
         self._optimizers[id(optimizer)] = _OptimizerFacts(optimizer)
-        weakref.finalize(optimizer, self._optimizers.pop, id(optimizer), None).atexit = False
 
     def add_networks(self, networks: dict[str, Any]) -> None:
         """Begin to follow networks, and note the weights from which any change is measured."""
@@ -58,7 +77,7 @@ class Weights:
         for name, network in networks.items():
             if id(network) not in known:
                 self._networks[name] = network
-        self._note_changes()
+        self._look()
 
     def note_calls(self, modules: Iterable[int]) -> None:
         """Note the ids of modules that have been called."""
@@ -70,12 +89,14 @@ class Weights:
         if facts is None:
             return
         facts.steps += 1
-        if facts.waiting is None:
+        if facts.step_place is None:
             facts.step_place = caller()
-            facts.waiting = set(map(id, weights_of(optimizer)))
-        if facts.waiting:
-            waiting = (weight for weight in weights_of(optimizer) if id(weight) in facts.waiting)
-            facts.waiting -= {id(weight) for weight in waiting if _has_gradient(weight)}
+        if len(facts.with_gradient) < len(facts.weights):
+            waiting = (w for w in weights_of(optimizer) if id(w) not in facts.with_gradient)
+            facts.with_gradient.update(id(weight) for weight in waiting if _has_gradient(weight))
+        if facts.weights.isdisjoint(self._changed):
+            facts.rate = max(float(group.get("lr") or 0) for group in optimizer.param_groups)
+            self._note_changes(w for w in weights_of(optimizer)[-2:] if id(w) in facts.weights)
 
     def note_zero_grad(self, optimizer: Any) -> None:
         """Count gradients that are about to be thrown away by an optimizer that never stepped."""
@@ -110,48 +131,39 @@ class Weights:
     def are_all_optimized(self, modules: Collection[int]) -> bool:
         """Return whether optimizers hold every weight of the modules with these ids."""
         optimized = self._optimized()
-        return all(
-            id(weight) in optimized
-            for _, module, weight in self._named_weights()
-            if id(module) in modules
-        )
+        return all(key in optimized for key, seen in self._seen.items() if seen.module in modules)
 
     def to_facts(self) -> dict[str, Any]:
         """Return the facts on each optimizer, and on each weight with its optimizer's number."""
-        self._note_changes()
+        self._look()
         numbers, with_gradient, optimizers = {}, set(), []
-        for number, facts in enumerate(list(self._optimizers.values())):
-            optimizer = facts.optimizer()
-            own = set(map(id, weights_of(optimizer)))
-            numbers.update(dict.fromkeys(own, number))
-            with_gradient |= set() if facts.waiting is None else own - facts.waiting
-            rates = [
-                float(group.get("lr") or 0) for group in getattr(optimizer, "param_groups", ())
-            ]
+        for number, facts in enumerate(self._optimizers.values()):
+            numbers.update(dict.fromkeys(facts.weights, number))
+            with_gradient |= facts.with_gradient
             optimizers.append(
                 {
                     "place": facts.place,
                     "step_place": facts.step_place,
                     "steps": facts.steps,
                     "discards": facts.discards,
-                    "rate": max(rates, default=0.0),
-                    "is_reached": not own.isdisjoint(self._reached),
-                    "had_gradient": not own.isdisjoint(with_gradient),
-                    "has_changed": not own.isdisjoint(self._changed),
+                    "rate": facts.rate,
+                    "is_reached": not facts.weights.isdisjoint(self._reached),
+                    "had_gradient": bool(facts.with_gradient),
+                    "has_changed": not facts.weights.isdisjoint(self._changed),
                 }
             )
         weights = [
             {
-                "module": name,
-                "optimizer": numbers.get(id(weight)),
-                "first_values": self._first_values[id(weight)] if weight.ndim > 1 else None,
-                "is_frozen": not weight.requires_grad,
-                "is_called": id(module) in self._called,
-                "is_nearest_loss": id(weight) in self._nearest_loss,
-                "had_gradient": id(weight) in with_gradient,
-                "has_changed": id(weight) in self._changed,
+                "module": seen.module_name,
+                "optimizer": numbers.get(key),
+                "first_values": self._first_values[key] if seen.is_matrix else None,
+                "is_frozen": seen.is_frozen,
+                "is_called": seen.module in self._called,
+                "is_nearest_loss": key in self._nearest_loss,
+                "had_gradient": key in with_gradient,
+                "has_changed": key in self._changed,
             }
-            for name, module, weight in self._named_weights()
+            for key, seen in self._seen.items()
         ]
         return {"optimizers": optimizers, "weights": weights}
 
@@ -162,18 +174,20 @@ class Weights:
     def _optimized(self) -> set[int]:
         return set(map(id, self._all_optimized()))
 
-    def _named_weights(self) -> Iterator[tuple[str, Any, Any]]:
-        """Yield each weight of the networks once, with its module and that module's name."""
-        seen = set()
-        for root, network in list(self._networks.items()):
+    def _look(self) -> None:
+        """Bring what is known of the weights up to date, as far as they are still alive."""
+        for facts in self._optimizers.values():
+            facts.weights.update(map(id, weights_of(facts.optimizer())))
+        self._note_changes(self._all_optimized())
+        for root, network in reversed(list(self._networks.items())):  # The first name wins.
             for name, module in network.named_modules(prefix=root):
                 for weight in module.parameters(recurse=False):
-                    if id(weight) not in seen:
-                        seen.add(id(weight))
-                        yield name, module, weight
+                    seen = _Seen(name, id(module), weight.ndim > 1, not weight.requires_grad)
+                    self._seen[id(weight)] = seen
+                    self._note_changes([weight])
 
-    def _note_changes(self) -> None:
-        for weight in [*self._all_optimized(), *(each[2] for each in self._named_weights())]:
+    def _note_changes(self, weights: Iterable[Any]) -> None:
+        for weight in weights:
             if id(weight) not in self._changed:
                 values = _fingerprint(weight)
                 if self._first_values.setdefault(id(weight), values) != values:

@@ -133,12 +133,12 @@ class Watcher:
     def guard_sampling(self, call: Call) -> Any:
         """Guard a library's call that samples steps for an update."""
         result = self.guard(call)
-        self.auditor.boundary(is_after_sampling=True)
+        self.auditor.after_sampling()
         return result
 
     def guard_update(self, call: Call) -> Any:
         """Guard a library's call that trains on one batch."""
-        self.auditor.boundary(is_after_sampling=False)
+        self.auditor.before_update()
         return self.guard(call)
 
     def in_child(self, call: Call) -> Any:

@@ -1,8 +1,9 @@
 """Choosing the trainer's batch among all that was found, and giving it all its columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from batchviz.model.roles import FLAGS
 from batchviz.supervisor.matching.columns import match_columns
 from batchviz.supervisor.matching.fits import is_constant
 from batchviz.supervisor.matching.matches import Candidate, Match, candidates, without
+from batchviz.supervisor.matching.packed import unpacked
 from batchviz.supervisor.matching.placing import MIN_ROWS, Placement, placements
 from batchviz.supervisor.matching.stored import Stored, as_rows, look_up, row_keys
 from batchviz.supervisor.matching.truth import NONE, Truth
@@ -61,6 +63,11 @@ class FoundBatch:
             names[each] = name.replace(".", "_").replace("/", "_")
         return names
 
+    def is_fresh(self, evidence: Mapping[str, Any]) -> np.ndarray:
+        """Return (steps,) whether each was taken in this process since the update before."""
+        ticks = self.placement.truth.tick[self.placement.steps]
+        return (ticks >= evidence["fresh_from"]) & bool(evidence["env_steps"])
+
     @property
     def is_replay(self) -> bool:
         """Whether it is transitions to sample from, and not a rollout with its estimates."""
@@ -73,6 +80,8 @@ def find_batch(columns: Sequence[Stored], truths: Sequence[Truth]) -> FoundBatch
     # What an object or a list of records holds is the original, and a variable often its copy.
     columns = sorted(columns, key=lambda column: column.name == column.key)
     found = []
+    if truths:
+        columns = [part for column in columns for part in unpacked(column, truths[0])]
     for truth in truths:
         for placement in placements(columns, truth)[:_MOST_PLACEMENTS]:
             placement = _without_masked(placement, columns)

@@ -53,19 +53,20 @@ def audit_capture(
             "env": batch.placement.truth.name if batch else next((t.name for t in tables), None),
             "wrappers": compare_wrappers(evidence["sources"]),
             "minibatches": sum(each is not None for each in minibatches),
-            **loss_facts(evidence),
+            **loss_facts(evidence, batch, minibatches),
         }
     if "training" in evidence:
         audit["training"] = training_facts(evidence["training"])
     if batch:
         audit["columns"] = [_column_facts(match, batch, folder) for match in batch.matches]
-        audit["time_limits"] = time_limits.facts(batch)
+        audit["time_limits"] = time_limits.facts(batch, folder)
         audit["unfilled"] = unfilled_rows(batch, losses)
         table, settings = _table(batch, evidence, minibatches)
         is_regular = len(losses) == losses_before
         settings |= plan_settings(batch, evidence, minibatches, is_regular, folder)
         if TRAINED in table and "minibatches" in settings:  # A pass then has fewer rows.
             settings["minibatches"]["complete"] = False
+        settings = _with_trainers_word(settings, evidence["settings"])
         part = Part.BATCH
     else:
         table, settings, part = _stand_in(tables, losses)
@@ -73,6 +74,16 @@ def audit_capture(
     if evidence["env_steps"]:
         context["step"] = evidence["env_steps"]
     return {**envelope, "part": part, "batch": table, "settings": settings, "context": context}
+
+
+def _with_trainers_word(settings: dict[str, Any], known: Mapping[str, Any]) -> dict[str, Any]:
+    """Add what a library's trainer says of itself: its discounts, and how it cuts sequences.
+
+    Padded sequences cannot be told from their values, so there the rule replaces what was seen.
+    """
+    if known.get("rule") != "sb3.recurrent":
+        return settings | {name: known[name] for name in ("gamma", "lambda_") if name in known}
+    return {name: value for name, value in settings.items() if name != "minibatches"} | dict(known)
 
 
 def with_lines(facts: Any, folder: str) -> Any:

@@ -30,7 +30,7 @@ def match_flags(pool: Sequence[Candidate], placement: Placement, is_replay: bool
         is_taken = any(match.candidate.column is each.column for match in matches.values())
         role = None if is_taken else _role_of(each, placement)
         if role and role not in matches:
-            matches[role] = Match(role, each, Relation.EQUAL)
+            matches[role] = _as_named(role, each)
     terminated = truth.terminated[steps] & ~truth.truncated[steps]
     for role, named, ends in (
         (Role.TRUNCATED, (Role.TERMINATED, Role.DONE), terminated),
@@ -55,6 +55,15 @@ def is_on(candidate: Candidate) -> np.ndarray:
     """Return (steps,) where a flag marks something: where it is 0, if it is `1 - done`."""
     on = candidate.rows[:, 0] != 0
     return ~on if on.mean() > 0.5 else on
+
+
+def _as_named(role: Role, candidate: Candidate) -> Match:
+    """Return the match of a flag, with a fault if it is named as its own opposite."""
+    hint, ends = candidate.column.hint, (Role.DONE, Role.TERMINATED)
+    if (hint in ends and role is Role.NOT_DONE) or (hint is Role.NOT_DONE and role in ends):
+        wrong = np.ones(len(candidate.rows), bool)
+        return Match(role, candidate, Relation.INVERTED, 0, wrong, candidate.rows == 0)
+    return Match(role, candidate, Relation.EQUAL)
 
 
 def _is_switch(candidate: Candidate) -> bool:

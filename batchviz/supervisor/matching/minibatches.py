@@ -142,7 +142,7 @@ class _Loss:
         )
         found.places[main.column.name] = self._data[main.data]["place"]
         for column in self._columns:
-            if column.name not in explained.names:
+            if column.name not in explained.names and is_known.sum() >= MIN_ROWS:
                 self._add_stray(found, column, main, explained)
         return found
 

@@ -6,7 +6,7 @@ from typing import Any
 Weight = Mapping[str, Any]
 
 # A network is the largest module whose weights agree on these.
-_SHARED = ("optimizer", "is_frozen", "had_gradient", "has_changed")
+_SHARED = ("optimizer", "is_frozen", "had_gradient")
 
 
 def training_facts(training: Mapping[str, Any]) -> dict[str, Any]:
@@ -17,6 +17,7 @@ def training_facts(training: Mapping[str, Any]) -> dict[str, Any]:
         {
             "name": name,
             **{key: own[0][key] for key in _SHARED},
+            "has_changed": any(weight["has_changed"] for weight in own),
             "is_called": any(weight["is_called"] for weight in own),
             "is_nearest_loss": any(weight["is_nearest_loss"] for weight in own),
             # A target network starts as a copy of one that is trained.

@@ -21,6 +21,8 @@ _RUN_BITS = 32
 _LONGEST_RUN = 48
 # Coin flips agree this many times in a row once in 4,000, so so many rows at an edge are unsure.
 _UNSURE_ROWS = 12
+# Sequences may overlap. A row that is stored more often is stale or unfilled, and places nothing.
+_MOST_COPIES = 4
 # A grid is handed over as one if its whole rows hold this share of the placed steps.
 _WHOLE_ROWS = 0.8
 
@@ -50,7 +52,8 @@ class Placement:
             return None
         rows = rows[np.argsort(self.positions[rows, 0], kind="stable")]
         grid = self.positions[rows]
-        return rows if (self.truth.after[grid[:-1]] == grid[1:]).all() else None
+        is_grid = (self.truth.after[grid[:-1]] == grid[1:]).all()
+        return rows if is_grid and len(np.unique(grid)) == grid.size else None
 
     @cached_property
     def slots(self) -> np.ndarray:
@@ -58,8 +61,9 @@ class Placement:
         envs, flat = self.positions.shape[1], self.positions.ravel()
         if self.grid_rows is not None:
             return (self.grid_rows * envs + np.arange(envs)[:, None]).ravel()
-        slots = np.flatnonzero(flat != NONE)
-        return slots[np.lexsort((flat[slots], self.truth.env[flat[slots]]))]
+        positions, slots = np.unique(flat, return_index=True)
+        slots = slots[positions != NONE]
+        return slots[np.argsort(self.truth.env[flat[slots]], kind="stable")]
 
     @cached_property
     def steps(self) -> np.ndarray:
@@ -83,9 +87,17 @@ def placements(columns: Sequence[Stored], truth: Truth) -> list[Placement]:
     for log in logs:
         for column in columns:
             for positions in log.positions_of(column.values, by_trend=log is logs[-1]):
-                if (positions != NONE).sum() >= MIN_ROWS:
-                    grid = _as_grid(positions, truth)
-                    found.setdefault((grid.shape, grid.tobytes()), Placement(truth, grid, column))
+                grids = [_as_grid(positions, truth)]
+                if log is logs[-1]:  # It may be the actions that are a step off.
+                    is_placed = grids[0] != NONE
+                    grids += [
+                        np.where(is_placed, to[grids[0]], NONE)
+                        for to in (truth.after, truth.before)
+                    ]
+                for grid in grids:
+                    if (grid != NONE).sum() >= MIN_ROWS:
+                        placement = Placement(truth, grid, column)
+                        found.setdefault((grid.shape, grid.tobytes()), placement)
     return sorted(found.values(), key=lambda each: -len(each.steps))
 
 
@@ -170,8 +182,7 @@ def _seeds(stored: np.ndarray, logged: np.ndarray, run: int) -> np.ndarray:
     weights = np.random.default_rng(0).integers(2**62, size=run, dtype=np.uint64) | np.uint64(1)
     keys = windows(stored, run) @ weights
     firsts, counts = look_up(keys, windows(logged, run) @ weights)
-    # A row that is stored many times, as a stale or an unfilled one is, places nothing.
-    starts = np.flatnonzero((counts == 1) & (look_up(keys, keys)[1] == 1))
+    starts = np.flatnonzero((counts == 1) & (look_up(keys, keys)[1] <= _MOST_COPIES))
     for shift in range(run):
         found[starts + shift] = firsts[starts] + shift
     return found

@@ -43,7 +43,7 @@ def plan_settings(
                 {name: spelled(place, folder) for name, place in each.places.items()}
             )
     rows, steps = sum(len(each.steps) for each in uses), len(batch.placement.steps)
-    is_fresh = steps <= evidence["fresh_steps"] * (batch.placement.truth.env.max() + 1)
+    is_fresh = batch.is_fresh(evidence).all()
     is_seen = evidence["starts_update"] and all(each.is_whole for each in own)
     is_ended = rows >= steps or bool(epochs) or (evidence["is_complete"] and is_regular)
     plan.is_complete = bool(is_fresh and is_seen and is_ended and not batch.is_replay)

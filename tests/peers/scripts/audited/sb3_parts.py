@@ -4,6 +4,7 @@ import sys
 
 import gymnasium as gym
 import numpy as np
+from sb3_contrib import RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO, SAC
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import EvalCallback
@@ -61,6 +62,15 @@ MODELS = {
     "early_stop": lambda: ppo(envs("Pendulum-v1", 2), target_kl=1e-6, batch_size=16),
     "pixels": lambda: ppo(envs("CartPole-v1", 1, wrapper_class=Pixels), "CnnPolicy"),
     "keys": lambda: ppo(envs("CartPole-v1", 2, wrapper_class=Keys), "MultiInputPolicy"),
+    "recurrent": lambda: RecurrentPPO(
+        "MlpLstmPolicy",
+        envs("CartPole-v1", 2),
+        n_steps=64,
+        n_epochs=1,
+        batch_size=64,
+        policy_kwargs={"lstm_hidden_size": 8},
+        seed=0,
+    ),
     "a2c": lambda: A2C("MlpPolicy", envs("CartPole-v1", 8), seed=0),
     "dqn": lambda: DQN("MlpPolicy", envs("CartPole-v1", 2), seed=0),
     "sac": lambda: SAC("MlpPolicy", envs("Pendulum-v1", 1), train_freq=16, batch_size=32, seed=0),
