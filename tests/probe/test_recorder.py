@@ -186,7 +186,7 @@ def test_a_drop_is_reported_at_once_and_flush_stays_false(tmp_path, capsys):
     recorder.record({})
     (capture,) = captures(tmp_path)
     assert notice.name == f"{capture['writer']}-3.dropped"
-    assert notices(tmp_path) == [{"writer": capture["writer"], "dropped": 3}]
+    assert notices(tmp_path) == [{"writer": capture["writer"], "dropped": 3, "run": "run"}]
     assert (recorder.flush(), recorder.delivered, recorder.dropped) == (False, 1, 3)
 
 

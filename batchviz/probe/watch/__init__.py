@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 
 from ..job_folder import JobFolder
-from . import updates
+from . import rsl_rl, updates
 from .envs import EnvWatch
 from .patching import ImportHooks, intercept
 from .propagation import WorkerInjector
@@ -41,7 +41,7 @@ _ENV_BASES = {
 }
 _PETTINGZOO_BASES = ("ParallelEnv", "AECEnv")
 # To watch another library, write a module with `attach(hooks, watcher)`, and add that here.
-_LIBRARY_HOOKS: list[Callable[[ImportHooks, Watcher], None]] = [updates.attach]
+_LIBRARY_HOOKS: list[Callable[[ImportHooks, Watcher], None]] = [updates.attach, rsl_rl.attach]
 _CLOUDPICKLES = [
     f"{package}.{module}"
     for package in ("cloudpickle", "ray.cloudpickle")

@@ -19,7 +19,8 @@ from typing import Any
 from ..audit.auditor import Auditor
 from ..job_folder import JobFolder, ProcessStatus
 from ..labels import Event
-from ..recorder import Recorder, this_process
+from ..process import this_process
+from ..recorder import Recorder
 from ..steps import StepCounter, unwrapped
 from .found import FoundBatch
 from .hangs import HangDetector
