@@ -40,7 +40,10 @@ def has_columns(value: Any) -> bool:
     """Return whether this is a dict or named tuple with arrays under two of the usual names."""
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         value = dict(zip(value._fields, value))
-    return isinstance(value, dict) and len(value) < _MAX_KEYS and len(_named_arrays(value)) >= 2
+    # A module's variables are a dict too, which `python -m` holds for the whole job.
+    if not isinstance(value, dict) or dict.__contains__(value, "__builtins__"):
+        return False
+    return len(value) < _MAX_KEYS and len(_named_arrays(value)) >= 2
 
 
 def array_rollout(variables: dict[str, Any]) -> dict[str, Any] | None:

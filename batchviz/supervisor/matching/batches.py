@@ -9,13 +9,13 @@ import numpy as np
 
 from batchviz.checks.job.relations import Relation
 from batchviz.model import Role
-from batchviz.model.roles import FLAGS
+from batchviz.model.roles import FLAGS, MAIN_ROLES
 from batchviz.supervisor.matching.columns import match_columns
-from batchviz.supervisor.matching.fits import is_constant
+from batchviz.supervisor.matching.fits import INEXACT, is_constant
 from batchviz.supervisor.matching.matches import Candidate, Match, candidates, without
 from batchviz.supervisor.matching.packed import unpacked
 from batchviz.supervisor.matching.placing import MIN_ROWS, Placement, placements
-from batchviz.supervisor.matching.stored import Stored, as_rows, look_up, row_keys
+from batchviz.supervisor.matching.stored import KeyIndex, Stored, as_rows, row_keys
 from batchviz.supervisor.matching.truth import NONE, Truth
 
 # Placements that are compared in full. The others are smaller, and are parts of these.
@@ -88,12 +88,21 @@ def find_batch(columns: Sequence[Stored], truths: Sequence[Truth]) -> FoundBatch
             batch = FoundBatch(placement, match_columns(columns, placement))
             if len(_recognised(batch)) >= 2:
                 found.append(batch)
+            if _is_plainly_it(batch):
+                break
     found = [each for each in found if each.placement.is_in_order] or found
     if not found:
         return None
     most = max(len(each.placement.steps) for each in found)
     best = max((each for each in found if 2 * len(each.placement.steps) > most), key=_score)
     return _with_others(best, columns)
+
+
+def _is_plainly_it(batch: FoundBatch) -> bool:
+    """Return whether a batch is so sound that no smaller placement need be tried."""
+    is_sound = all(each.relation.is_honest and each.distance < INEXACT for each in batch.matches)
+    roles = {match.role for match in _recognised(batch)}
+    return is_sound and roles.issuperset(MAIN_ROLES) and batch.placement.is_in_order
 
 
 def _without_masked(placement: Placement, columns: Sequence[Stored]) -> Placement:
@@ -190,7 +199,7 @@ def _shuffles(batch: FoundBatch, pool: Sequence[Candidate]) -> Iterator[tuple[in
     keys = row_keys(as_rows(obs.candidate.by_slot))
     for each in pool:
         if each.layout == "flat" and each.rows.shape == obs.candidate.rows.shape:
-            rows, counts = look_up(keys, row_keys(as_rows(each.by_slot)))
+            rows, counts = KeyIndex(row_keys(as_rows(each.by_slot))).look_up(keys)
             if counts.all():
                 yield each.column.owner, rows
 

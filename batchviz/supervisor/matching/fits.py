@@ -56,7 +56,8 @@ def fit(stored: np.ndarray, truth: np.ndarray, dtype: np.dtype) -> Fit | None:
 
 def is_close(stored: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Return where two arrays are equal but for rounding."""
-    return np.isclose(stored, truth, rtol=_TOLERANCE, atol=1e-30, equal_nan=True)
+    is_near = np.abs(stored - truth) <= _TOLERANCE * np.abs(truth) + 1e-30
+    return is_near | (stored == truth) | (np.isnan(stored) & np.isnan(truth))
 
 
 def differing_rows(stored: np.ndarray, truth: np.ndarray) -> np.ndarray:

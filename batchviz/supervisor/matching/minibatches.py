@@ -4,10 +4,12 @@ So it makes no difference whether they were gathered with an index, in NumPy or 
 stacked from sampled tuples.
 """
 
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate, pairwise
+from math import prod
+from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +17,9 @@ import numpy as np
 from batchviz.model import Role
 from batchviz.model.roles import FLAGS
 from batchviz.supervisor.matching.batches import FoundBatch
-from batchviz.supervisor.matching.fits import is_close, is_constant
+from batchviz.supervisor.matching.fits import differing_rows, is_close, is_constant
 from batchviz.supervisor.matching.placing import MIN_ROWS
-from batchviz.supervisor.matching.stored import as_rows, look_up, row_keys
+from batchviz.supervisor.matching.stored import KeyIndex, as_rows, row_keys
 from batchviz.supervisor.matching.truth import NONE
 
 Data = Mapping[str, Any]
@@ -35,25 +37,30 @@ class _Column:
     role: Role | None
     rows: np.ndarray
 
+    @property
+    def width(self) -> int:
+        """How many numbers a step has."""
+        return self.rows.shape[1]
+
     @cached_property
-    def _keys(self) -> np.ndarray:
-        return row_keys(self.rows)
+    def _index(self) -> KeyIndex:
+        return KeyIndex(row_keys(self.rows))
 
     @cached_property
     def is_varied(self) -> bool:
         """Whether a value mostly tells its step."""
-        return 2 * len(np.unique(self._keys)) > len(self.rows)
+        return 2 * len(self._index.distinct) > len(self.rows)
 
     def rows_of(self, data: Data) -> np.ndarray | None:
         """Return a tensor as rows of this column's width, if its last axes have that width."""
         values, width = data["values"], self.rows.shape[1]
-        if not values.size or values.size // width not in (1, *np.cumprod(values.shape)):
+        if not values.size or values.size // width not in (1, *accumulate(values.shape, mul)):
             return None
         return None if values.size % width else as_rows(values.reshape(-1, width))
 
     def steps_of(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the first step that has each row or `NONE`, and whether it is the only one."""
-        steps, counts = look_up(row_keys(rows), self._keys)
+        steps, counts = self._index.look_up(row_keys(rows))
         return np.where(counts > 0, steps, NONE), counts == 1
 
 
@@ -62,8 +69,13 @@ class _Draw(NamedTuple):
 
     data: int
     column: _Column
+    rows: np.ndarray
     steps: np.ndarray
     is_sure: np.ndarray
+
+    def size(self) -> int:
+        """Return of how many rows the step is sure."""
+        return int(self.is_sure.sum())
 
 
 class _Served(NamedTuple):
@@ -112,111 +124,109 @@ def minibatches_of(
 
 
 class _Loss:
+    """The tensors of data that one loss was made of, beside the batch's columns."""
+
     def __init__(self, loss: Mapping[str, Any], columns: Sequence[_Column]) -> None:
         self._loss = loss
         self._data: Sequence[Data] = loss["data"]
         self._columns = columns
+        # By width, each tensor that can be read as rows of that width, with its index.
+        self._tensors: dict[int, list[tuple[int, np.ndarray]]] = {}
+        for column in columns:
+            if column.width not in self._tensors:
+                readings = enumerate(map(column.rows_of, self._data))
+                self._tensors[column.width] = [
+                    (n, rows) for n, rows in readings if rows is not None
+                ]
         self._draws = list(self._find_draws())
+        self._served_at: dict[bytes, _Served] = {}
 
     def minibatch(self) -> Minibatch | None:
         """Return the steps on which most columns agree, and the columns that have others."""
         if not self._draws:
             return None
-        firsts = {draw.column: draw for draw in reversed(self._draws)}
-        largest = sorted(self._draws, key=lambda draw: -len(draw.steps))[: len(self._columns)]
-        served = {id(draw): self._served(draw) for draw in (*firsts.values(), *largest)}
-        main = max(
-            (draw for draw in self._draws if id(draw) in served),
-            key=lambda draw: (len(served[id(draw)].names), draw.is_sure.sum()),
-        )
-        explained = served[id(main)]
-        is_known = main.steps != NONE
-        others = [
-            d for d in self._draws if d.column is main.column and d.data not in explained.data
-        ]
-        is_whole = bool((main.is_sure == is_known).all()) and all(
-            np.isin(draw.steps, main.steps).all() for draw in others
-        )
-        found = Minibatch(
-            main.steps[is_known], is_whole, self._loss["is_finite"], self._loss["update"]
-        )
+        # A loop over time gives a tensor for each step, so only each column's largest is tried.
+        largest = {draw.column: draw for draw in sorted(self._draws, key=_Draw.size)}
+        main = max(largest.values(), key=lambda draw: len(self._served(draw).names) * draw.size())
+        explained, is_known = self._served(main), main.steps != NONE
+        is_whole, loss = self._is_whole(main), self._loss
+        found = Minibatch(main.steps[is_known], is_whole, loss["is_finite"], loss["update"])
         found.places[main.column.name] = self._data[main.data]["place"]
         for column in self._columns:
-            if column.name not in explained.names and is_known.sum() >= MIN_ROWS:
-                self._add_stray(found, column, main, explained)
+            if column.name not in explained.names and main.size() >= MIN_ROWS:
+                self._add_stray(found, column, main)
         return found
 
     def _find_draws(self) -> Iterator[_Draw]:
         for column in self._columns:
-            for index, data in enumerate(self._data if column.is_varied else ()):
-                rows = column.rows_of(data)
-                if rows is not None:
+            if column.is_varied:
+                for index, rows in self._tensors[column.width]:
                     steps, is_sure = column.steps_of(rows)
                     if is_sure.sum() >= min(MIN_ROWS, len(rows)):
-                        yield _Draw(index, column, steps, is_sure)
+                        yield _Draw(index, column, rows, steps, is_sure)
+
+    def _is_whole(self, main: _Draw) -> bool:
+        """Return whether a draw's rows are sure steps or padding, and the loss has no others."""
+        explained = self._served(main).data
+        others = (d for d in self._draws if d.column is main.column and d.data not in explained)
+        is_sure = not main.rows[~main.is_sure].any()
+        return is_sure and all(np.isin(draw.steps, main.steps).all() for draw in others)
 
     def _served(self, draw: _Draw) -> _Served:
         """Return the tensors that are some column at the draw's steps, and those columns."""
-        served = _Served(set(), set())
-        for column in self._columns:
-            for index, data in enumerate(self._data):
-                rows = column.rows_of(data)
-                if rows is None or len(rows) != len(draw.steps):
-                    continue
-                for order in self._orders(draw):
-                    expected = column.rows[draw.steps[order]][draw.is_sure[order]]
-                    if _is_alike(rows[draw.is_sure[order]], expected):
+        key = np.where(draw.is_sure, draw.steps, NONE).tobytes()
+        if key in self._served_at:
+            return self._served_at[key]
+        served = self._served_at[key] = _Served(set(), set())
+        for order in self._orders(len(draw.steps)):
+            is_sure = draw.is_sure[order]
+            for column in self._columns:
+                expected = column.rows[draw.steps[order][is_sure]]
+                for index, rows in self._tensors[column.width]:
+                    if len(rows) == len(order) and _is_alike(rows[is_sure], expected):
                         served.data.add(index)
                         served.names.add(column.name)
         return served
 
-    def _orders(self, draw: _Draw) -> list[np.ndarray]:
-        """Return the draw's rows as they are and, if it is of sequences, transposed."""
-        rows = np.arange(len(draw.steps))
-        lengths = {
-            data["values"].shape[axis]
-            for data in self._data
-            if data["values"].ndim > 1 and np.prod(data["values"].shape[:2]) == len(rows)
-            for axis in (0, 1)
-        }
-        return [rows, *(rows.reshape(n, -1).T.ravel() for n in lengths - {1, len(rows)})]
+    def _orders(self, count: int) -> list[np.ndarray]:
+        """Return so many rows as they are and, if they are sequences, transposed."""
+        shapes = (data["values"].shape[:2] for data in self._data)
+        lengths = {n for shape in shapes if prod(shape) == count for n in shape} - {1, count}
+        rows = np.arange(count)
+        return [rows, *(rows.reshape(length, -1).T.ravel() for length in lengths)]
 
-    def _add_stray(
-        self, found: Minibatch, column: _Column, main: _Draw, explained: _Served
-    ) -> None:
+    def _add_stray(self, found: Minibatch, column: _Column, main: _Draw) -> None:
         """Note a column's own steps, if a tensor that nothing explains was taken from it."""
-        for index, data in enumerate(self._data):
-            rows = column.rows_of(data)
-            if index in explained.data or rows is None or len(rows) != len(main.steps):
+        for index, rows in self._tensors[column.width]:
+            if index in self._served(main).data or len(rows) != len(main.steps):
                 continue
             steps, _ = column.steps_of(rows)
-            if self._is_drawn_from(column, index, rows, steps):
-                is_same = is_close(rows, column.rows[main.steps]).all(axis=1)
+            if column.is_varied:
+                is_drawn = 2 * (steps != NONE).sum() >= main.size() and not self._is_own_pass(index)
+            else:
+                is_drawn = (steps != NONE).all() and self._is_typical(column, rows)
+            if is_drawn:
                 # A row from beyond the audited steps is another row too, if not a known one.
-                beyond = (main.steps + 1) % len(column.rows)
-                own = np.where(is_same, main.steps, np.where(steps == NONE, beyond, steps))
+                steps = np.where(steps == NONE, (main.steps + 1) % len(column.rows), steps)
+                own = np.where(differing_rows(rows, column.rows[main.steps]), steps, main.steps)
                 found.strays[column.name] = own[main.steps != NONE]
-                found.places[column.name] = data["place"]
+                found.places[column.name] = self._data[index]["place"]
                 return
 
-    def _is_drawn_from(
-        self, column: _Column, data: int, rows: np.ndarray, steps: np.ndarray
-    ) -> bool:
-        if column.is_varied:
-            # An actor and a critic may each have a minibatch of their own within one loss.
-            passes = (
-                d for d in self._draws if d.column.role is Role.OBSERVATION and d.data != data
-            )
-            is_drawn = any(draw.data == data and draw.column is column for draw in self._draws)
-            return is_drawn and not any(data in self._served(draw).data for draw in passes)
-        has_next = any(each.role is Role.NEXT_OBSERVATION for each in self._columns)
-        if column.role not in (Role.ACTION, Role.REWARD) and not (
-            column.role in FLAGS and has_next
-        ):
-            return False
+    def _is_own_pass(self, data: int) -> bool:
+        """Return whether a tensor goes with other observations, as in a critic's own minibatch."""
+        return any(
+            data in self._served(draw).data
+            for draw in self._draws
+            if draw.column.role is Role.OBSERVATION and draw.data != data
+        )
+
+    def _is_typical(self, column: _Column, rows: np.ndarray) -> bool:
+        """Return whether rows look drawn from a column of few values, which a loss should use."""
+        is_replay = any(each.role is Role.NEXT_OBSERVATION for each in self._columns)
+        is_used = column.role in (Role.ACTION, Role.REWARD) or (column.role in FLAGS and is_replay)
         spread = _MOST_DEVIATIONS * column.rows.std() / np.sqrt(len(rows))
-        is_typical = abs(rows.mean() - column.rows.mean()) <= spread
-        return bool((steps != NONE).all() and is_typical and not is_constant(rows))
+        return is_used and abs(rows.mean() - column.rows.mean()) <= spread and not is_constant(rows)
 
 
 def _is_alike(rows: np.ndarray, expected: np.ndarray) -> bool:
@@ -225,9 +235,10 @@ def _is_alike(rows: np.ndarray, expected: np.ndarray) -> bool:
         return True
     if rows.shape[1] > 1 or len(rows) < MIN_ROWS:
         return False
-    if is_constant(expected):
-        return bool(is_constant(rows) and (rows + expected == 1).all())
-    return bool(abs(np.corrcoef(rows[:, 0], expected[:, 0])[0, 1]) > 1 - 1e-6)
+    ours, theirs = rows[:, 0] - rows[0, 0], expected[:, 0] - expected[0, 0]
+    if not theirs.any():
+        return bool((rows + expected == 1).all())
+    return bool((ours @ theirs) ** 2 > (1 - 1e-6) * (ours @ ours) * (theirs @ theirs))
 
 
 def unfilled_rows(batch: FoundBatch, losses: Sequence[Mapping[str, Any]]) -> dict[str, Any] | None:
@@ -245,7 +256,7 @@ def unfilled_rows(batch: FoundBatch, losses: Sequence[Mapping[str, Any]]) -> dic
             for data, rows in samples
             if rows is not None and rows.shape[1] > 1 and len(rows) == len(data["values"])
         ]
-        for (data, first), (_, second) in itertools.pairwise(blanks):
+        for (data, first), (_, second) in pairwise(blanks):
             if len(first) == len(second) and (count := int((first & second).sum())):
                 return {"rows": count, "size": len(first), "place": data["place"]}
     return None

@@ -11,7 +11,14 @@ from functools import cached_property
 
 import numpy as np
 
-from batchviz.supervisor.matching.stored import Stored, as_rows, layouts, look_up, row_keys
+from batchviz.supervisor.matching.stored import (
+    KeyIndex,
+    Stored,
+    as_rows,
+    hash_weights,
+    layouts,
+    row_keys,
+)
 from batchviz.supervisor.matching.truth import NONE, Truth
 
 # Fewer rows could match by chance, and are too few to judge.
@@ -179,10 +186,10 @@ def _seeds(stored: np.ndarray, logged: np.ndarray, run: int) -> np.ndarray:
     if min(len(stored), len(logged)) < run:
         return found
     windows = np.lib.stride_tricks.sliding_window_view
-    weights = np.random.default_rng(0).integers(2**62, size=run, dtype=np.uint64) | np.uint64(1)
+    weights = hash_weights(run)
     keys = windows(stored, run) @ weights
-    firsts, counts = look_up(keys, windows(logged, run) @ weights)
-    starts = np.flatnonzero((counts == 1) & (look_up(keys, keys)[1] <= _MOST_COPIES))
+    firsts, counts = KeyIndex(windows(logged, run) @ weights).look_up(keys)
+    starts = np.flatnonzero((counts == 1) & (KeyIndex(keys).look_up(keys)[1] <= _MOST_COPIES))
     for shift in range(run):
         found[starts + shift] = firsts[starts] + shift
     return found

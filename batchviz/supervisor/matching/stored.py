@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -81,12 +81,23 @@ def as_rows(values: np.ndarray) -> np.ndarray:
 def row_keys(rows: np.ndarray) -> np.ndarray:
     """Return (rows,) a hash of each row of (rows, numbers), which float32 does not change."""
     bits = (rows.astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64)
-    weights = np.random.default_rng(0).integers(2**62, size=rows.shape[1], dtype=np.uint64)
-    return (bits + np.uint64(1)) @ (weights * np.uint64(2) + np.uint64(1))
+    return (bits + np.uint64(1)) @ hash_weights(rows.shape[1])
 
 
-def look_up(keys: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return, for each key, its first index in `table` and how often it is there."""
-    distinct, firsts, counts = np.unique(table, return_index=True, return_counts=True)
-    slots = np.minimum(np.searchsorted(distinct, keys), len(distinct) - 1)
-    return firsts[slots], np.where(distinct[slots] == keys, counts[slots], 0)
+@cache
+def hash_weights(count: int) -> np.ndarray:
+    """Return so many odd 64-bit numbers, the same each time."""
+    return np.random.default_rng(0).integers(2**63, size=count, dtype=np.uint64) | np.uint64(1)
+
+
+class KeyIndex:
+    """Tells where in a table of keys, and how often, other keys occur."""
+
+    def __init__(self, table: np.ndarray) -> None:
+        unique = np.unique(table, return_index=True, return_counts=True)
+        self.distinct, self._firsts, self._counts = unique
+
+    def look_up(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each key's first index in the table, and its count, which is 0 if it is absent."""
+        slots = np.minimum(np.searchsorted(self.distinct, keys), len(self.distinct) - 1)
+        return self._firsts[slots], np.where(self.distinct[slots] == keys, self._counts[slots], 0)
