@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from batchviz.layouts import containers
 from batchviz.layouts.context import Layout, LayoutContext, with_unread
 from batchviz.layouts.inference import completed
@@ -74,10 +76,10 @@ def batches_in(
     layouts = (*OWN_LAYOUTS.values(), *LAYOUTS)
     context = LayoutContext(layouts, roles or {}, time_axis, assumed or {})
     try:
-        batches = [
-            batch if batch.context else completed(batch, context)  # A capture completes its own.
-            for batch in context.batches(tree) or ()
-        ]
+        with np.errstate(all="ignore"):  # The laws are tried on NaN and infinity too.
+            found = context.batches(tree) or ()
+            # A capture has completed its batches, under the settings that it recorded.
+            batches = [batch if batch.context else completed(batch, context) for batch in found]
     except BatchvizError:
         raise
     except Exception as error:  # A file can put anything where a library keeps a number.

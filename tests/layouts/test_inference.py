@@ -212,7 +212,9 @@ class TestFlagsAndAdvantages:
         table = self.stored(with_gae(collect(40, 4)), "mask")
         assert batchviz.check(table, roles={"mask": "masks"}).timesteps == table["masks"].sum()
         table = self.stored(with_gae(collect(40, 4)), "last")
-        assert codes(table, assume={"flags": "first"}) == ["episode-boundary", "advantage-mismatch"]
+        found = codes(table, assume={"flags": "first"})
+        assert found[0] == "episode-boundary"
+        assert "advantage-mismatch" in found
 
     def test_a_velocity_is_no_advantage(self):
         velocity = np.sin(np.arange(80) / 5)

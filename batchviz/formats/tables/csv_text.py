@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -25,6 +26,8 @@ from batchviz.model.words import counted
 # The header is looked for among the first rows: enough for any title, and quick to try four times.
 _SAMPLE_CHARACTERS = 1 << 20
 _SAMPLE_ROWS = 50
+# An observation, an action, a reward and the next observation.
+_FEWEST_UNNAMED_COLUMNS = 4
 _VALUE = re.compile(r"[-+]?[.,]?\d.*|[\[({].*|true|false|nan|-?inf|", re.IGNORECASE | re.DOTALL)
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")
 
@@ -57,7 +60,7 @@ class _Header:
 
 
 def decode(blob: Blob, budget: Budget) -> Any:
-    """The columns by name."""
+    """The columns by name, or a matrix if it has only numbers."""
     try:
         sample = str(blob.view(), "utf-8")[:_SAMPLE_CHARACTERS]
     except UnicodeDecodeError as error:
@@ -66,6 +69,8 @@ def decode(blob: Blob, budget: Budget) -> Any:
     if re.match(SAVETXT.decode(), sample):
         blob, sample, separators = blob.part(len("# ")), sample.removeprefix("# "), " "
     header = max((_find_header(sample, each) for each in separators), key=lambda h: h.fit)
+    if not header.fit[1] and (matrix := _matrix(blob, sample, budget)) is not None:
+        return matrix
     if not header.fit[1]:
         raise UnreadableError("It is text, but not JSON, nor a table with a row of column names.")
     cells = _read_cells(blob.part(len(header.text.encode())), header)
@@ -78,6 +83,18 @@ def decode(blob: Blob, budget: Budget) -> Any:
     if header.rows_above:
         table["(above the header)"] = unread(counted(header.rows_above, "row"))
     return table
+
+
+def _matrix(blob: Blob, sample: str, budget: Budget) -> np.ndarray | None:
+    """The rows of a table with no header, if it is wide enough for steps and all is numbers."""
+    separator = max(",;\t|", key=sample.count)
+    if sample.partition("\n")[0].count(separator) + 1 < _FEWEST_UNNAMED_COLUMNS:
+        return None
+    text = str(blob.view(), "utf-8")
+    budget.objects.check_room(text.count(separator))
+    with suppress(ValueError):
+        return np.loadtxt(io.StringIO(text), delimiter=separator, ndmin=2)
+    return None
 
 
 def _named(names: list[str], cells: list[pa.Array]) -> Iterator[tuple[str, pa.Array]]:

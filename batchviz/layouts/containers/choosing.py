@@ -8,7 +8,7 @@ from typing import NamedTuple
 from batchviz.layouts.claims import discounts_beside
 from batchviz.layouts.containers.lists import read_list, read_records
 from batchviz.layouts.containers.mappings import read_mapping
-from batchviz.layouts.containers.nest_steps import readings_of
+from batchviz.layouts.containers.nests import readings_of
 from batchviz.layouts.containers.spellings import plainly
 from batchviz.layouts.containers.tables import read_named, read_unnamed
 from batchviz.layouts.context import LayoutContext
@@ -45,6 +45,16 @@ class Merit(NamedTuple):
     is_whole: bool
     is_joined: bool
 
+    @property
+    def has_flaw(self) -> bool:
+        """Whether the reading shows by itself that another may be better."""
+        return not (self.is_confirmed and self.is_named and self.is_whole and self.is_joined)
+
+    @property
+    def steps_found(self) -> tuple[bool, int, int]:
+        """The part of the merit that tells whether the steps themselves were found."""
+        return self.is_confirmed, self.main_roles, self.rewards
+
 
 def read(tree: Tree, context: LayoutContext) -> list[Batch] | None:
     """The batches in any tree, with the discounts that it states beside them."""
@@ -61,12 +71,10 @@ def _best_reading(tree: Tree, context: LayoutContext) -> list[Batch]:
     context = replace(context, layouts=(*others, *_USUAL))
     best, merit = _judged(context.batches(tree) or [], context)
     is_settled = context.time_axis is not None or context.assumed.keys() & {"container", "axes"}
-    has_misfit = any(column.mismatch for batch in best for column in batch.columns.values())
-    has_flaw = has_misfit or not all(
-        (merit.is_confirmed, merit.is_named, merit.is_whole, merit.is_joined)
-    )
-    is_plain = len(best) == 1 and _is_plain(best[0]) and not has_flaw
-    if is_plain or is_settled or not all(batch.is_inferred for batch in best):
+    if is_settled or not all(batch.is_inferred for batch in best):
+        return best
+    has_flaw = merit.has_flaw or any(c.mismatch for batch in best for c in batch.columns.values())
+    if not has_flaw and len(best) == 1 and _is_plain(best[0]):
         return best
     # One that has no flaw may still have missed a part of the tree, but that is all.
     more_than = 0 if has_flaw or merit.main_roles < len(MAIN_ROLES) else merit.rewards
@@ -78,7 +86,11 @@ def _best_reading(tree: Tree, context: LayoutContext) -> list[Batch]:
             if own.is_confirmed:
                 is_better = own > merit and not _hides_fault(batches, best, own, merit)
                 return batches if is_better else best
-            if not merit.is_confirmed and own[:3] > merit[:3] and own.main_roles > 1:
+            if (
+                not merit.is_confirmed
+                and own.steps_found > merit.steps_found
+                and own.main_roles > 1
+            ):
                 best, merit = batches, own
     return best
 
@@ -136,7 +148,7 @@ def _hides_fault(
     """Whether a reading fits better than the usual one only by leaving a misfit or a batch out."""
     if own.numbers < other.numbers and not own.is_whole:
         return True
-    if own[:3] != other[:3]:
+    if own.steps_found != other.steps_found:
         return False
     misfits = [column for batch in usual for column in batch.columns.values() if column.mismatch]
     placed = {column.path for batch in batches for column in batch.columns.values() if column.map}

@@ -20,6 +20,7 @@ from batchviz.model.tree import attributes, class_name, members
 Table = Mapping[Any, Tree]
 
 END_FLAGS = (Role.DONE, Role.TERMINATED, Role.TRUNCATED)
+_MARKS = (*END_FLAGS, Role.REWARD, Role.ACTION)
 # A record that is written as a list has at most so many fields.
 MOST_FIELDS = 16
 _STEPS = re.compile("step|transition|experience")
@@ -35,6 +36,9 @@ def fields_of(item: Tree) -> Table:
         item = list(item)
     if isinstance(item, list):
         return dict(enumerate(item)) if len(item) <= MOST_FIELDS else {}
+    if isinstance(item, Instance) and item.items:  # An HDF5 group keeps single values apart.
+        marks = {key: part for key, part in item.attrs.items() if role_of(key) in _MARKS}
+        return {**marks, **item.items} if marks else item.items
     return members(item) or attributes(item) or children(item)
 
 
@@ -66,9 +70,24 @@ def are_records(items: Tree) -> bool:
     if not isinstance(items, list | tuple) or not items:
         return False
     some = some_of(items)
+    if _have_actions_of_their_own(some):
+        return False
     if len({row_count(fields_of(item)) for item in some} - {None}) > 1:
         return sum(map(_has_single_mark, some)) >= 2  # Else they are tables of several lengths.
     return sum(map(is_record, some)) >= 2
+
+
+def _have_actions_of_their_own(items: Sequence[Tree]) -> bool:
+    """Whether items have as many actions as observations, and not all the same number.
+
+    Then each is an episode, though it may have a single reward.
+    """
+    named = [by_hint(fields_of(item)) for item in items]
+    actions, observations = (
+        [_length(own.get(role)) or 0 for own in named] for role in (Role.ACTION, Role.OBSERVATION)
+    )
+    fit = all(own and more - own in (0, 1) for own, more in zip(actions, observations, strict=True))
+    return fit and len(set(actions)) > 1
 
 
 def is_record(item: Tree) -> bool:
@@ -83,7 +102,7 @@ def is_record(item: Tree) -> bool:
     if any(_are_whole_steps(str(key), part) for key, part in fields.items()):
         return False
     named = by_hint(fields)
-    if named.keys() & {*END_FLAGS, Role.REWARD, Role.ACTION}:
+    if named.keys() & _MARKS:
         return _has_single_mark(item)
     parts = list(fields.values())
     has_table = any(
@@ -164,7 +183,7 @@ def _are_whole_steps(key: str, part: Tree) -> bool:
 
 def _has_single_mark(item: Tree) -> bool:
     named = by_hint(fields_of(item))
-    marks = [named[role] for role in (*END_FLAGS, Role.REWARD, Role.ACTION) if role in named]
+    marks = [named[role] for role in _MARKS if role in named]
     if not marks:
         return False
     mark = next(iter(marks[0].values()), None) if isinstance(marks[0], dict) else marks[0]

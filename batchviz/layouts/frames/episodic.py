@@ -44,6 +44,7 @@ class Episode:
         table: Its columns.
         constants: Values that hold for all of its steps, such as its id, by column name.
         flags: Done flags of its last step, by column name.
+        outcomes: A reward for all of it, by column name, which its last step is given.
         first_number: The number of its first step, if the source says.
         lookback: By column name, leading rows that belong to the chunk before.
     """
@@ -52,6 +53,7 @@ class Episode:
     constants: Mapping[str, Tree] = field(default_factory=dict)
     flags: Mapping[str, bool] = field(default_factory=dict)
     first_number: int | None = None
+    outcomes: Mapping[str, float] = field(default_factory=dict)
     lookback: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
@@ -60,10 +62,16 @@ class Episode:
         single = {str(key): value for key, value in table.items() if isinstance(value, _SINGLE)}
         roles = {key: role_of(key) for key in single}
         start = single.get("t_started")
+        has_rewards = any(
+            "rew" in str(key) or key == "r" for key in table if str(key) not in single
+        )
+        numbers = {key: value for key, value in single.items() if not isinstance(value, str)}
+        outcomes = {key: float(numbers[key]) for key in numbers if roles[key] is Role.REWARD}
         return cls(
             table,
             constants={key: single[key] for key in single if roles[key] in _CONSTANT},
             flags={key: bool(single[key]) for key in single if roles[key] in FLAGS},
+            outcomes={} if has_rewards else outcomes,
             first_number=start if isinstance(start, int) else None,
         )
 
@@ -98,6 +106,8 @@ def episodic(
     ]
     steps = RowMap.identity(int(lengths.sum()))
     added = with_roles(_spread(episodes, lengths), own or {}, context.roles)
+    if evidence.first(columns, Role.REWARD):  # A single one beside them is their total.
+        added = [column for column in added if column.role is not Role.REWARD]
     placed += [replace(column, indexed_by=AxisKind.STEPS, map=steps) for column in added]
     return Batch(
         columns={column.path: column for column in placed},
@@ -261,6 +271,10 @@ def _spread(episodes: Sequence[Episode], lengths: np.ndarray) -> list[Column]:
         flagged = np.array([episode.flags.get(name, False) for episode in episodes]) & (lengths > 0)
         columns[name] = flags = np.zeros(steps, bool)
         flags[np.cumsum(lengths)[flagged] - 1] = True
+    for name in dict.fromkeys(chain.from_iterable(episode.outcomes for episode in episodes)):
+        totals = np.array([episode.outcomes.get(name, 0) for episode in episodes], float)
+        columns[name] = rewards = np.zeros(steps)
+        rewards[np.cumsum(lengths)[lengths > 0] - 1] = totals[lengths > 0]
     if episodes and episodes[0].first_number is not None:
         numbers = np.array([episode.first_number or 0 for episode in episodes])
         columns["t"] = (numbers - starts_of(lengths)).repeat(lengths) + np.arange(steps)

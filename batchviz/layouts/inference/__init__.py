@@ -4,10 +4,11 @@ Every decision is made here, from a bounded `Sample` of the data. `frames` build
 """
 
 from batchviz.layouts.inference.axes import arrange, time_axis_of_items
+from batchviz.layouts.inference.completing import completed
 from batchviz.layouts.inference.doubts import doubt_about
 from batchviz.layouts.inference.hints import hinted_role, is_not_per_step, is_shifted
-from batchviz.layouts.inference.pipeline import completed, infer_episodes, infer_table
-from batchviz.layouts.inference.slots import is_ring_counter
+from batchviz.layouts.inference.pipeline import infer_episodes, infer_table
+from batchviz.layouts.inference.rows.slots import is_ring_counter
 from batchviz.layouts.inference.time_axis import find_time_axis
 
 __all__ = [

@@ -10,8 +10,8 @@ import numpy as np
 
 from batchviz.layouts.frames import evidence, flat, grid
 from batchviz.layouts.inference.hints import hinted_role
-from batchviz.layouts.inference.padding import with_padding_roles
-from batchviz.layouts.inference.slots import Ring
+from batchviz.layouts.inference.rows.padding import with_padding_roles
+from batchviz.layouts.inference.rows.slots import Ring
 from batchviz.layouts.inference.time_axis import find_time_axis
 from batchviz.model import Batch, Claims, Column, Ragged, Role, SettingsError, Tree
 from batchviz.model.roles import FLAGS

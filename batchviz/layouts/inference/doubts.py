@@ -15,7 +15,7 @@ from batchviz.layouts.inference.hints import (
     is_not_per_step,
 )
 from batchviz.layouts.inference.roles.habits import is_smooth
-from batchviz.layouts.inference.sample import Sample
+from batchviz.layouts.inference.sample import Field, Sample
 from batchviz.layouts.unread import is_machinery
 from batchviz.model import Batch, Column, Role
 from batchviz.model.roles import FLAGS, MAIN_ROLES
@@ -77,7 +77,7 @@ def _missing_role(batch: Batch, chosen: Mapping[Role, str]) -> str:
 
 
 def _may_be_reward(column: Column) -> bool:
-    if hinted_role(column.keys[0]) is Role.REWARD:
+    if hinted_role(column.keys[0]) is Role.REWARD or column.path.isdecimal():
         return True
     is_number = _is_one_number([column]) and column.cell_type.kind != "bool"
     return is_number and not is_about_something_else(column.keys[-1])
@@ -139,7 +139,14 @@ def _unconfirmed_roles(batch: Batch, chosen: Mapping[Role, str]) -> str:
 
 
 def _runs_on(batch: Batch) -> bool:
-    """Whether the observations change little from step to step."""
+    """Whether the observations change little from step to step, and are not merely sorted."""
     sample = Sample.of(batch)
-    with np.errstate(all="ignore"):
-        return any(is_smooth(sample, field) for field in sample.with_role(Role.OBSERVATION))
+    fields = [field for field in sample.with_role(Role.OBSERVATION) if not _is_sorted(field)]
+    return any(is_smooth(sample, field) for field in fields)
+
+
+def _is_sorted(field: Field) -> bool:
+    if not field.is_scalar:
+        return False
+    rises = np.diff(field.numbers)
+    return bool((rises >= 0).all() or (rises <= 0).all())

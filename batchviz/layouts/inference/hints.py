@@ -12,7 +12,7 @@ from batchviz.model import Role
 _WORDS = {
     Role.OBSERVATION: "s o ob obs obses observation state st image img pixel frame screen board "
     "feature context",
-    Role.ACTION: "a u ac act action move choice control ctrl command",
+    Role.ACTION: "a u ac act action move choice control ctrl command decision",
     Role.REWARD: "r rew rwd reward payoff",
     Role.DONE: "d done end ended finished fin over last new",
     Role.TERMINATED: "term terminal terminated termination dw dead",
@@ -50,6 +50,10 @@ _LABELS = {
     "game",
     "num",
     "number",
+    "global",
+    "step",
+    "iter",
+    "iteration",
 }
 _AUXILIARY = re.compile(
     "int|intrinsic|bonu|shap(ed|ing)|aux|expected|pred(icted)?|norm(alized)?|scaled|clipped|"

@@ -32,8 +32,7 @@ def find_order(sample: Sample, assumed: Mapping[str, Any]) -> Decisions:
     if given and assumed["order"] != Order.INTERLEAVED:
         return given
     witnesses = (_by_numbers, _by_structure, _by_next_observations, _by_advantages, _by_smoothness)
-    with np.errstate(all="ignore"):
-        found = next((each for witness in witnesses for each in witness(sample)), None)
+    found = next((each for witness in witnesses for each in witness(sample)), None)
     if found is None and len(sample) < _FEWEST_STEPS:
         found = _order(Order.TIME, "there are too few steps to tell", Basis.HABIT)
     return (found or _order(Order.UNKNOWN, "no column shows it", Basis.HABIT)) | given
@@ -108,6 +107,9 @@ def _by_next_observations(sample: Sample) -> Iterator[Decisions]:
     if share >= max(PLAINLY_FOLLOWS, (1 + chance) / 2):
         yield _order(Order.TIME, f"{name} is the following row's observation")
         return
+    if _is_newest_first(sample, now, then):
+        yield _order(Order.UNKNOWN, f"{name} is the observation of the row before: newest first")
+        return
     lag = laws.likeliest_lag(now, then)
     if laws.follow_share(now, then, _lagged(sample, lag)) >= chance + FOLLOWS:
         # If neighbours are nearer than that, the next observation merely lies several steps ahead.
@@ -120,6 +122,18 @@ def _by_next_observations(sample: Sample) -> Iterator[Decisions]:
             yield _order(Order.UNKNOWN, f"{name} is no other row's, but there are few")
     elif np.mean(now != then) > FOLLOWS:
         yield next(_by_smoothness(sample), _order(Order.SHUFFLED, f"{name} is no later row's"))
+
+
+def _is_newest_first(sample: Sample, now: np.ndarray, then: np.ndarray) -> bool:
+    """Whether each row leads to the one before it, unless it is flagged.
+
+    Where the two columns were swapped by mistake, the flags are on the other side of each break.
+    """
+    earlier, later = sample.links
+    on = flagged(sample)[later]
+    if not on.any() or laws.follow_share(now, then, (later, earlier)) < PLAINLY_FOLLOWS:
+        return False
+    return bool(np.mean(then[later[on]] != now[earlier[on]]) >= _IN_ORDER)
 
 
 def _by_advantages(sample: Sample) -> Iterator[Decisions]:

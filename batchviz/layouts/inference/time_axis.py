@@ -10,8 +10,8 @@ import numpy as np
 from batchviz.layouts.frames import evidence
 from batchviz.layouts.inference.estimator import recursions
 from batchviz.layouts.inference.hints import is_shifted
-from batchviz.layouts.inference.masks import pads_along
 from batchviz.layouts.inference.pairs import FOLLOWS, candidate_pairs, lead_over_chance
+from batchviz.layouts.inference.rows.masks import pads_along
 from batchviz.layouts.inference.sample import Field, budget_for, is_usable, without_flagged
 from batchviz.model import Column, Ragged, Role, Sequences, laws
 from batchviz.model.laws import Links
@@ -45,9 +45,8 @@ def find_time_axis(columns: Sequence[Column], shape: Shape) -> tuple[int, Basis,
         _by_advantages(corner),
         _by_final_row(columns, shape, fewest=1),
     )
-    with np.errstate(all="ignore"):
-        for axis, reason in itertools.chain(*witnesses):
-            return axis, Basis.DATA, reason
+    for axis, reason in itertools.chain(*witnesses):
+        return axis, Basis.DATA, reason
     return (
         int(np.argmax(shape if len(shape) > 3 else shape[:2])),
         Basis.HABIT,

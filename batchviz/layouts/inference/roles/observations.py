@@ -30,7 +30,9 @@ def give_next(roles: Assignment) -> None:
         return
     if pairs[0].basis is Basis.HABIT and habits.is_smooth(roles.sample, pairs[0].now):
         return  # The rows are in time order, where a next observation would have followed.
-    if not (pairs[0].is_directed or roles.has(*BOTH)) and _is_reversed(roles, pairs):
+    # Rows that were stored newest first obey the law the wrong way round.
+    is_open = not pairs[0].is_directed or is_first_position(pairs[0].then.path)
+    if is_open and not roles.has(*BOTH) and _is_reversed(roles, pairs):
         pairs = [pair._replace(now=pair.then, then=pair.now) for pair in pairs]
     # A value and the next value obey the law too, but beside a state that is a whole number.
     first = min(pairs, key=lambda pair: roles.sample.fields.index(pair.now))

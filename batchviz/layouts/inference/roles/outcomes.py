@@ -67,6 +67,7 @@ def give_action_and_reward(roles: Assignment, flags: Sequence[Flag]) -> None:
     needed = [flag for flag in flags if not _is_covered(flag, flags)]
     fields = _left_over(roles, needed)
     spread = next((parts for parts in map(roles.parts_with, fields) if len(parts) > 1), [])
+    spread = spread or _nested_action(roles)
     if Role.ACTION in wanted and spread:
         roles.give(Role.ACTION, spread, Basis.HABIT, "it is a vector beside the observation")
         wanted, fields = wanted[1:], [field for field in fields if field not in spread]
@@ -119,6 +120,11 @@ def _left_over(roles: Assignment, flags: Sequence[Flag]) -> list[Field]:
     floats = (f for f in fields if f.is_scalar and not f.is_whole and f.distinct > 2)
     negative = {field for field in floats if field.numbers.max() <= 0}
     return [field for field in fields if field not in negative]
+
+
+def _nested_action(roles: Assignment) -> list[Field]:
+    """The parts of a dict or a tuple that stands where `(s, a, r)` has its action."""
+    return [f for f in roles.unknown() if f.column.keys[0] == "1" and not roles.is_outermost(f)]
 
 
 def _is_covered(flag: Flag, flags: Sequence[Flag]) -> bool:

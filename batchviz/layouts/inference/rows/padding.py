@@ -9,7 +9,7 @@ import numpy as np
 
 from batchviz.layouts.frames import evidence
 from batchviz.layouts.inference.hints import hinted_role
-from batchviz.layouts.inference.masks import is_padding, shaped
+from batchviz.layouts.inference.rows.masks import is_padding, shaped
 from batchviz.model import Column, Ragged, Role, laws
 from batchviz.model.arrays import blocks, whole
 from batchviz.model.roles import FLAGS
@@ -19,6 +19,7 @@ from batchviz.model.words import code
 Shape = tuple[int, ...]
 
 _SLOTS_TRIED = 64
+_BLANK_PER_LINE = 2
 _MASK = re.compile("mask|valid|filled", re.IGNORECASE)
 
 
@@ -130,6 +131,10 @@ def _written_slots(columns: Sequence[Column], shape: Shape) -> np.ndarray | None
     blank = np.concatenate(
         [_are_blank(rows) for _, rows in blocks(vectors[0].stacks[0], len(shape))]
     )
+    # In a grid world, a state of zeros is as real as any, so a few of them prove nothing.
+    is_discrete = not np.any(_edge(vectors[0], shape) % 1)
+    if is_discrete and np.count_nonzero(blank) < _BLANK_PER_LINE * min(shape):
+        return None
     # A flag may stay on after the end, or be off there.
     for column in (column for column in own if column.role not in FLAGS):
         cells = column.take(np.flatnonzero(blank)[:: max(blank.sum() // _SLOTS_TRIED, 1)])

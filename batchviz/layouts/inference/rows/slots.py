@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from batchviz.layouts.frames import evidence
-from batchviz.layouts.inference.blank_slots import (
+from batchviz.layouts.inference.rows.blank_slots import (
     BlankTail,
     blank_tail,
     is_never_blank,
     seam_of,
+    steps_end_at,
     steps_go_on,
 )
 from batchviz.model import Column, Ragged, RowMap, SettingsError, Tree
@@ -119,13 +120,18 @@ def _decide(columns: Sequence[Column], fields: Mapping[Any, Tree], capacity: int
         # Some call the capacity `size`.
         doubt = f"{code(claims[0])} counts blank slots, which are left out" if claims else ""
         return part_filled(blank_from, Basis.DATA, blank, doubt)
+    # Slots from `np.empty` need not be blank, but the steps do not go on in them.
+    for key in inside:
+        if _may_count(key) and not is_full and steps_end_at(columns, capacity, inside[key]):
+            reason = f"{code(key)} says so, and the steps do not go on after it"
+            return part_filled(inside[key], Basis.DATA, reason)
     if pointer is None:
         if not (oldest := seam_of(columns, capacity)):
             return Ring(capacity, capacity)
         reason = "the last slot leads to the first, and the steps break off only there"
         return Ring(capacity, capacity, oldest, {"oldest": Decision(oldest, Basis.DATA, reason)})
     position, reason = inside[pointer], f"{code(pointer)} says so"
-    # Slots from `np.empty` need not be blank, but then a flag or a size bears the pointer out.
+    # With no next observation to show it, a flag or a size must bear the pointer out.
     if is_full is False:
         return part_filled(position, Basis.NAME, f"{reason}, and it is not full")
     is_size = not is_full and any(numbers[key] == position for key in sizes)
@@ -137,6 +143,10 @@ def _decide(columns: Sequence[Column], fields: Mapping[Any, Tree], capacity: int
             capacity, capacity, position, {"oldest": Decision(position, Basis.NAME, reason)}
         )
     return Ring(capacity, capacity)
+
+
+def _may_count(name: str) -> bool:
+    return name == "n" or any(each.fullmatch(name.lower()) for each in (_POINTER, _SIZE))
 
 
 def _count(tree: Tree) -> int | None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from batchviz.layouts.containers.items import Table
-from batchviz.layouts.containers.nests import Leaf
+from batchviz.layouts.containers.nests.walking import Leaf
 from batchviz.layouts.inference import hinted_role
 from batchviz.layouts.leaves import Keys
 from batchviz.model import Role, Tree

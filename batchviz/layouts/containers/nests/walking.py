@@ -175,7 +175,7 @@ def _is_axis(container: Tree) -> bool:
     """Whether a container holds like items, and not fields.
 
     Their types decide, and where those leave it open, the kind of container does: a list is an
-    axis, a short tuple of arrays or numbers has fields, and a dict is an axis if its keys count.
+    axis, a short tuple of arrays has fields, and a dict is an axis if its keys count.
     """
     is_keyed = isinstance(container, dict | Instance)
     is_named_tuple = isinstance(container, Instance) and container.args
@@ -188,7 +188,8 @@ def _is_axis(container: Tree) -> bool:
     has_fields = all(outline.fields for outline in outlines)
     if isinstance(container, list):  # Its steps need not all have the same fields.
         return has_fields or len(outlines) <= 1
-    return len(outlines) == 1 and (has_fields or is_keyed)
+    is_vector = len(set(map(type, items))) == 1 and np.isscalar(items[0])
+    return len(outlines) == 1 and (has_fields or is_keyed or is_vector)
 
 
 def _has_counting_keys(container: Tree) -> bool:

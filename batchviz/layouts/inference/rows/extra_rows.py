@@ -1,0 +1,245 @@
+"""Batches in which each episode has one row more than steps: a final observation, or a reset."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from batchviz.model import AxisKind, Batch, Column, Ragged, Role, RowMap, SettingsError, Trait
+from batchviz.model.roles import FLAGS
+from batchviz.model.rowmap import starts_of
+from batchviz.model.schema import Basis, Decision, ExtraRows
+
+# The column of dm_env and TF-Agents, with its values for an episode's first and last row.
+_STEP_TYPE, _FIRST, _LAST = "step_type", 0, 2
+# A discount is 0 at the last step already, but these flags are on the final row.
+_ON_LAST_ROW = (Role.DONE, Role.TERMINATED)
+_STEPS_TRIED = 4096
+# Zeros at the edges of all episodes are no coincidence if they are less likely than this.
+_CHANCE = 1e-3
+
+
+def without_extra_rows(batch: Batch, assumed: Mapping[str, Any]) -> Batch:
+    """The batch as episodes whose extra rows are no steps, if it has such rows."""
+    is_plain = not batch.traits & ~(Trait.EPISODIC | Trait.PARALLEL) and not (
+        batch.sequences and not batch.sequences.has_time_axis
+    )
+    if not is_plain or batch.steps < 2 or not all(map(_has_a_row_a_step, batch.columns.values())):
+        return batch
+    is_given = "extra_rows" in assumed
+    decision = Decision.by_user(assumed["extra_rows"]) if is_given else _find(batch)
+    if decision is None:
+        return batch
+    doubt = ""
+    if decision.value != ExtraRows.NONE:
+        starts = _first_rows(batch)
+        if starts is None or (len(batch.schema.axes) == 1 and len(batch.rows.step) > 1):
+            raise SettingsError("Extra rows need episodes; give a done flag or an episode id.")
+        if not is_given and _may_end_in_nan(batch, starts):
+            doubt = "the flagged rows that hold NaN may be steps, and not final observations"
+        batch = _as_episodes(batch, starts, is_reset=decision.value == ExtraRows.RESET)
+    return batch.decided({"extra_rows": decision}, doubt)
+
+
+def _find(batch: Batch) -> Decision | None:
+    """The decision that episodes begin or end with a row that has no action and no reward."""
+    own = batch.columns_with(Role.ACTION, Role.REWARD)
+    if batch.step_column(Role.NEXT_OBSERVATION) or not all(column.map for column in own):
+        return None
+    # NaN in one of the two alone may be a fault, unless ids show those rows to end the episodes.
+    has_ids = batch.episodes.ids is not None or Trait.EPISODIC in batch.traits
+    if not batch.columns_with(Role.ACTION) or not (has_ids or batch.columns_with(Role.REWARD)):
+        return None
+    if _step_types(batch) is not None and "next_step_type" in batch.columns:
+        return Decision(ExtraRows.FINAL, Basis.LIBRARY, "TF-Agents keeps a row between episodes")
+    if not _flags_both_ends(batch) and not _are_blank(own, np.array([0, batch.steps - 1])).any():
+        return None
+    starts = _first_rows(batch)
+    if starts is None:
+        return None
+    firsts, lasts = (rows[_is_whole(batch, starts, rows)] for rows in _edges(batch, starts))
+    return None if np.isin(firsts, lasts).any() else _by_edges(batch, firsts, lasts)
+
+
+def _by_edges(batch: Batch, firsts: np.ndarray, lasts: np.ndarray) -> Decision | None:
+    """The decision that the episodes' first rows, or else their last, are all blank."""
+    own = batch.columns_with(Role.ACTION, Role.REWARD)
+    for kind, rows, which in ((ExtraRows.FINAL, lasts, "last"), (ExtraRows.RESET, firsts, "first")):
+        if len(rows) and _are_missing(own, rows).all():
+            return Decision(kind, Basis.DATA, f"{which} rows have no action and no reward")
+    if len(batch.schema.axes) == 1 and len(lasts) > 1:
+        lasts = lasts[:-1]  # The last of several episodes may be cut off.
+    is_reset, is_final = (len(rows) and _are_blank(own, rows).all() for rows in (firsts, lasts))
+    if bool(is_reset) == bool(is_final):
+        return None
+    if not _flags_both_ends(batch) and not _is_no_chance(batch, firsts if is_reset else lasts):
+        return None
+    if is_reset:
+        return Decision(ExtraRows.RESET, Basis.DATA, "first rows have a zero action and reward")
+    return Decision(ExtraRows.FINAL, Basis.DATA, "last rows have a zero action and reward")
+
+
+def _edges(batch: Batch, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first and the last row of each piece of an episode."""
+    return starts, np.append(starts[1:], batch.steps) - 1
+
+
+def _is_whole(batch: Batch, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """For the first or the last rows of the pieces, whether each is its episode's first or last.
+
+    On a grid, an env's rows may begin and end in mid-episode.
+    """
+    if len(batch.schema.axes) == 1 or not _flags_both_ends(batch):
+        return np.ones(len(rows), bool)
+    types = _step_types(batch)
+    if rows is starts:
+        return types[rows] == _FIRST if types is not None else _opens(batch)[rows]
+    if types is not None:
+        return types[rows] == _LAST
+    is_inner = ~np.isin(rows + 1, [*batch.segment_starts, batch.steps])
+    return is_inner | np.any([batch.episodes.flagged(role)[rows] for role in _ON_LAST_ROW], axis=0)
+
+
+def _opens(batch: Batch) -> np.ndarray:
+    return batch.episodes.flagged(Role.EPISODE_START)
+
+
+def _step_types(batch: Batch) -> np.ndarray | None:
+    column = batch.columns.get(_STEP_TYPE)
+    return batch.per_step(column) if column and column.map and column.is_numeric else None
+
+
+def _may_end_in_nan(batch: Batch, starts: np.ndarray) -> bool:
+    """Whether the last rows are flagged and hold NaN, as terminal steps with a fault would."""
+    _, lasts = _edges(batch, starts)
+    rewards = batch.series(Role.REWARD)
+    has_nan = rewards is not None and np.isnan(rewards[lasts]).all()
+    return bool(has_nan and batch.episodes.ended[lasts].any() and not _flags_both_ends(batch))
+
+
+def _has_a_row_a_step(column: Column) -> bool:
+    """Whether a column that is per step has no row more or less."""
+    return not column.mismatch and column.indexed_by is not AxisKind.STEPS_PLUS_ONE
+
+
+def _flags_both_ends(batch: Batch) -> bool:
+    """Whether it has the columns of Dreamer, RLDS or dm_env, which write zeros in extra rows."""
+    has_end_flag = not batch.columns.keys().isdisjoint(("is_last", "is_terminal", "discount"))
+    return _STEP_TYPE in batch.columns or (
+        has_end_flag and bool(batch.step_column(Role.EPISODE_START))
+    )
+
+
+def _first_rows(batch: Batch) -> np.ndarray | None:
+    """Where each episode's rows begin: by ids or start flags, else by the rows with no action."""
+    episodes = batch.episodes
+    if episodes.ids is not None or Trait.EPISODIC in batch.traits:
+        return episodes.starts
+    segments = batch.segment_starts if len(batch.schema.axes) > 1 else np.array([0])
+    if batch.step_column(Role.EPISODE_START):
+        return np.union1d(segments, np.flatnonzero(_opens(batch)))
+    if (types := _step_types(batch)) is not None:
+        return np.union1d(segments, np.flatnonzero(types == _FIRST))
+    if len(batch.schema.axes) > 1:
+        return segments if batch.sequences else None
+    own = batch.columns_with(Role.ACTION, Role.REWARD)
+    is_empty = _are_missing(own, np.arange(batch.steps)) if own else np.zeros(batch.steps, bool)
+    # An end flag with no empty row at it or after it shows that the empty rows are not the ends.
+    has_other_ends = (episodes.ended & ~is_empty & ~np.append(is_empty[1:], True)).any()
+    if is_empty[-1] and not has_other_ends:
+        return np.append(0, np.flatnonzero(is_empty[:-1]) + 1)
+    if is_empty[0] and not has_other_ends:
+        return np.flatnonzero(is_empty)
+    return episodes.starts if episodes.has_flags else None
+
+
+def _are_missing(columns: Sequence[Column], steps: np.ndarray) -> np.ndarray:
+    """For each step, whether none of the columns has a value: `None`, NaN or no cell."""
+    missing = np.ones(len(steps), bool)
+    for column in columns:
+        rows, data = column.rows(steps), column.data
+        is_none = rows < 0
+        if isinstance(data, Ragged):
+            has_no_value = np.array([kind.shape is None for kind in data.cell_types])
+            is_none |= has_no_value[data.type_of[rows]]
+        if column.is_numeric and column.stacks[0].dtype.kind == "f":
+            is_none |= np.isnan(column.take(rows).reshape(len(rows), -1)).all(axis=1)
+        missing &= is_none
+    return missing
+
+
+def _are_blank(columns: Sequence[Column], steps: np.ndarray) -> np.ndarray:
+    """For each step, whether each column holds nothing, zeros, or for a discrete action -1."""
+    blank = np.ones(len(steps), bool)
+    for column in columns:
+        is_blank = _are_missing([column], steps)
+        if column.is_numeric and len(steps):
+            cells = column.take(column.rows(steps)).reshape(len(steps), -1)
+            is_blank |= ~cells.any(axis=1)
+            if column.role is Role.ACTION and cells.dtype.kind == "i":
+                is_blank |= (cells == -1).all(axis=1)
+        blank &= is_blank
+    return blank
+
+
+def _is_no_chance(batch: Batch, steps: np.ndarray) -> bool:
+    """Whether rows like these blank ones are too rare elsewhere for all of them to be steps.
+
+    A discrete action of 0 proves nothing, as a policy may well open each episode with the same one.
+    """
+    others = np.setdiff1d(np.arange(min(batch.steps, _STEPS_TRIED)), steps)
+    is_alike = np.ones(len(others), bool)
+    for column in batch.columns_with(Role.ACTION, Role.REWARD):
+        if not column.is_numeric or not len(others):
+            continue
+        own, cells = (column.take(column.rows(each)) for each in (steps[:1], others))
+        if column.role is Role.REWARD or own.dtype.kind == "f" or own.any():
+            is_alike &= (cells == own).reshape(len(others), -1).all(axis=1)
+    # A padded episode that goes on for one blank row after its end flag has its final one there.
+    follows_end = batch.sequences is not None and batch.episodes.ended[steps - 1].mean() > 0.5
+    chance = ((np.count_nonzero(is_alike) + 0.5) / (len(others) + 1)) ** len(steps)
+    return len(steps) > 1 and bool(follows_end or chance < _CHANCE)
+
+
+def _as_episodes(batch: Batch, starts: np.ndarray, *, is_reset: bool) -> Batch:
+    """The batch with a step for each two rows: the first's observation, and what followed it.
+
+    A piece of an episode that lacks the extra row has a step for each of its rows. If that is the
+    reset, its first step has no observation.
+    """
+    firsts, lasts = _edges(batch, starts)
+    has_extra = _is_whole(batch, starts, firsts if is_reset else lasts)
+    lengths = lasts + 1 - firsts - has_extra
+    lacks_reset = ~has_extra & is_reset
+
+    def pieces(column: Column, shift: np.ndarray | int, skipped: np.ndarray | int = 0) -> RowMap:
+        rows = column.rows(np.minimum(firsts + shift, batch.steps - 1))
+        stride = column.map.stride if column.map else 1
+        return RowMap.of_runs(rows, lengths - skipped, stride, starts_of(lengths) + skipped)
+
+    columns = {}
+    for path, column in batch.columns.items():
+        if column.map is None:
+            columns[path] = replace(column, role=None) if column.role is Role.SEQ_LENS else column
+        elif column.role is Role.OBSERVATION:
+            before = pieces(column, 0, lacks_reset.astype(int))
+            columns[path] = replace(column, map=before, indexed_by=AxisKind.STEPS_PLUS_ONE)
+        elif column.role in (Role.EPISODE_START, Role.MASK):
+            columns[path] = replace(column, map=pieces(column, 0), role=None)
+        else:
+            is_late = is_reset and column.role is not Role.STEP_NUMBER
+            if column.role in FLAGS:
+                is_late |= bool(batch.episodes.flagged(column.role)[lasts[has_extra]].any())
+            shift = has_extra.astype(int) if is_late else 0
+            columns[path] = replace(column, map=pieces(column, shift), indexed_by=AxisKind.STEPS)
+    steps = int(lengths.sum())
+    return replace(
+        batch,
+        columns=columns,
+        rows=RowMap.identity(steps),
+        row_count=steps,
+        segment_starts=starts_of(lengths)[(lengths > 0) | (len(batch.schema.axes) == 1)],
+        sequences=None,
+        traits=Trait.EPISODIC,
+    )
