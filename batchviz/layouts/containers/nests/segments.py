@@ -19,7 +19,7 @@ from batchviz.layouts.containers.nests.axes import (
 from batchviz.layouts.containers.nests.fields import column_keys, role_in
 from batchviz.layouts.containers.nests.walking import Leaf
 from batchviz.layouts.leaves import Keys
-from batchviz.model import Tree
+from batchviz.model import Role, Tree
 from batchviz.model.schema import Decision
 
 Columns = dict[Keys, list[Tree]]
@@ -72,10 +72,12 @@ def cut(leaves: Sequence[Leaf], sizes: Sizes) -> Segments:
 def _is_shared(leaf: Leaf, sizes: Sizes, time: int) -> bool:
     """Whether a leaf lacks the last step axes and holds for all along them, as a team's flag does.
 
-    It has a value for each segment, or is known to be no unnamed reward or action.
+    It is no observation or action, which it could be if it has no name and is no flag.
     """
     is_shorter = max(time, 1) <= len(leaf.sizes) < len(sizes) and not odd_axes(leaf, sizes)
     if not is_shorter or leaf.shapes.total() < len(leaf.cells):
+        return False
+    if role_in(leaf.keys) in (Role.OBSERVATION, Role.ACTION):
         return False
     return len(leaf.sizes) == time or leaf.kind == "flag" or role_in(leaf.keys) is not None
 
