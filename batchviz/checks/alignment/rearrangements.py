@@ -37,6 +37,8 @@ def rearrangements(
     """Each one that the column's shape allows, likeliest first."""
     if along_time and timeline.batch.schema.is_in_time:
         yield from _in_time(timeline, column)
+    if timeline.batch.episodes.is_numbered and column.row_axes == 1:
+        return  # Rows with ids and step numbers were added one by one, and never reshaped.
     rows, shape = timeline.sample.rows(column), column.shape[: column.row_axes]
     if len(shape) > 1:
         yield from _transposed(rows, shape)

@@ -8,8 +8,8 @@ import numpy as np
 from batchviz.checks.derived.continuity import is_n_step
 from batchviz.checks.derived.dynamics import Dynamics
 from batchviz.checks.derived.regression import (
+    explainer,
     has_enough_rows,
-    unexplained,
     weights_of,
     with_constant,
 )
@@ -22,7 +22,8 @@ from batchviz.model.words import code
 Read = Callable[[Column], np.ndarray]
 """Gives one number of a column at each position of the sample, as stored or rearranged."""
 
-_MOST_ROWS = 512
+_MOST_ROWS = 384
+_MOST_SQUARED = 6
 _FEWEST_REPEATS = 30
 _FEWEST_ENDS = 5
 
@@ -71,7 +72,7 @@ def among_estimates(sample: Timeline) -> Iterator[Relation]:
         _scalar(sample, role)
         for role in (Role.REWARD, Role.VALUE, Role.ADVANTAGE, Role.VALUE_TARGET)
     )
-    links = _some(sample.inside & ~following(sample.ended))
+    links = _some(sample.interior)
     own = advantage or target
     if (
         own
@@ -120,10 +121,14 @@ def _some(mask: np.ndarray) -> np.ndarray:
     return positions[:: len(positions) // _MOST_ROWS + 1]
 
 
+def _misfit(design: np.ndarray) -> Callable[[np.ndarray], float]:
+    """Gives the share of a target that the terms leave; 0 if there is nothing to go by."""
+    left_of = explainer(design) if has_enough_rows(design) else None
+    return lambda target: float(left_of(target)) if left_of and np.ptp(target) else 0.0
+
+
 def _left(design: np.ndarray, target: np.ndarray) -> float:
-    """The share of the target that is not explained; 0 if there is nothing to go by."""
-    is_telling = has_enough_rows(design) and (target != target[0]).any()
-    return float(unexplained(design, target)) if is_telling else 0.0
+    return _misfit(design)(target)
 
 
 def _chain(sample: Timeline) -> Iterator[Relation]:
@@ -144,37 +149,39 @@ def _by_regression(dynamics: Dynamics) -> Iterator[Relation]:
     """In a continuous world, what a linear model of the observations explains."""
     sample, obs, batch = dynamics.sample, dynamics.obs, dynamics.sample.batch
     assert obs is not None
-    now, inner = obs.scaled, sample.inside & previous(sample.inside) & following(sample.inside)
-    then = dynamics.next_obs.scaled if dynamics.next_obs else following(now)
-    if dynamics.next_obs and not batch.schema.is_in_time:
-        moves = _some(~sample.ended)
-    else:
-        moves = _some(inner)
+    now, inner = (
+        obs.scaled,
+        _some(sample.interior & previous(sample.inside) & following(sample.inside)),
+    )
     if value := _scalar(sample, Role.VALUE):
         # Changes, since a value one step off is still near the right one.
-        at = _some(inner)
-        changes = with_constant(now[at + 1] - now[at], now[at + 1] ** 2 - now[at] ** 2)
+        before, after = now[inner], now[inner + 1]
+        by_changes = _misfit(with_constant(after - before, after**2 - before**2))
         yield Relation(
             [(value,)],
-            lambda read: _left(changes, read(value)[at + 1] - read(value)[at]),
+            lambda read: by_changes(read(value)[inner + 1] - read(value)[inner]),
             "it follows from the observation",
             # A trained critic foresees where a settled policy leads, but not a random one.
             broken=0.05 if _acts_at_random(dynamics) else 0.6,
         )
-    both = with_constant(now[moves], then[moves])
+    if batch.schema.is_in_time and not dynamics.has_memory:
+        return
+    moves = _some(~sample.ended) if dynamics.next_obs and not batch.schema.is_in_time else inner
+    pair = now[moves], dynamics.next_obs.scaled[moves] if dynamics.next_obs else now[moves + 1]
     if (action := batch.step_column(Role.ACTION)) and action.is_numeric and dynamics.actions:
-        # A policy makes each action follow from one observation. Only its effect needs both.
-        alone = [with_constant(each[moves]) for each in (now, then)]
+        by_both = _misfit(with_constant(*pair))
         yield Relation(
             [(action,)],
-            lambda read: _left(both, read(action)[moves]),
+            lambda read: by_both(read(action)[moves]),
             "it explains how the observation changes",
-            unless=lambda read: min(_left(design, read(action)[moves]) for design in alone),
+            # A policy makes each action follow from one observation. Only its effect needs both.
+            unless=lambda read: min(_left(with_constant(one), read(action)[moves]) for one in pair),
         )
-    if reward := _scalar(sample, Role.REWARD):
-        terms = np.hstack([both, both[:, :-1] ** 2, dynamics.action_terms[moves]])
+    if (reward := _scalar(sample, Role.REWARD)) and np.ptp(reward.scalars[: len(sample)]):
+        squares = [each[:, :_MOST_SQUARED] ** 2 for each in pair]
+        by_step = _misfit(with_constant(*pair, *squares, dynamics.action_terms[moves]))
         yield Relation(
-            [(reward,)], lambda read: _left(terms, read(reward)[moves]), "it follows from the step"
+            [(reward,)], lambda read: by_step(read(reward)[moves]), "it follows from the step"
         )
 
 

@@ -13,7 +13,7 @@ from batchviz.model import Role
 # The model is fitted again to this share of the steps, which leaves the resets out.
 _ORDINARY_SHARE = 0.75
 _FIT_ROUNDS = 3
-_MOST_FITTED = 512
+_MOST_FITTED = 320
 # A jump is this many times an ordinary step's error, and at least half a standard deviation:
 # where the model is exact, a bounce would otherwise count.
 _JUMP_FACTOR = 4
@@ -22,8 +22,8 @@ _LEAST_JUMP = 0.5
 _FEWEST_MOVED = 0.7
 _LEAST_MOVE = 0.1
 _MOST_ONE_HOT = 8
-# For independent draws, an ordinary step's squared error is over 1 for each feature.
-_MOST_FORGOTTEN = 0.9
+# Some feature of a state correlates with its next value by more than this; noise does not.
+_LEAST_MEMORY, _FEWEST_CORRELATED = 0.3, 32
 # No time limit is shorter than this, while many games and bandits are.
 SHORTEST_LIMIT = 5
 
@@ -65,12 +65,19 @@ class Dynamics:
         """Whether the observations are continuous and in time order, so that resets show."""
         return self._model is not None
 
-    @property
+    @cached_property
     def has_memory(self) -> bool:
-        """False if a model shows that continuous observations are drawn afresh at each step."""
-        if self.obs is None or self._model is None:
+        """False if the observations are continuous, and seem to be drawn afresh at each step."""
+        pairs = self._fitted_pairs
+        if self.obs is None or len(pairs) < _FEWEST_CORRELATED:
             return True
-        return (self._model[1] / _JUMP_FACTOR) ** 2 < _MOST_FORGOTTEN * len(self.obs.entries)
+        correlations = (self.obs.scaled[pairs] * self.obs.scaled[pairs + 1]).mean(axis=0)
+        return bool(np.abs(correlations).max() > _LEAST_MEMORY) or not self.obs.is_continuous
+
+    @cached_property
+    def _fitted_pairs(self) -> np.ndarray:
+        pairs = np.flatnonzero(self.sample.adjacent)
+        return pairs[:: len(pairs) // _MOST_FITTED + 1]
 
     @cached_property
     def jumps_after(self) -> np.ndarray:
@@ -197,11 +204,12 @@ class Dynamics:
         """The next observations that a linear model predicts, and the error that is a jump."""
         if self.obs is None or not self.sample.batch.schema.is_in_time:
             return None
-        now, pairs = self.obs.scaled, np.flatnonzero(self.sample.adjacent)
-        pairs = pairs[:: len(pairs) // _MOST_FITTED + 1]
+        if not self.has_memory or not self.obs.is_continuous:
+            return None
+        now, pairs = self.obs.scaled, self._fitted_pairs
         design = with_constant(now, self.action_terms)
         terms, targets = design[pairs], now[pairs + 1]
-        if not self.obs.is_continuous or not has_enough_rows(terms):
+        if not has_enough_rows(terms):
             return None
         used = np.ones(len(pairs), bool)
         for _ in range(_FIT_ROUNDS):

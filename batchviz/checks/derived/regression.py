@@ -1,5 +1,7 @@
 """Least squares, for asking how well some columns explain another."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 # A fit means little with fewer rows than this for each of its terms.
@@ -20,9 +22,13 @@ def has_enough_rows(design: np.ndarray) -> bool:
 
 def weights_of(design: np.ndarray, target: np.ndarray) -> np.ndarray:
     """The weights for which `design @ weights` is nearest to the target."""
+    return np.linalg.solve(_squares(design), design.T @ target)
+
+
+def _squares(design: np.ndarray) -> np.ndarray:
     squares = design.T @ design
     squares.flat[:: len(squares) + 1] = squares.diagonal() * (1 + _RIDGE) + _RIDGE**2
-    return np.linalg.solve(squares, design.T @ target)
+    return squares
 
 
 def residuals(design: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -30,15 +36,27 @@ def residuals(design: np.ndarray, target: np.ndarray) -> np.ndarray:
     return target - design @ weights_of(design, target)
 
 
+def explainer(design: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """`unexplained` for these terms, with the work that all targets share done once."""
+    rows, inverse = len(design), np.linalg.inv(_squares(design))
+    allowance = rows / max(rows - design.shape[1], 1)
+
+    def left_of(target: np.ndarray) -> np.ndarray:
+        centred = target - target.sum(axis=0) / rows
+        left = centred - design @ (inverse @ (design.T @ centred))
+        total = (centred * centred).sum(axis=0)
+        is_varied = total > 1e-12 * rows * np.square(target[0])
+        return np.where(is_varied, (left * left).sum(axis=0) / total * allowance, 1.0)
+
+    return left_of
+
+
 def unexplained(design: np.ndarray, target: np.ndarray) -> np.ndarray:
     """For each column of the target, the share of its variance that the terms leave.
 
     It allows for the number of terms, so it is about 1 for noise, and it is 1 for a constant.
     """
-    rows, centred = len(design), target - target.sum(axis=0) / len(design)
-    left, total = (np.einsum("i...,i...->...", a, a) for a in (residuals(design, centred), centred))
-    is_varied = total > 1e-12 * rows * np.square(target[0])
-    return np.where(is_varied, left / total * rows / max(rows - design.shape[1], 1), 1.0)
+    return explainer(design)(target)
 
 
 def middle(values: np.ndarray, share: float = 0.5) -> float:

@@ -205,6 +205,11 @@ class Timeline:
         return self.adjacent & ~self.ended & ~self.cut
 
     @cached_property
+    def interior(self) -> np.ndarray:
+        """Whether the step and both its neighbours are `inside`, so that no flag is near."""
+        return self.inside & ~previous(self.ended) & ~following(self.ended)
+
+    @cached_property
     def heads(self) -> np.ndarray:
         """(streams,) the first position of each stream."""
         return np.flatnonzero(~previous(self.adjacent))

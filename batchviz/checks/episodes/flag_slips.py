@@ -235,7 +235,7 @@ def _lost(dynamics: Dynamics) -> Finding | None:
 def _lead_to_starts(dynamics: Dynamics, jumps: np.ndarray) -> bool:
     """Whether jumps land close together, as resets do and bounces do not."""
     assert dynamics.obs is not None
-    return bool(np.median(dynamics.obs.scaled[jumps + 1].std(axis=0)) < 0.5)
+    return bool(dynamics.obs.scaled[jumps + 1].std(axis=0).max() < 0.6)
 
 
 def _swapped_flags(dynamics: Dynamics) -> Finding | None:

@@ -83,7 +83,7 @@ class Sums:
     @property
     def links(self) -> np.ndarray:
         """The positions with a successor in their episode, whichever step the flags mark."""
-        return np.flatnonzero(self.sample.inside & ~following(self.sample.ended))
+        return np.flatnonzero(self.sample.interior)
 
     def weights(self, at: np.ndarray, *terms: np.ndarray) -> np.ndarray | None:
         """The weights by which the terms give the estimates exactly there, if any do."""
@@ -185,6 +185,11 @@ def _other_rules(sums: Sums) -> Iterator[Mistake | str]:
         yield ACROSS_ENVS
     if _is_discounted_from_the_start(sums):
         yield FROM_THE_START
+    for column, bonus in sample.other_numbers():
+        terms = following(own), sums.values, following(sums.values), sums.rewards, bonus
+        weights = sums.weights(links, *terms)
+        if weights is not None and weights[-1] and not holds_bootstrap_value(column):
+            yield "GAE with a bonus"
     if steps := _n_steps(sums):
         yield f"{steps}-step returns"
     if _is_normalised_in_parts(sums):
