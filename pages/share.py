@@ -11,8 +11,6 @@ if scene := welcome.scene_or_welcome():
         notes.noted_timeline(scene)
     left, right = st.columns([6, 5])
     with left:
-        with panel("new-note"):
-            notes.composer(scene)
-        notes.threads(scene)
+        notes.composer_and_threads(scene)
     with right, panel("report"):
-        sharing.downloads(scene)
+        sharing.download_buttons(scene)

@@ -16,14 +16,19 @@ MINIBATCH_SIZE = 128
 STEPS = 8 * MINIBATCH_SIZE
 
 
-def stream_demo(target: str | os.PathLike[str] | None, interval: float = 0.5) -> str:
+def stream_demo(
+    target: str | os.PathLike[str] | None, interval: float = 0.5, run: str | None = None
+) -> str:
     """Record a recurrent run whose padding starts to skip the observations, then return its name.
 
     Args:
         target: A folder, a workspace or the app's link, as for `Recorder`.
         interval: Seconds between batches.
+        run: Its name; by default `demo` and the time.
     """
-    recorder = Recorder(target, run_name("demo"), rule="rllib.loaded_batch", size=MINIBATCH_SIZE)
+    recorder = Recorder(
+        target, run or run_name("demo"), rule="rllib.loaded_batch", size=MINIBATCH_SIZE
+    )
     rng = np.random.default_rng(0)
     for index in range(HEALTHY_BATCHES + FAULTY_BATCHES):
         recorder.record(_train_batch(rng, index))

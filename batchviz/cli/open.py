@@ -1,6 +1,7 @@
 """`batchviz [PATH...]`: the app."""
 
 import os
+import re
 import socket
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +16,14 @@ if TYPE_CHECKING:
     from batchviz.diagnosis import Settings
 
 
+def _base_path(_context: click.Context, _option: click.Parameter, text: str) -> str:
+    """Returns a prefix with a slash at its start and none at its end; nothing for `/`."""
+    prefix = f"/{text.strip('/')}".removesuffix("/")
+    if not re.fullmatch(r"(/(?!\.+(/|$))[\w.~@+-]+)*", prefix, re.ASCII):
+        raise BadParameter("give only a path, such as /user/ana/proxy/8501.")
+    return prefix
+
+
 @click.command("open")
 @click.argument(
     "paths", nargs=-1, type=click.Path(exists=True, path_type=Path), metavar="[PATH...]"
@@ -27,6 +36,16 @@ if TYPE_CHECKING:
     metavar="[ADDRESS]",
     help="Let colleagues in: listen on this address, or on all.",
 )
+@click.option(
+    "--base-path",
+    default="",
+    callback=_base_path,
+    metavar="/PREFIX",
+    help="The path under which a proxy serves the app.",
+)
+@click.option(
+    "--run", metavar="NAME", help="Open this run's first finding, or its Live page if it has none."
+)
 @click.option("--no-browser", is_flag=True, help="Only print the link.")
 @options.workspace
 @click.option("--no-token", is_flag=True, help="Let anyone in who can connect.")
@@ -38,6 +57,8 @@ def open_app(
     paths: tuple[Path, ...],
     port: int | None,
     host: str | None,
+    base_path: str,
+    run: str | None,
     no_browser: bool,
     workspace: Path | None,
     no_token: bool,
@@ -56,6 +77,7 @@ def open_app(
         raise BadParameter("an app serves one workspace; start another app for the other.")
     with Workspace(workspaces.pop() if workspaces else Path(default_workspace())) as served:
         make_current(served)
+        served.named_run = run or ""
         for path in paths:
             if path.resolve() != served.root:
                 served.open(path, settings)
@@ -67,7 +89,7 @@ def open_app(
             stored_token(served.root, renew=True)
             if os.getenv("BATCHVIZ_TOKEN"):
                 click.echo("The workspace has a new token, but BATCHVIZ_TOKEN is used.", err=True)
-        serve(host, port, use_token=not no_token, browser=not no_browser)
+        serve(host, port, use_token=not no_token, browser=not no_browser, base_path=base_path)
 
 
 def _check_address(host: str, port: int) -> None:

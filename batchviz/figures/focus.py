@@ -8,6 +8,7 @@ from batchviz.checks import Finding
 from batchviz.diagnosis import Result
 from batchviz.figures.positions import Positions, positions_of
 from batchviz.figures.spans import Window
+from batchviz.model import AxisKind
 
 # A view on a fault holds enough slices, padded sequences or rows to show what is usual around it.
 _SLICES_IN_VIEW, _SEQUENCES_IN_VIEW, _LEAST_ROWS_IN_VIEW = 10, 8, 160
@@ -40,7 +41,7 @@ class Focus:
         start, stop = self.window or (0, extent)
         width = min(max(stop - start, 1), extent)
         start = min(max(start, 0), extent - width)
-        step = None if self.step is None else min(max(self.step, 0), result.batch.steps)
+        step = None if self.step is None else min(max(self.step, 0), _last_step(result))
         exists = self.slice is not None and 0 <= self.slice < len(result.plan or ())
         return Focus((start, start + width), step, self.slice if exists else None)
 
@@ -51,6 +52,13 @@ class Focus:
         if row is None or start <= row < stop:
             return focus
         return replace(focus, window=_around(row, stop - start)).fitted(result)
+
+
+def _last_step(result: Result) -> int:
+    """Return the last step that can be selected. A final observation counts as one more."""
+    batch = result.batch
+    has_final = any(c.indexed_by is AxisKind.STEPS_PLUS_ONE for c in batch.columns.values())
+    return batch.steps if has_final else max(batch.steps - 1, 0)
 
 
 def opening(result: Result) -> Focus:

@@ -15,6 +15,8 @@ class Pin:
         column: For a finding, its column.
         start: With `stop`, the range `[start, stop)` of steps or slices.
         settings: For a slice, the slicing that it is one of, in the writer's own words or JSON.
+        given: The settings that the writer had given, as JSON; `None` if that is not known.
+        rows: `[start, stop)` of the rows that the writer had in view.
     """
 
     kind: Literal["batch", "finding", "slice", "steps"] = "batch"
@@ -25,6 +27,8 @@ class Pin:
     start: int | None = None
     stop: int | None = None
     settings: str | None = None
+    given: str | None = None
+    rows: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -38,3 +42,4 @@ class Note:
     pin: Pin = Pin()
     resolved: bool = False
     replies: tuple["Note", ...] = ()
+    edited: bool = False

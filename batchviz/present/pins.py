@@ -1,11 +1,14 @@
 """What a note is pinned to: in words, and as a marker on the timeline."""
 
+import json
 from collections.abc import Iterable
+from typing import Any
 
 from batchviz.diagnosis import Diagnosis, Result
 from batchviz.figures import Focus, NoteMarker, focus_on
+from batchviz.model import DEFAULT_POLICY
 from batchviz.model.notes import Note, Pin
-from batchviz.model.words import code
+from batchviz.model.words import code, listed
 from batchviz.present.view_params import settings_param
 from batchviz.settings import SLICING
 
@@ -21,7 +24,33 @@ def describe_pin(pin: Pin, diagnosis: Diagnosis) -> str:
         place = f"{noun} {start:,}" if stop == start + 1 else f"{noun}s {start:,}–{stop - 1:,}"
     if len(diagnosis.results) == 1:
         return place or "the whole batch"
-    return f"{place} of batch {pin.batch}" if place else f"batch {pin.batch}"
+    batch = f"batch {pin.batch}"
+    if pin.policy not in (None, DEFAULT_POLICY):
+        batch += f", policy {code(pin.policy)}"
+    return f"{place} of {batch}" if place else batch
+
+
+def pinned_settings(pin: Pin) -> dict[str, Any] | None:
+    """Return the settings that a note was written under; `None` if its pin does not say."""
+    given, slicing = _parsed(pin.given), _parsed(pin.settings)
+    if slicing is None:
+        return given
+    return {name: value for name, value in (given or {}).items() if name not in SLICING} | slicing
+
+
+def describe_settings(pin: Pin) -> str:
+    """Return those settings of a note that are one word or number, such as "size 128"."""
+    settings = (pinned_settings(pin) or {}).items()
+    short = [(name, value) for name, value in settings if isinstance(value, str | int | float)]
+    return listed(f"{name.rstrip('_')} {value}" for name, value in short)
+
+
+def _parsed(text: str | None) -> dict[str, Any] | None:
+    try:
+        settings = json.loads(text or "null")
+    except (ValueError, RecursionError):
+        return None
+    return settings if isinstance(settings, dict) else None
 
 
 def pin_range(pin: Pin) -> tuple[int, int]:

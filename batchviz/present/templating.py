@@ -12,7 +12,7 @@ from batchviz.figures import sketches, style
 from batchviz.model.words import counted, printable, spans
 from batchviz.present.coverage import coverage_rows
 from batchviz.present.distributions import ALL_COLUMNS
-from batchviz.present.pins import describe_pin
+from batchviz.present.pins import describe_pin, describe_settings
 from batchviz.present.reading import grouped_readings, readings
 from batchviz.present.terminal import MARKS, mark
 
@@ -52,6 +52,7 @@ def environment(package: str) -> Environment:
         "readings": readings,
         "grouped_readings": grouped_readings,
         "describe_pin": describe_pin,
+        "describe_settings": describe_settings,
     }
     return made
 

@@ -74,7 +74,8 @@ class AppLink:
         # It is slow to import, which only those who stream to a link should pay for.
         from http.client import HTTPConnection, HTTPException, HTTPSConnection
 
-        path = "/api/upload?" + urlencode({"name": outgoing.name, "run": outgoing.run})
+        prefix = self._url.path.rpartition("/")[0]  # Behind a proxy; the rest may name a page.
+        path = f"{prefix}/api/upload?" + urlencode({"name": outgoing.name, "run": outgoing.run})
         size = len(outgoing.data)
         headers = {"Content-Length": str(size)}
         if self._token:

@@ -16,6 +16,8 @@ MOST_STRUCTURE_BYTES = 5_000_000  # With its figures, a default report then fits
 # enough to see what led up to a fault, and whether it looks the same each time.
 WINDOW_STEPS = 8
 WINDOW_PLACES = 3
+# Of a note on a long range of steps, the first so many are kept.
+MOST_PINNED_STEPS = 256
 
 _SAMPLED_CELLS = 64  # Enough for an estimate, where packing every cell would take as long again.
 
@@ -77,10 +79,10 @@ def sentences(level: DataLevel) -> list[str]:
         DataLevel.WINDOWS: [
             always,
             renumbered,
-            f"The values are past the limit of {limit}, so it holds only the faulty windows: every "
-            f"column, infos too, for up to {WINDOW_STEPS} steps either side of the first "
-            f"{WINDOW_PLACES} places of each finding, the findings' evidence, and the bounds "
-            "of spaces.",
+            f"The values are past the limit of {limit}, so it holds only some windows: every "
+            f"column, infos too, for up to {WINDOW_STEPS} steps either side of the selected step, "
+            f"of noted steps and of the first {WINDOW_PLACES} places of each finding, the "
+            "findings' evidence, and the bounds of spaces.",
             context,
         ],
         DataLevel.DATA: [

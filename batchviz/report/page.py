@@ -18,7 +18,7 @@ from batchviz.diagnosis import Diagnosis, Result
 from batchviz.figures import Focus
 from batchviz.figures.maps import batch_map, colouring_named
 from batchviz.formats.report import element
-from batchviz.model.notes import Note
+from batchviz.model.notes import Note, Pin
 from batchviz.model.tracks import tracks_of
 from batchviz.present.batch_table import batches_to_show
 from batchviz.present.column_table import column_table
@@ -55,8 +55,20 @@ def html_report(
             `step` or `slice`; with the data, its map follows `dimension` and `tracks` too.
         source_hash: The SHA-256 of what was diagnosed.
     """
-    draft = Draft.of([diagnosis], levels.wanted(with_data))
+    received = diagnosis.report.notes if diagnosis.report else ()
+    pins = [*_selection(diagnosis, view or {}), *(note.pin for note in (*notes, *received))]
+    draft = Draft.of([diagnosis], levels.wanted(with_data), pins)
     return page_of(draft.finish(diagnosis.name, notes, view, source_hash))[0]
+
+
+def _selection(diagnosis: Diagnosis, view: Mapping[str, str]) -> list[Pin]:
+    """Return a pin on the step that the sender has selected, if there is one."""
+    step, position = parse_number(view.get("step")), parse_number(view.get("batch"))
+    if step is None:
+        return []
+    is_named = position is not None and position < len(diagnosis.results)
+    batch = diagnosis.batches[position or 0] if is_named else diagnosis.worst.batch
+    return [Pin("steps", batch.index, batch.policy, start=step)]
 
 
 def page_of(copy: SharedCopy) -> tuple[str, DataLevel]:

@@ -16,18 +16,22 @@ from batchviz.checks import CheckResult
 from batchviz.diagnosis import Diagnosis, Result, Settings, diagnose
 from batchviz.diagnosis.losses import NO_LOSSES, Losses
 from batchviz.model import Batch, Tree
-from batchviz.model.notes import Note
+from batchviz.model.notes import Note, Pin
+from batchviz.present.pins import is_pinned_to, pin_range, pinned_settings
 from batchviz.present.steps_table import steps_near
+from batchviz.present.view_params import settings_param
 from batchviz.report import levels
 from batchviz.report.aliases import Aliases
 from batchviz.report.redacted_results import redacted_result
 from batchviz.report.redaction import redacted_batch
+from batchviz.settings import SLICING
 from batchviz.version import __version__
 
 # Of the sender's link, only what says where to look. The rest may name entries or columns.
 _SHARED_PARAMETERS = ("page", "batch", "rows", "step", "slice")
 # A report that holds all names and values also keeps how the map was drawn.
 _MAP_PARAMETERS = ("dimension", "tracks")
+_SHARED_SETTINGS = (*SLICING, "gamma", "lambda_", "ignore")
 
 
 @dataclass(frozen=True)
@@ -42,8 +46,9 @@ class SharedCopy:
 class Draft:
     """The redacted batches of a report, which are all that is kept of its sources."""
 
-    def __init__(self, level: DataLevel) -> None:
+    def __init__(self, level: DataLevel, pins: Sequence[Pin] = ()) -> None:
         self.level = level
+        self._pins = pins
         self._aliases = Aliases()
         self._checked: list[tuple[Batch, dict[str, CheckResult]]] = []
         self._received: list[ReportMeta | None] = []
@@ -53,17 +58,18 @@ class Draft:
         self._window_bytes = levels.MOST_DATA_BYTES if level is DataLevel.WINDOWS else 0
 
     @classmethod
-    def of(cls, parts: Iterable[Diagnosis], level: DataLevel) -> "Draft":
+    def of(cls, parts: Iterable[Diagnosis], level: DataLevel, pins: Sequence[Pin] = ()) -> "Draft":
         """The draft at this level, or at the highest below it that the sources allow.
 
         Args:
             parts: One diagnosis for each file. It is gone through again if the level must drop.
+            pins: Places whose steps are kept, beside the faults', when not all values fit.
         """
-        draft, data_bytes = cls(level), 0
+        draft, data_bytes = cls(level, pins), 0
         for part in parts:
             data_bytes += levels.data_bytes(part) if level is DataLevel.DATA else 0
             if (allowed := levels.allowed(level, part, data_bytes)) is not level:
-                return cls.of(parts, allowed)
+                return cls.of(parts, allowed, pins)
             draft._add(part)
             del part  # Before the next file is read.
         return draft
@@ -134,10 +140,12 @@ class Draft:
         return result
 
     def _window(self, result: Result) -> np.ndarray:
-        """The steps around a batch's faults, as many as there is still room for."""
-        if not self._window_bytes or not result.findings:
+        """Return the steps around a batch's pins and faults, as many as there is still room for."""
+        if not self._window_bytes:
             return np.zeros(0, np.int64)
-        near = [
+        pins = [pin for pin in self._pins if is_pinned_to(pin, result)]
+        near = [step for pin in pins for step in _steps_around(pin, result)]
+        near += [
             step
             for place in range(levels.WINDOW_PLACES)
             for finding in result.findings
@@ -151,19 +159,32 @@ class Draft:
 
     def _repinned(self, note: Note) -> Note:
         """The note, with its pin naming the policy and the column as the report does."""
-        if self.level.is_private:
-            return note
-        pin = replace(
-            note.pin,
-            policy=note.pin.policy and self._aliases.policy(note.pin.policy),
-            column=note.pin.column and self._aliases.path(note.pin.column),
-        )
+        pin = replace(note.pin, given=_shared_settings(note.pin))
+        if not self.level.is_private:
+            policy = pin.policy and self._aliases.policy(pin.policy)
+            pin = replace(pin, policy=policy, column=pin.column and self._aliases.path(pin.column))
         return replace(note, pin=pin, replies=tuple(map(self._repinned, note.replies)))
 
 
 def default_copy(diagnosis: Diagnosis) -> SharedCopy:
     """What the default report of a diagnosis holds."""
     return Draft.of([diagnosis], DataLevel.STRUCTURE).finish(diagnosis.name)
+
+
+def _steps_around(pin: Pin, result: Result) -> range:
+    """Return the steps that a pin is on, up to a limit, with some on either side."""
+    if pin.kind != "steps":
+        return range(0)
+    start, stop = pin_range(pin)
+    stop = min(stop, start + levels.MOST_PINNED_STEPS) + levels.WINDOW_STEPS
+    return range(max(start - levels.WINDOW_STEPS, 0), min(stop, result.batch.steps))
+
+
+def _shared_settings(pin: Pin) -> str | None:
+    """Return those of a note's settings that name no column or path, and that a report can take."""
+    if pin.given is None or (settings := pinned_settings(pin)) is None:
+        return None
+    return settings_param({name: settings[name] for name in _SHARED_SETTINGS if name in settings})
 
 
 def _moved(note: Note, batches: int) -> Note:

@@ -1,13 +1,11 @@
 """Starting the app, the same way for `batchviz` and for `streamlit run app.py`."""
 
-import gc
 import os
 import sys
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, nullcontext, suppress
-from functools import cache
-from threading import Lock, Thread
+from threading import Thread
 from typing import Any
 
 import streamlit as st
@@ -18,6 +16,10 @@ from batchviz.probe.folder_target import folder_spool_name
 from batchviz.probe.paths import INBOX
 from batchviz.probe.upload import link_spool_name, token_fingerprint
 from batchviz.server import links
+from batchviz.server.browser import Ticket, opened_in_browser
+from batchviz.server.host_config import HostConfig
+from batchviz.server.loading import load_pages
+from batchviz.server.prefix import StripPrefix
 from batchviz.server.routes import packed_plotly, routes
 from batchviz.server.sign_in import SignIn
 from batchviz.server.spools import emptying_spools
@@ -26,23 +28,22 @@ from batchviz.workspace import Workspace, WorkspaceError, current
 
 # The time that a browser needs for the first page, with which warming up should not compete.
 FIRST_PAINT_S = 2
-# Two threads that import one package by different modules can each see half of it.
-_loading = Lock()
 
 
 def show() -> None:
     """The app's entry point: `batchviz.ui.main`, which is imported only once the port is open."""
-    with _loading:
-        main = _pages()
-    main()
+    load_pages()()
 
 
-def options(*, use_token: bool = True, browser: bool | None = None) -> dict[str, Any]:
+def options(
+    *, use_token: bool = True, browser: bool | None = None, base_path: str = ""
+) -> dict[str, Any]:
     """Returns the arguments that make `st.App` serve the current workspace.
 
     Args:
         use_token: Whether visitors need the token: `BATCHVIZ_TOKEN`, or else the workspace's.
         browser: Whether to open one. By default yes, unless Streamlit got `--server.headless`.
+        base_path: The prefix under which a proxy serves the app, such as `/viz`.
     """
     try:
         workspace = current()
@@ -55,32 +56,38 @@ def options(*, use_token: bool = True, browser: bool | None = None) -> dict[str,
         # Our config.toml sets it to keep Streamlit quiet. Anywhere else, the user has set it.
         browser = st.config.get_where_defined("server.headless").endswith(".toml")
 
+    ticket = Ticket()
+    middleware = [
+        Middleware(SignIn, token=token, hosts=links.own_hosts, ticket=ticket),
+        Middleware(HostConfig),
+    ]
+    if base_path:
+        middleware.insert(0, Middleware(StripPrefix, prefix=base_path))
+
     @asynccontextmanager
     async def lifespan(_app: st.App) -> AsyncIterator[None]:
         port = st.get_option("server.port")
-        link = links.announce(port, token, workspace.root)
+        link = links.announce(port, token, workspace.root, base_path)
         Thread(target=_warm_up, args=(workspace,), daemon=True).start()
         with (
             closing(workspace),
             emptying_spools(link, _own_spools(workspace, port, token)),
-            links.opened_in_browser(link) if browser else nullcontext(),
+            opened_in_browser(link, ticket) if browser else nullcontext(),
         ):
             yield
 
-    return {
-        "routes": routes(workspace),
-        "middleware": [Middleware(SignIn, token=token, hosts=links.own_hosts)],
-        "lifespan": lifespan,
-    }
+    return {"routes": routes(workspace), "middleware": middleware, "lifespan": lifespan}
 
 
-def serve(host: str | None, port: int | None, *, use_token: bool, browser: bool) -> None:
+def serve(
+    host: str | None, port: int | None, *, use_token: bool, browser: bool, base_path: str
+) -> None:
     """Runs the app on the current workspace until it is interrupted."""
     # Streamlit looks for .streamlit/config.toml beside the program that it takes itself to be.
     sys.argv = [str(APP_ROOT / "app.py")]
     flags = {"server.address": host, "server.port": port}
     with suppress(KeyboardInterrupt):
-        app = st.App(show, **options(use_token=use_token, browser=browser))
+        app = st.App(show, **options(use_token=use_token, browser=browser, base_path=base_path))
         app.run(config={name: value for name, value in flags.items() if value is not None})
 
 
@@ -95,20 +102,7 @@ def _own_spools(workspace: Workspace, port: int, token: str | None) -> list[str]
 
 def _warm_up(workspace: Workspace) -> None:
     """Loads what the first page and file need, while the browser fetches its scripts."""
-    with _loading:
-        _pages()
+    load_pages()
     time.sleep(FIRST_PAINT_S)
     packed_plotly()
     workspace.warm_up()
-
-
-@cache
-def _pages() -> Callable[[], None]:
-    """Imports what the pages need, and returns the function that draws them."""
-    import batchviz.diagnosis  # noqa: F401
-    from batchviz.ui import main
-
-    # Streamlit collects garbage after every rerun. This takes all that was imported out of it.
-    gc.collect()
-    gc.freeze()
-    return main

@@ -1,15 +1,8 @@
-"""The names that this server goes by, the link that it prints, and opening that link."""
+"""The names that this server goes by, and the link that it prints."""
 
-import html
-import os
 import socket
-import sys
-import tempfile
-import webbrowser
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from threading import Thread
 from urllib.parse import urlencode
 
 import psutil
@@ -25,10 +18,10 @@ def own_hosts() -> set[str]:
     return {name.lower() for name in (*LOOPBACK, *_names(), *st.get_option("server.allowedHosts"))}
 
 
-def announce(port: int, token: str | None, workspace: Path) -> str:
+def announce(port: int, token: str | None, workspace: Path, base_path: str = "") -> str:
     """Prints how to reach the app, and returns the link for this machine."""
     query = "?" + urlencode({"token": token}) if token else ""
-    own, *others = (f"http://{_bracketed(name)}:{port}/{query}" for name in _names())
+    own, *others = (f"http://{_bracketed(name)}:{port}{base_path}/{query}" for name in _names())
     lines = [("Open", own), *(("Share", link) for link in others), ("Workspace", str(workspace))]
     if not token and _address() not in LOOPBACK:
         lines.append(("Warning", "with no token, anyone who can reach this port has full access"))
@@ -36,23 +29,6 @@ def announce(port: int, token: str | None, workspace: Path) -> str:
     with suppress(BrokenPipeError):
         print(f"batchviz is running. Ctrl-C stops it.\n\n{table}", flush=True)
     return own
-
-
-@contextmanager
-def opened_in_browser(link: str) -> Iterator[None]:
-    """Opens a link by way of a private file, since any user can read a command line."""
-    has_browser = any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
-    if sys.platform == "linux" and not has_browser:
-        yield  # Python would start a text browser in the terminal.
-        return
-    with tempfile.TemporaryDirectory(prefix="batchviz-") as private:
-        page, target = Path(private, "open.html"), html.escape(link)
-        page.touch(0o600)
-        page.write_text(
-            f'<meta http-equiv="refresh" content="0;url={target}"><a href="{target}">batchviz</a>'
-        )
-        Thread(target=webbrowser.open, args=(page.as_uri(),), daemon=True).start()
-        yield
 
 
 def _bracketed(name: str) -> str:

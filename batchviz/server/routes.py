@@ -15,13 +15,23 @@ from starlette.responses import FileResponse, JSONResponse, Response, StreamingR
 from starlette.routing import Route
 
 from batchviz.model import BatchvizError, UnreadableError
+from batchviz.present.file_names import stem_of
+from batchviz.server.changes import MAX_CHANGE_BYTES, apply_change
 from batchviz.server.folders import FormToZip, MalformedError, zipped
-from batchviz.workspace import BusyError, Workspace, WorkspaceError
+from batchviz.server.loading import load_pages
+from batchviz.workspace import BusyError, NoDataError, NoteError, Workspace, WorkspaceError
 from batchviz.workspace.intake.drops import MAX_NOTICE_BYTES, DropNotice, is_notice_name
 from batchviz.workspace.workers.worker_jobs import seconds_allowed
 
 # The first kind that matches counts. Recorders send a capture again after a 503.
-STATUS = {MalformedError: 400, UnreadableError: 404, BusyError: 503, WorkspaceError: 507}
+STATUS = {
+    MalformedError: 400,
+    NoDataError: 400,
+    NoteError: 400,
+    UnreadableError: 404,
+    BusyError: 503,
+    WorkspaceError: 507,
+}
 Handler = Callable[[Workspace, Request], Awaitable[Response]]
 
 
@@ -42,6 +52,8 @@ def routes(workspace: Workspace) -> list[Route]:
 
     return [
         route("/api/upload", _upload, "POST"),
+        route("/api/changes", _change, "POST"),
+        route("/api/downloads/{kind}", _download),
         route("/api/entries/{id}/original", _original),
         route("/api/entries/{id}/hdf5", _hdf5),
         Route("/api/plotly.min.js", _plotly),
@@ -76,23 +88,40 @@ async def _upload(workspace: Workspace, request: Request) -> Response:
                 return too_large
         if form:
             await run_in_threadpool(form.finish)
-        return JSONResponse(
-            {"stored": await run_in_threadpool(workspace.keep, incoming, name, run)}
-        )
+        ids = await run_in_threadpool(workspace.keep, incoming, name, run, is_folder=bool(form))
+        return JSONResponse({"stored": ids})
 
 
 async def _drop_notice(workspace: Workspace, request: Request, run: str) -> Response:
     """Counts a Recorder's drops. The body stays in memory, so a full disk cannot refuse it."""
-    body = b""
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_NOTICE_BYTES:
-            break
-    notice = DropNotice.parse(body[:MAX_NOTICE_BYTES])
+    notice = DropNotice.parse(await _head_of_body(request, MAX_NOTICE_BYTES))
     if notice is None:
         return _error('A drop notice must hold {"writer": text, "dropped": count}.', 400)
     await run_in_threadpool(workspace.record_drops, run, notice)
     return JSONResponse({"stored": []})
+
+
+async def _change(workspace: Workspace, request: Request) -> Response:
+    await run_in_threadpool(apply_change, workspace, await _head_of_body(request, MAX_CHANGE_BYTES))
+    return JSONResponse({})
+
+
+async def _head_of_body(request: Request, size: int) -> bytes:
+    """Returns the first `size` bytes of a request's body, and reads little more."""
+    body = b""
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > size:
+            break
+    return body[:size]
+
+
+async def _download(workspace: Workspace, request: Request) -> Response:
+    await run_in_threadpool(load_pages)
+    from batchviz.ui.downloads import make
+
+    name, text = await run_in_threadpool(make, request.path_params["kind"], request.query_params)
+    return Response(text.encode(errors="replace"), headers=_attachment(name))
 
 
 async def _original(workspace: Workspace, request: Request) -> Response:
@@ -113,7 +142,7 @@ async def _hdf5(workspace: Workspace, request: Request) -> Response:
     entry = await run_in_threadpool(workspace.stored, request.path_params["id"])
     await run_in_threadpool(workspace.wait, entry.id, seconds_allowed(entry.size))
     path = await run_in_threadpool(workspace.hdf5_copy, entry.id)
-    return FileResponse(path, headers=_attachment(f"{PurePosixPath(entry.name).stem}.h5"))
+    return FileResponse(path, headers=_attachment(f"{stem_of(entry.name)}.h5"))
 
 
 def _is_zip(path: Path) -> bool:

@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from batchviz.probe.upload import upload_token
+from batchviz.server.browser import Ticket
 
 FORM = Template(Path(__file__).with_name("sign_in.html").read_text(encoding="utf-8"))
 WRONG_TOKEN = "That is not this server's token. Ask whoever started batchviz for its current link."
@@ -21,6 +22,7 @@ WRONG_TOKEN = "That is not this server's token. Ask whoever started batchviz for
 MAX_FORM_BYTES = 4096
 # About the length of a project's training runs. `--new-token` ends every sign-in at once.
 COOKIE_DAYS = 30
+_SECRETS = ("token", "ticket")
 HEADERS = {
     # Should a user's text ever be taken for Markdown, it still cannot fetch an outside image.
     "content-security-policy": "frame-ancestors 'self'; img-src 'self' data: blob:",
@@ -36,12 +38,16 @@ class SignIn:
         token: `None` to ask for none.
         hosts: Gives the names that requests must be addressed to when there is no token.
             Otherwise any site could point a name of its own at this machine.
+        ticket: Signs in the browser that the app opens.
     """
 
-    def __init__(self, app: ASGIApp, token: str | None, hosts: Callable[[], set[str]]) -> None:
+    def __init__(
+        self, app: ASGIApp, token: str | None, hosts: Callable[[], set[str]], ticket: Ticket
+    ) -> None:
         self._app = app
         self._token = token
         self._hosts = hosts()
+        self._ticket = ticket
         # Other servers on this host receive the cookie too, so it is not the token itself.
         self._cookie = hmac.new((token or "").encode(), b"cookie", "sha256").hexdigest()
 
@@ -58,6 +64,8 @@ class SignIn:
             socket = HTTPConnection(scope)
             if self._foreign_site_error(socket) or not self._signed_in(socket):
                 answer = WebSocketClose(1008)
+            else:  # Streamlit compares the Origin with the Host too, and knows of no proxy.
+                del MutableHeaders(scope=scope)["origin"]
         await (answer or self._app)(scope, receive, send_with_headers)
 
     async def _intercept(self, request: Request) -> Response | None:
@@ -77,6 +85,8 @@ class SignIn:
             pasted = unquote_plus(typed.partition("token=")[2])
             right = any(_same(each.strip(), self._token) for each in (typed, pasted))
             return self._redirect_with_cookie(request) if right else _form(wrong=True)
+        if self._redeems_ticket(request):
+            return self._redirect_with_cookie(request)
         linked = "token" in request.query_params
         if self._signed_in(request):
             is_page = from_browser or not request.scope["path"].startswith("/api/")
@@ -89,12 +99,21 @@ class SignIn:
     def _foreign_site_error(self, request: HTTPConnection) -> str | None:
         """Returns why a request seems to come from another site's page, or `None`."""
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
-        if origin not in (None, f"http://{host}", f"https://{host}"):
+        # Some proxies put their own name in Host. No other site's page can set this header.
+        public = request.headers.get("x-forwarded-host", host).partition(",")[0].strip()
+        own = [f"{scheme}://{name}" for scheme in ("http", "https") for name in (host, public)]
+        if origin is not None and origin not in own:
             return "This request comes from another site: its Origin does not match its Host."
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
         if self._token is None and name.lower() not in self._hosts:
             return "Without a token, batchviz answers only to this machine's own names."
         return None
+
+    def _redeems_ticket(self, request: Request) -> bool:
+        code, server = request.query_params.get("ticket"), request.scope.get("server")
+        if not (code and request.client and server):
+            return False
+        return self._ticket.redeem(code, request.client.port, server[1])
 
     def _signed_in(self, request: HTTPConnection) -> bool:
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
@@ -108,14 +127,15 @@ class SignIn:
     def _redirect_with_cookie(self, request: Request) -> Response:
         """Sets the cookie, and goes on to the address that was asked for, less the token."""
         pairs = request.scope["query_string"].decode("latin-1").split("&")
-        query = "&".join(pair for pair in pairs if pair and pair.partition("=")[0] != "token")
-        # One leading slash only: with two, a browser would leave for another host.
-        path = "/" + quote(request.scope["path"].lstrip("/"))
+        query = "&".join(pair for pair in pairs if pair and pair.partition("=")[0] not in _SECRETS)
+        # Relative, so that it stays on this host, and under any prefix that a proxy has taken off.
+        path = "./" + quote(request.scope["path"].rpartition("/")[2])
         response = RedirectResponse(f"{path}?{query}" if query else path, 303)
         response.set_cookie(
             _cookie_name(request),
             self._cookie,
             max_age=COOKIE_DAYS * 86400,
+            path=None,  # The browser then takes the app's own, prefix included.
             httponly=True,
             samesite="lax",
             secure="https" in (request.scope["scheme"], request.headers.get("x-forwarded-proto")),

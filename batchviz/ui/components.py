@@ -8,7 +8,7 @@ import streamlit as st
 from streamlit.components.v2 import component
 
 from batchviz import figures
-from batchviz.ui import session
+from batchviz.ui import presence, session
 from batchviz.ui.scene import Scene
 
 
@@ -19,7 +19,12 @@ def static(name: str) -> str:
 
 _chart = component("chart", js=figures.script() + static("chart.js"), isolate_styles=False)
 _player = component("player", js=static("player.js"), isolate_styles=False)
-_bridge = component("bridge", js=static("uploads.js") + static("bridge.js"), isolate_styles=False)
+_bridge = component(
+    "bridge",
+    js=static("requests.js") + static("uploads.js") + static("bridge.js"),
+    isolate_styles=False,
+)
+_address = component("address", js=static("address.js"), isolate_styles=False)
 
 
 def chart(figure: figures.Figure, key: str, **handlers: Callable[[Any], None]) -> None:
@@ -43,14 +48,22 @@ def player(clip: dict[str, Any], seek: Callable[[float], None]) -> None:
     _mount(_player, "player", clip, {"seek": seek})
 
 
-def bridge(page: str) -> None:
-    """Keep the address in step with the view, and serve links, copying and dropped files."""
-    _mount(
-        _bridge,
-        "bridge",
-        {"page": page, "view": session.address(page)},
-        {"go": session.follow_link},
-    )
+def bridge() -> None:
+    """Serve links, copying, downloads and dropped files, and learn the visitor's name.
+
+    It is placed before the page, so that it is there to be told even if the page is cut short.
+    """
+    handlers: dict[str, Callable[[Any], None]] = {
+        "go": session.follow_link,
+        "name": presence.set_name,
+        "follow": presence.follow,
+    }
+    _mount(_bridge, "bridge", {"name": st.session_state.get("name")}, handlers)
+
+
+def address(page: str) -> None:
+    """Keep the browser's address in step with the view."""
+    _mount(_address, "address", {"page": page, "view": session.address(page)}, {})
 
 
 def _mount(

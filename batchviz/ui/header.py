@@ -34,7 +34,7 @@ def title_row(scene: Scene) -> None:
         )
         with st.container(width="content"):
             show("header", "copy_link")
-        sharing.report_button(scene, with_data=False, key="report-in-header")
+        sharing.report_button(scene)
 
 
 def finding_cards(scene: Scene) -> None:

@@ -102,10 +102,16 @@ def _alignment(row: list[StepCell], odd: StepCell) -> tuple[Alignment, StepCell]
     return None
 
 
+def _nearness(cell: StepCell, step: int) -> float:
+    return -np.inf if cell.moment.step is None else -abs(cell.moment.step - step)
+
+
 def _enlarged(row: list[StepCell], step: int) -> None:
     """Draw a column's vectors as strips, with the extra or missing entries of an odd one."""
     row = [cell for cell in row if cell.numbers is not None]
-    here = max(row, key=lambda cell: (cell.moment.step == step, cell.has_odd_shape))
+    here = max(
+        row, key=lambda cell: (cell.moment.step == step, cell.has_odd_shape, _nearness(cell, step))
+    )
     aligned = _alignment(row, here) if here.has_odd_shape else None
     strips = [
         Strip(
@@ -115,7 +121,7 @@ def _enlarged(row: list[StepCell], step: int) -> None:
         )
         for cell in row
     ]
-    show("steps", "vector", here, aligned)
+    show("steps", "vector", here, aligned, step)
     figure = vector_strips(strips, row.index(here), aligned[0] if aligned else None)
     components.chart(figure, "vector")
 

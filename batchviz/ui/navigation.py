@@ -7,7 +7,7 @@ import streamlit as st
 
 from batchviz import plugins
 from batchviz.app_files import APP_ROOT
-from batchviz.ui import components, live, menus, session
+from batchviz.ui import components, live, menus, presence, session
 from batchviz.ui.templating import show, style
 from batchviz.ui.view import View
 from batchviz.workspace import State, WorkspaceError, current
@@ -56,6 +56,7 @@ def _run_page() -> None:
     name = page.url_path or "overview"
     if "view" not in st.session_state:
         _arrive(name)
+    presence.keep_up(name)
     if (wanted := st.session_state.pop("next_page", name)) != name and wanted in pages:
         st.switch_page(pages[wanted])
     with st.sidebar:
@@ -64,8 +65,11 @@ def _run_page() -> None:
             st.page_link(each, width="stretch")
         picker = st.container(key="batch-picker")
         st.page_link(pages["open"], width="stretch")
+        colleagues = st.container()
     session.note_visit(name)
     unseen = st.container(key="unseen")
+    with unseen:
+        components.bridge()
     seen = _change_token(name)
     began = time.monotonic()
     page.run()
@@ -73,10 +77,12 @@ def _run_page() -> None:
     with picker:
         menus.current_entry()
     with unseen:
-        components.bridge(page.url_path)
+        components.address(page.url_path)
+    presence.settle(name)
+    with colleagues:
         is_urgent = name == "live" or State.DECODING in seen
         pause = max(_QUICK_POLL if is_urgent else _POLL, min(_PAUSE_PER_WORK * took, _SLOWEST_POLL))
-        st.fragment(_rerun_if_changed, run_every=round(pause, 1))(name, seen)
+        st.fragment(_poll, run_every=round(pause, 1))(name, seen)
 
 
 def _arrive(page: str) -> None:
@@ -84,7 +90,12 @@ def _arrive(page: str) -> None:
     workspace = current()
     if session.view() != View() or page != "overview":
         return
-    if workspace.opened:
+    if run := workspace.named_run:
+        if bad := workspace.first_bad(run, _PATIENCE_SECONDS):
+            session.go(View(entry=bad, run=run))
+        else:
+            session.go(View(run=run, follow=True), "live")
+    elif workspace.opened:
         session.go(View(entry=workspace.opened[0]))
     elif workspace.followed:
         session.go(View(follow=True), "live")
@@ -103,9 +114,11 @@ def _change_token(page: str) -> tuple[Hashable, ...]:
     return entry.state, entry.name, workspace.notes.revision
 
 
-def _rerun_if_changed(page: str, seen: tuple[Hashable, ...]) -> None:
+def _poll(page: str, seen: tuple[Hashable, ...]) -> None:
+    """Draw who else is here, and run the whole page again if what it shows has changed."""
     try:
-        has_changed = _change_token(page) != seen
+        presence.colleagues()
+        has_changed = _change_token(page) != seen or presence.is_behind()
     except WorkspaceError:  # The whole page will meet it too, and show it.
         has_changed = True
     if has_changed:

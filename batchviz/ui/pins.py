@@ -1,10 +1,11 @@
 """What a new note can be pinned to, and the link from a note back to its place."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from batchviz.diagnosis import Result
+from batchviz.diagnosis import Result, Settings
 from batchviz.figures import Focus
 from batchviz.figures.positions import positions_of
 from batchviz.model import SettingsError
@@ -13,12 +14,11 @@ from batchviz.present.pins import (
     finding_focus,
     is_pinned_to,
     pin_range,
+    pinned_settings,
     slicing_param,
 )
-from batchviz.present.view_params import Params
-from batchviz.settings import SLICING
+from batchviz.present.view_params import Params, settings_param
 from batchviz.ui.scene import Scene
-from batchviz.ui.view import View
 from batchviz.workspace import Pin
 
 # Pinned steps are shown with a tenth as many on either side, and with at least a sequence's worth.
@@ -28,7 +28,10 @@ _MARGIN_SHARE, _LEAST_MARGIN = 0.1, 20
 def choices(scene: Scene) -> dict[str, Pin]:
     """Return what a note could be about, by name, starting with what is selected."""
     result, focus = scene.result, scene.focus
-    pin = partial(Pin, batch=result.batch.index, policy=result.batch.policy)
+    given = settings_param(scene.diagnosis.settings.to_dict())
+    pin = partial(
+        Pin, batch=result.batch.index, policy=result.batch.policy, given=given, rows=focus.window
+    )
     pins = []
     if focus.slice is not None:
         slicing = slicing_param(result)
@@ -49,17 +52,21 @@ def link(scene: Scene, pin: Pin) -> Params | None:
     position = next((i for i, result in enumerate(results) if is_pinned_to(pin, result)), None)
     if position is None:
         return None
-    link_to = partial(scene.link, batch=str(position))
+    result = results[position]
     if pin.kind == "steps":
-        return link_to(_steps_focus(pin, results[position]))
-    if pin.kind != "slice":
-        return link_to(finding_focus(pin, results[position]))
+        focus = _steps_focus(pin, result)
+    elif pin.kind == "slice":
+        focus = Focus(slice=pin.start)
+    else:
+        focus = finding_focus(pin, result)
+    patch = scene.link(replace(focus, window=pin.rows or focus.window), batch=str(position))
+    if (settings := pinned_settings(pin)) is None:
+        return patch
     try:
-        slicing = View(settings=pin.settings or "").given_settings()
+        Settings.from_dict(settings)
     except SettingsError:  # A report's note may name a rule that this process lacks.
         return None
-    changes = dict.fromkeys(SLICING) | (slicing.to_dict() if slicing else {})
-    return link_to(Focus(slice=pin.start), settings=scene.with_changes(**changes)["settings"])
+    return patch | {"settings": settings_param(settings)}
 
 
 def _steps_focus(pin: Pin, result: Result) -> Focus:

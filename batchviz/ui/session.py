@@ -30,6 +30,12 @@ def address(page: str) -> dict[str, str]:
     return view().params | {name: option(name) for name in names if option(name)}
 
 
+def go_to_address(page: str, params: Mapping[str, str]) -> None:
+    """Go to what `address` gave for a page, as for another visitor."""
+    set_options(**{name: params.get(name, "") for name in _PAGE_OPTIONS.get(page, ())})
+    go(View.from_params(params), page)
+
+
 def _options() -> dict[str, str]:
     if "options" not in st.session_state:
         names = [name for names in _PAGE_OPTIONS.values() for name in names]
@@ -82,11 +88,17 @@ def count_changes(name: str, value: object) -> int:
 def note_visit(page: str) -> None:
     """Record which page and entry the visitor is on."""
     st.session_state.visit = count_changes("place", (page, view().entry, view().seq_lens))
+    st.session_state.page_visit = count_changes("page", page)
 
 
 def visit_number() -> int:
     """Return a number that grows whenever the visitor turns to another page or entry."""
     return st.session_state.get("visit", 0)
+
+
+def page_visit_number() -> int:
+    """Return a number that grows whenever the visitor turns to another page."""
+    return st.session_state.get("page_visit", 0)
 
 
 def _last_view_of(entry_id: str) -> View:
@@ -120,7 +132,8 @@ def synced_widget(
         picked = state[key]
         # A browser sends a choice by its label. Streamlit hands on one that the menu no longer has.
         if choices and isinstance(picked, str) and picked not in choices:
-            picked = labelled.get(picked, value)
+            is_typed = options.get("accept_new_options", False)
+            picked = labelled.get(picked, picked if is_typed else value)
         # A browser goes on sending a replaced widget's value, which Streamlit takes for a change.
         if picked != value:
             on_change(picked)

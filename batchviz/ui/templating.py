@@ -23,14 +23,20 @@ _SECONDS_IN = {"d": 86400, "h": 3600, "min": 60}
 
 
 def style() -> None:
-    """Put the style sheet on the page."""
-    st.html(f"<style>{_TEMPLATES.get_template('app.css').render()}</style>")
+    """Put the style sheets on the page."""
+    sheets = (_TEMPLATES.get_template(name).render() for name in ("app.css", "team.css"))
+    st.html(f"<style>{''.join(sheets)}</style>")
 
 
 def show(template: str, macro: str, *arguments: Any, **keywords: Any) -> None:
     """Put a macro on the page, from the app's `templates/` or the shared ones."""
+    st.html(rendered(template, macro, *arguments, **keywords))
+
+
+def rendered(template: str, macro: str, *arguments: Any, **keywords: Any) -> str:
+    """Return the HTML of a macro."""
     module = _TEMPLATES.get_template(f"{template}.html").module
-    st.html(str(getattr(module, macro)(*arguments, **keywords)))
+    return str(getattr(module, macro)(*arguments, **keywords))
 
 
 def _chip_text(name: str) -> str:

@@ -8,6 +8,7 @@ from threading import Thread
 import streamlit as st
 
 from batchviz.app_files import APP_ROOT
+from batchviz.probe.paths import run_name
 from batchviz.ui import session
 from batchviz.ui.scene import Scene, current_scene
 from batchviz.ui.templating import show
@@ -88,5 +89,6 @@ def _open_sample(name: str) -> None:
 def _start_demo() -> None:
     from batchviz.capture.demo import stream_demo
 
-    Thread(target=stream_demo, args=(current().root,), daemon=True).start()
-    session.go(View(follow=True), "live")
+    run = run_name("demo")
+    Thread(target=stream_demo, args=(current().root,), kwargs={"run": run}, daemon=True).start()
+    session.go(View(run=run, follow=True), "live")

@@ -1,20 +1,23 @@
-"""Everything in the workspace: finding, renaming, downloading and deleting."""
+"""Everything in the workspace: finding, comparing, renaming, downloading and deleting."""
 
 import math
 
 import streamlit as st
 
-from batchviz.ui import session
+from batchviz.present.view_params import parse_number
+from batchviz.ui import menus, session
+from batchviz.ui.forms import show_forms
 from batchviz.ui.templating import show
 from batchviz.workspace import Entry, WorkspaceError, current
 
 # About one screen of rows.
 PAGE_SIZE = 25
-_ALL, _UPLOADS = "All runs and files", "Files in no run"
+# The menu's choices besides the runs. No run's name is empty, or has a space at its start.
+_ALL, _NO_RUN = "", " none"
 
 
 def title() -> None:
-    """Shows how much is stored, and why files are not being taken in."""
+    """Draw how much is stored, and why files are not being taken in."""
     workspace = current()
     show(
         "workspace",
@@ -28,53 +31,90 @@ def title() -> None:
 
 
 def listing() -> None:
-    """Shows one page of the entries that match the search and the run, newest first."""
-    entries = current().entries
-    runs = {_ALL: None, _UPLOADS: ""}
-    runs |= {f"Run {run.name}": run.name for run in entries.runs() if run.batches}
+    """Draw one page of the entries that match the search and the run, newest first.
+
+    Streamed batches that arrive meanwhile are only counted, so that no row moves under the pointer.
+    """
+    entries, search = current().entries, session.option("search")
+    run = {_ALL: None, _NO_RUN: ""}.get(session.option("list_run"), session.option("list_run"))
+    visit = session.page_visit_number(), run, search
+    held_visit, until = st.session_state.get("listed until", (None, 0))
+    count = entries.count(run, search, until=until) if held_visit == visit else 0
+    if not count:
+        until = entries.last_position()
+        count = entries.count(run, search, until=until)
+        st.session_state["listed until"] = visit, until
+    pages = max(math.ceil(count / PAGE_SIZE), 1)
+    page = min(parse_number(session.option("list_page")) or 1, pages)
+    _controls(page, pages, newer=entries.count(run, search, after=until))
+
+    chosen = entries.get(session.view().entry)
+    if chosen and chosen.removed:
+        chosen = None
+    with st.container():
+        if chosen:
+            _manage(chosen)
+    found = entries.page(run, search, offset=(page - 1) * PAGE_SIZE, limit=PAGE_SIZE, until=until)
+    show("workspace", "entries", found, chosen, search)
+
+
+def _controls(page: int, pages: int, newer: int) -> None:
+    """Draw the search, the menu of runs, the page's number and the button for newer batches."""
+    runs = {_ALL: "All runs and files", _NO_RUN: "Files in no run"}
+    names = [run.name for run in current().entries.runs() if run.batches]
+    runs |= {
+        name: f"Run {name}" for name in [*names, session.option("list_run")] if name not in runs
+    }
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="browsing"):
-        search = st.text_input(
+        session.synced_widget(
+            st.text_input,
             "Search",
-            placeholder="Words in a name, a run or a verdict",
+            session.option("search"),
+            lambda words: session.set_options(search=words, list_page=""),
+            placeholder="Words in a name, a run, a verdict or a code",
             icon=":material/search:",
             label_visibility="collapsed",
         )
-        run = runs.get(st.selectbox("Run", list(runs), label_visibility="collapsed", width=300))
-        count = entries.count(run, search)
-        pages = math.ceil(count / PAGE_SIZE)
-        page = st.number_input(f"Page (of {pages:,})", 1, pages, width=230) if pages > 1 else 1
-    found = entries.page(run, search, offset=(page - 1) * PAGE_SIZE, limit=PAGE_SIZE)
-    for entry in found:
-        if entry.id == session.view().entry:
-            _manage(entry)
-    show("workspace", "entries", found, session.view().entry, search)
+        menus.menu(
+            "Run",
+            runs,
+            session.option("list_run"),
+            lambda run: session.set_options(list_run=run, list_page=""),
+            label_visibility="collapsed",
+            width=260,
+        )
+        session.synced_widget(
+            st.number_input,
+            f"Page (of {pages:,})",
+            page,
+            lambda number: session.set_options(list_page=str(number)),
+            key="Page",
+            min_value=1,
+            disabled=pages == 1,
+            width=230,
+        )
+        label = f"Show {newer:,} newer" if newer else "None newer"
+        st.button(label, key="newer", disabled=not newer, on_click=_show_newer, width=150)
+
+
+def _show_newer() -> None:
+    st.session_state.pop("listed until", None)
+    session.set_options(list_page="")
 
 
 def _manage(entry: Entry) -> None:
-    """Shows the controls to rename, download and delete the selected entry."""
+    """Draw the controls to rename, download and delete the selected entry."""
     with st.container(border=True, horizontal=True, vertical_alignment="center", key="managing"):
-        session.synced_widget(st.text_input, "Name", entry.name, lambda name: _rename(entry, name))
+        show_forms("workspace", "renaming", entry)
         with st.container(width="content"):
             show("share", "originals", entry)
         with st.popover("Delete", key=f"delete {entry.id}"):
             show("workspace", "confirmation", entry)
-            st.button(
-                "Delete for everyone",
-                type="primary",
-                on_click=_delete,
-                args=(entry,),
-            )
+            st.button("Delete for everyone", type="primary", on_click=_delete, args=(entry,))
 
 
 def _delete(entry: Entry) -> None:
     try:
         current().entries.delete(entry.id)
-    except WorkspaceError as error:
-        show("states", "problems", [str(error)])
-
-
-def _rename(entry: Entry, name: str) -> None:
-    try:
-        current().entries.rename(entry.id, name)
     except WorkspaceError as error:
         show("states", "problems", [str(error)])

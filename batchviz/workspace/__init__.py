@@ -6,10 +6,12 @@ from batchviz.workspace.entry import (
     BusyError,
     Entry,
     FullError,
+    NoDataError,
     RunSummary,
     State,
     WorkspaceError,
 )
+from batchviz.workspace.index.notes import NoteError
 from batchviz.workspace.inventory import is_workspace, stored_inputs, stored_losses, stored_run
 from batchviz.workspace.workspace import Workspace
 
@@ -17,7 +19,9 @@ __all__ = [
     "BusyError",
     "Entry",
     "FullError",
+    "NoDataError",
     "Note",
+    "NoteError",
     "Pin",
     "RunSummary",
     "State",

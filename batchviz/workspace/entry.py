@@ -21,6 +21,10 @@ class WorkspaceError(BatchvizError):
     """The workspace cannot be used, or cannot do what was asked."""
 
 
+class NoDataError(WorkspaceError):
+    """An uploaded folder has nothing in it to check."""
+
+
 class FullError(WorkspaceError):
     """What may not be evicted leaves no room for more."""
 

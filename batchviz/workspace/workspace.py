@@ -12,8 +12,9 @@ from batchviz.model import UnreadableError
 from batchviz.workspace.entry import Entry, State, WorkspaceError
 from batchviz.workspace.files import Incoming
 from batchviz.workspace.index.notes import Notes
+from batchviz.workspace.intake.arrivals import Arrival
 from batchviz.workspace.intake.drops import DropNotice
-from batchviz.workspace.intake.store import Arrival, Store
+from batchviz.workspace.intake.store import Store
 from batchviz.workspace.intake.watcher import FolderWatcher
 from batchviz.workspace.inventory import inbox_files
 from batchviz.workspace.opening import Opener
@@ -33,6 +34,7 @@ class Workspace:
         notes: Reads and writes notes.
         opened: Ids of the entries for the files given to `open`, as on the command line.
         awaited: The run whose captures were the last to arrive while no app was running.
+        named_run: The run that the command line asked for, if any.
         followed: The folders given to `open`.
         started: When it was opened, in seconds since the epoch.
 
@@ -48,6 +50,7 @@ class Workspace:
         self.entries = self._store.entries
         self.notes = Notes(self._store.database)
         self.opened: list[str] = []
+        self.named_run = ""
         self.followed: list[Path] = []
         self.started = time.time()
         waiting_runs = [run for run, _ in inbox_files(self._store.folder)]
@@ -126,10 +129,13 @@ class Workspace:
         with _plain_errors("Cannot store the file"), self._store.receive(size) as incoming:
             yield incoming
 
-    def keep(self, incoming: Incoming, name: str, run: str = "") -> list[str]:
+    def keep(
+        self, incoming: Incoming, name: str, run: str = "", *, is_folder: bool = False
+    ) -> list[str]:
         """Stores an upload; returns the ids of its entries once they would survive a crash."""
         incoming.flush()
-        return self._store.add(incoming, Arrival.of(incoming.path, name, run))
+        add = self._store.add_folder if is_folder else self._store.add
+        return add(incoming, Arrival.of(incoming.path, name, run))
 
     def record_drops(self, run: str, notice: DropNotice) -> None:
         """Updates a run's count of the captures that its Recorders dropped."""

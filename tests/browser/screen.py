@@ -7,7 +7,7 @@ from batchviz.app_files import APP_ROOT
 SAMPLES = APP_ROOT / "sample_data"
 TIMELINE = ".bv-chart[data-drawn]"
 _SETTLED = """() => document.querySelector(".stApp").dataset.testScriptState == "notRunning"
-    && window.batchvizBridge
+    && window.batchvizBridge && "page" in document.body.dataset
     && [...document.querySelectorAll(".bv-chart")].every((chart) => chart.dataset.drawn)"""
 _PLACE = """(chart, [lane, row]) => {
     const area = chart.querySelector(".nsewdrag").getBoundingClientRect();

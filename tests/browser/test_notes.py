@@ -5,12 +5,21 @@ import pytest
 from playwright.sync_api import expect
 
 import batchviz
-from batchviz.model.notes import Note
-from batchviz.ui.notes import THREADS_AT_ONCE
+from batchviz.model.notes import Note, Pin
 from batchviz.workspace.index.database import Database
 from batchviz.workspace.index.notes import Notes
-from tests.browser.screen import TIMELINE, download, settle, write_note
+from tests.browser.screen import (
+    SAMPLES,
+    TIMELINE,
+    address,
+    download,
+    enter,
+    settle,
+    turn_to,
+    write_note,
+)
 from tests.report.reading import classic, written
+from tests.server.running import eventually
 
 
 @pytest.fixture
@@ -64,35 +73,75 @@ def test_colleagues_do_not_take_the_focus(app, visit, entry, notes, placeholder,
 def test_a_refused_note_keeps_its_text(app, visit, entry):
     page = visit(app, f"/share?entry={entry}")
     write_note(page, "Ana", "   ")
-    expect(page.get_by_test_id("stToast")).to_contain_text("needs some text")
+    expect(page.get_by_role("alert")).to_contain_text("needs some text")
     expect(page.get_by_label("Note", exact=True)).to_have_value("   ")
 
 
-def test_the_oldest_of_many_threads_can_be_reached(app, visit, notes, tmp_path):
-    sent = [Note(text=f"Sent {number}") for number in range(65)]
-    (entry,) = app.upload(written(tmp_path, classic(), notes=sent))
-    for number in range(65):
-        notes.add(entry, "Ana", f"Own {number}")
+def test_a_note_is_edited_and_deleted(app, visit, entry, notes):
+    notes.reply(notes.add(entry, "Ana", "Frist"), "Ben", "Wrong thread")
     page = visit(app, f"/share?entry={entry}")
-    for shown in range(THREADS_AT_ONCE, 130, THREADS_AT_ONCE):
-        expect(page.locator(".bv-note")).to_have_count(shown)
-        page.get_by_role("button", name=f"Show more notes ({130 - shown} left)").click()
-    own = [f"Own {number}" for number in reversed(range(65))]
-    expect(page.locator(".bv-note")).to_have_text(own + [note.text for note in sent])
+    page.on("dialog", lambda dialog: dialog.accept())
+    note, reply = (page.locator(".bv-said").nth(index) for index in range(2))
+    note.get_by_text("Edit", exact=True).click()
+    note.get_by_label("Edited text").fill("First")
+    note.get_by_role("button", name="Save").click()
+    expect(note).to_contain_text("edited")
+    reply.get_by_text("Edit", exact=True).click()
+    reply.get_by_role("button", name="Delete").click()
+    expect(page.locator(".bv-note")).to_have_text(["First"])
 
 
-def test_a_received_report_is_passed_on_with_all_its_notes(app, visit, tmp_path):
-    sent = [Note(n, "Ana", f"Note {n}", replies=(Note(text=f"Reply {n}"),)) for n in range(14)]
+def test_a_note_leads_a_colleague_to_its_settings_and_rows(app, visit):
+    (entry,) = app.upload(SAMPLES / "healthy_ppo.pkl")
+    settings = '{"rule":"fixed","size":23}'
+    ana = visit(app, f"/share?entry={entry}&settings={settings}&rows=100-900&slice=35")
+    write_note(ana, "Ana", "This one")
+    ben = visit(app, f"/share?entry={entry}")
+    expect(ben.locator(".bv-thread")).to_contain_text("slice 35, with rule fixed and size 23")
+    ben.get_by_role("button", name="slice 35").click()
+    eventually(lambda: address(ben) == address(ana) | {"batch": "0"})
+
+
+def test_typing_goes_on_through_another_page_and_a_restart(start_app, visit):
+    app = start_app()
+    (entry,) = app.upload(SAMPLES / "healthy_ppo.pkl")
+    page = visit(app, f"/share?entry={entry}")
+    page.get_by_label("Note", exact=True).fill("one ")
+    turn_to(page, "Workspace")
+    enter(page, "Name", "lr 0.001")
+    expect(page.locator("tr.selected")).to_contain_text("lr 0.001")
+    turn_to(page, "Share")
+    page.get_by_label("Note", exact=True).press("End")
+    settle(page)
+    app.kill()
+    page.keyboard.type("two three", delay=700)
+    page.get_by_role("button", name="Add note").click()
+    expect(page.get_by_role("status")).to_contain_text("will be saved when it is back")
+    with page.expect_download(timeout=90_000) as started:
+        page.get_by_role("button", name="Markdown summary").click()
+        app.start()
+    assert started.value.suggested_filename == "lr 0.001.md"
+    expect(page.locator(".bv-note")).to_have_text(["one two three"])
+
+
+def test_a_received_reports_notes_are_answered_and_passed_on(app, visit, tmp_path):
+    pin = Pin("steps", start=3, stop=5)
+    sent = [
+        Note(1, "Ana", "Open", 1e9, pin, replies=(Note(text="Reply"),)),
+        Note(2, "Ana", "Done", 2e9, resolved=True),
+    ]
     (entry,) = app.upload(written(tmp_path, classic(), notes=sent, source_hash="ab" * 32))
     page = visit(app, f"/share?entry={entry}")
     expect(page.locator(TIMELINE)).to_contain_text("notes")
-    write_note(page, "Ben", "One more")
-    expect(page.locator(".bv-note")).to_have_count(29)
-    settle(page)
+    page.get_by_placeholder("Reply").first.fill("One more")
+    page.keyboard.press("Enter")
+    expect(page.locator(".bv-note")).to_have_text(["Open", "Reply", "One more", "Done"])
     path = download(page.get_by_role("button", name="Download report").first, tmp_path)
 
     report = batchviz.check(path).report
     assert path.name == "empty_minibatch-report.html"
     assert (report.origin.name, report.origin.source_hash) == ("empty_minibatch.pkl", "ab" * 32)
-    assert list(report.notes[:14]) == sent
-    assert [note.text for note in report.notes[14:]] == ["One more"]
+    assert [(note.time, note.pin, note.resolved, len(note.replies)) for note in report.notes] == [
+        (1e9, pin, False, 2),
+        (2e9, Pin(), True, 0),
+    ]

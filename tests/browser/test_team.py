@@ -87,6 +87,28 @@ def test_a_report_reopens_on_its_view_and_a_deleted_batch_says_so(app, visit, tm
     assert rows_in_view(page) == [100, 900]
 
 
+def test_a_colleague_is_seen_and_followed_until_one_moves(start_app, visit):
+    app = start_app()
+    (entry,) = app.upload(SAMPLES / "empty_minibatch.pkl")
+    ana, ben = visit(app, f"/share?entry={entry}"), visit(app, "/workspace")
+    ana.get_by_label("Your name").fill("Ana")
+    expect(ben.locator(".bv-colleagues")).to_contain_text("Share · empty_minibatch.pkl")
+    ben.get_by_role("button", name="Follow Ana").click()
+    expect(ana.locator(".bv-colleagues")).to_contain_text("follows you")
+    turn_to(ana, "Slices")
+    expect(ben).to_have_url(re.compile("/slices"))
+    settle(ana)
+    ana.get_by_role("button", name="Zoom in").click()
+    eventually(lambda: "rows" in address(ben) and address(ben) == address(ana))
+
+    settle(ben)
+    ben.get_by_role("button", name="Show all rows").click()
+    expect(ben.get_by_role("button", name="Follow Ana")).to_be_visible()
+    turn_to(ana, "Timesteps")
+    expect(ben.locator(".bv-colleagues")).to_contain_text("Timesteps")
+    assert "/slices" in ben.evaluate("location.href")
+
+
 def test_hostile_names_stay_text(app, visit, tmp_path):
     columns = {"obs": np.arange(60.0), "rewards": np.ones(60), HOSTILE: np.full(50, HOSTILE)}
     np.savez(tmp_path / "hostile.npz", **columns)

@@ -15,7 +15,7 @@ from batchviz.formats import report
 from batchviz.formats.blob import Blob
 from batchviz.formats.limits import Budget
 from batchviz.model import SettingsError
-from batchviz.model.notes import Note
+from batchviz.model.notes import Note, Pin
 from batchviz.report import contents, html_report, levels, markdown_summary
 from tests import synthetic
 from tests.conftest import DATA
@@ -171,7 +171,7 @@ def test_past_the_limit_only_the_faulty_windows_are_embedded(tmp_path, monkeypat
     original = batchviz.check({"obs": obs, "rewards": rewards})
     path = written(tmp_path, original, with_data=True)
 
-    said = "past the limit of 2 MB, so it holds only the faulty windows"
+    said = "past the limit of 2 MB, so it holds only some windows"
     assert said in " ".join(contents(original, True))
     assert said in Page(path.read_text()).text
     again = batchviz.check(path)
@@ -181,6 +181,18 @@ def test_past_the_limit_only_the_faulty_windows_are_embedded(tmp_path, monkeypat
         *range(69_992, 70_009)
     ]
     assert column.cell(70_001).tolist() == [280_004, 280_005, 280_006, 280_007]
+
+
+def test_past_the_limit_the_selected_and_noted_steps_are_embedded(tmp_path, monkeypatch):
+    monkeypatch.setattr(levels, "MOST_DATA_BYTES", 20_000)
+    original = batchviz.check({"obs": np.arange(20_000.0).reshape(-1, 4), "rewards": np.ones(5000)})
+    pin = Pin("steps", start=100, stop=103, given='{"gamma": 0.9, "roles": {"reward": "rewards"}}')
+    options = {"with_data": True, "notes": [Note(pin=pin)], "view": {"step": "4000"}}
+    again = batchviz.check(written(tmp_path, original, **options))
+    column = again.worst.batch.columns["obs"]
+    held = [row for row in range(5000) if column.cell(row) is not None]
+    assert held == [*range(92, 111), *range(3992, 4009)]
+    assert again.report.notes[0].pin.given == '{"gamma":0.9}'
 
 
 def test_ten_million_steps_take_under_ten_megabytes():

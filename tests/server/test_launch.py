@@ -1,14 +1,16 @@
+import os
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
-from urllib.parse import urlparse
 
 import httpx
 import psutil
 
 from batchviz.app_files import APP_ROOT
+from batchviz.server.browser import Ticket
 from batchviz.workspace import Workspace
 from tests.server.running import BATCHVIZ, App, eventually
 
@@ -34,12 +36,23 @@ def test_streamlit_run_has_the_same_defaults_and_hides_the_token_from_the_browse
         assert listening(app) == {"127.0.0.1"}
         eventually((tmp_path / "url").exists)
         opened = (tmp_path / "url").read_text().strip()
-        page = Path(urlparse(opened).path)
         assert token not in opened
-        assert app.link in page.read_text()
-        assert page.stat().st_mode & 0o077 == 0
+        assert [httpx.get(opened, trust_env=False).status_code for _ in range(2)] == [303, 401]
         assert "Streamlit" not in app.output
-    assert not page.exists()
+
+
+def test_a_ticket_is_of_no_use_to_another_user(monkeypatch):
+    ticket, user = Ticket(), os.getuid()
+    code = ticket.issue()
+    with (
+        socket.create_server(("127.0.0.1", 0)) as server,
+        socket.create_connection(server.getsockname()) as client,
+    ):
+        ports = client.getsockname()[1], server.getsockname()[1]
+        monkeypatch.setattr(os, "getuid", lambda: user + 1)
+        assert not ticket.redeem(code, *ports)
+        monkeypatch.undo()
+        assert ticket.redeem(code, *ports)
 
 
 def test_no_token_checks_the_host_and_ctrl_c_ends_all_quietly(tmp_path):

@@ -53,6 +53,37 @@ def test_a_form_of_files_is_one_dataset_and_stored_once(app, workspace):
     assert workspace.wait(entry_id).summary["steps"] == truth["total_timesteps"]
 
 
+def test_a_folders_files_have_their_own_sizes_and_its_zips_are_opened(app, workspace):
+    small, large = (CORPUS / name for name in ("llm_grpo.safetensors", "d4rl_layout_pendulum.hdf5"))
+    with zipfile.ZipFile(inner := io.BytesIO(), "w") as archive:
+        archive.write(small, small.name)
+    parts = {path.name: path.read_bytes() for path in (large, small)} | {"z.zip": inner.getvalue()}
+    answer = app.http.post("/api/upload?name=d", files=[("file", part) for part in parts.items()])
+    entries = map(workspace.wait, answer.json()["stored"])
+    assert [(entry.name, entry.state, entry.size) for entry in entries] == [
+        (f"d/{large.name}", State.READY, large.stat().st_size),
+        (f"d/{small.name}", State.READY, small.stat().st_size),
+        ("d/z.zip", State.READY, small.stat().st_size),
+    ]
+    answer = app.http.post("/api/upload?name=d", files=[("file", ("README.md", b"Words."))])
+    assert answer.status_code == 400
+    assert answer.json()["error"].startswith("This folder holds no data files")
+
+
+def test_a_change_that_is_sent_twice_is_made_once_and_a_bad_one_gets_a_sentence(app, workspace):
+    (entry,) = app.upload(CORPUS / "llm_grpo.safetensors", name="first NaN lr 0.001")
+    note = {"action": "add", "entry": entry, "text": "Once", "key": "k"}
+    assert [app.http.post("/api/changes", json=note).status_code for _ in range(2)] == [200, 200]
+    assert [each.text for each in workspace.notes.on(entry)] == ["Once"]
+    for wrong in ({"action": "drop"}, {"pin": '{"start": -1}'}, {"pin": "["}, {"entry": "absent"}):
+        answer = app.http.post("/api/changes", json=note | {"key": "other"} | wrong)
+        assert (answer.status_code, bool(answer.json()["error"])) == (400, True)
+    copy = app.http.get(f"/api/entries/{entry}/hdf5")
+    assert copy.headers["content-disposition"].endswith("first%20NaN%20lr%200.001.h5")
+    gone = app.http.get("/api/downloads/report?entry=absent")
+    assert (gone.status_code, gone.json()) == (404, {"error": "This workspace has no such batch."})
+
+
 def test_a_dataset_folder_downloads_as_a_zip():
     with zipfile.ZipFile(io.BytesIO(b"".join(zipped(MINARI)))) as archive:
         held = {name.partition("/")[2]: archive.read(name) for name in archive.namelist()}

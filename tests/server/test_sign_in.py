@@ -17,6 +17,8 @@ PATHS = [
     "/media/x",
     "/api/upload?name=x",
     "/api/plotly.min.js",
+    "/api/changes",
+    "/api/downloads/report?seq_lens=2",
     "/api/entries/x/original",
 ]
 
@@ -60,13 +62,16 @@ def test_the_websocket_needs_the_token_and_our_origin(app):
     assert handshake(app) == 403
     assert handshake(app, additional_headers=bearer, origin="http://other.test") == 403
     assert handshake(app, additional_headers=bearer, origin=app.url) == 101
+    proxied = bearer | {"x-forwarded-host": "hub.test"}
+    assert handshake(app, additional_headers=proxied, origin="https://hub.test") == 101
+    assert handshake(app, additional_headers=proxied, origin="https://other.test") == 403
 
 
 def test_the_link_becomes_a_cookie_and_leaves_the_address(app, stranger):
     response = stranger.get(f"/slices?batch=a%20b&token={app.token}&size=3")
     assert (response.status_code, response.headers["location"]) == (
         303,
-        "/slices?batch=a%20b&size=3",
+        "./slices?batch=a%20b&size=3",
     )
     assert "HttpOnly" in response.headers["set-cookie"]
     assert app.token not in response.headers["set-cookie"]
@@ -80,13 +85,13 @@ def test_the_form_lands_on_the_address_that_was_asked_for(app, stranger):
     assert (wrong.status_code, "not this server's token" in wrong.text) == (401, True)
     for typed in (app.token, app.link):
         right = stranger.post(asked, data={"token": typed}, headers=HTML)
-        assert (right.status_code, right.headers["location"]) == (303, asked)
+        assert (right.status_code, right.headers["location"]) == (303, f".{asked}")
 
 
 def test_signing_in_never_leads_to_another_host(app, stranger):
     for path in ("//other.test/", "/%5Cother.test/"):
         location = stranger.get(f"{app.url}{path}?token={app.token}").headers["location"]
-        assert location in ("/other.test/", "/%5Cother.test/")
+        assert location == "./"
 
 
 @pytest.mark.parametrize("origin", ["http://other.test", "null", "http://127.0.0.1:1"])

@@ -39,6 +39,14 @@ def test_a_final_observation_is_shown_after_its_episode(run_app, stored):
     assert "(198,) at step 96 (final)" in shown
 
 
+def test_a_step_past_the_end_is_the_last_and_one_with_no_numbers_says_so(run_app, stored):
+    obs = [None if step == 40 else np.full(30, float(step)) for step in range(50)]
+    entry = stored({"obs": obs, "rewards": np.ones(50)})
+    assert run_app("timesteps", entry=entry, step="50").number_input[0].value == 49
+    shown = text(run_app("timesteps", entry=entry, step="40"))
+    assert "no numbers at step 40 · (30,) at step 39" in shown
+
+
 def test_an_ignored_check_is_visibly_silent(run_app, stored):
     entry = stored({"obs": np.arange(5.0), "rewards": np.array([1, np.nan, 1, 1, 1])})
     shown = text(run_app(entry=entry, settings=json.dumps({"ignore": ["non-finite"]})))

@@ -6,23 +6,40 @@ function copy(text) {
   document.execCommand("copy");
 }
 
+async function download(address) {
+  toast("Preparing the download…");
+  const { response, body, error } = await request(address, {}, "The download will start when it is back.");
+  toast(error, { isError: true });
+  if (error) return;
+  const name = decodeURIComponent(response.headers.get("content-disposition").split("''")[1]);
+  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(body), download: name });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}
+
 function listen(bridge) {
   const go = (patch) => bridge.tell("go", patch);
   const hovering = (is) => document.body.classList.toggle("bv-dropping", is);
   document.addEventListener("click", ({ target }) => {
-    const { go: patch, copy: what, choose: kind } = target.closest("[data-go],[data-copy],[data-choose]")?.dataset ?? {};
-    if (patch) go(JSON.parse(patch));
+    const asked = target.closest("[data-go],button")?.dataset ?? {};
+    if (asked.go) go(JSON.parse(asked.go));
     // A link that changes the picture may be far below it.
-    if (patch && JSON.parse(patch).picture) document.querySelector(".st-key-panel-picture")?.scrollIntoView({ block: "nearest", behavior: "smooth" });
-    if (kind) choose(kind === "folder", go);
-    if (what) {
-      copy(location.origin + bridge.exactLink);
+    if (asked.go && JSON.parse(asked.go).picture) document.querySelector(".st-key-panel-picture")?.scrollIntoView({ block: "nearest", behavior: "smooth" });
+    if (asked.choose) choose(asked.choose === "folder", go);
+    if (asked.download) download(asked.download);
+    if (asked.follow) bridge.tell("follow", Number(asked.follow));
+    if ("rename" in asked) setVisitorName(prompt("Your name", visitorName()) ?? visitorName());
+    if (asked.copy) {
+      const link = new URL(location);
+      link.searchParams.delete("follow"); // It leads to this batch, and not to the newest.
+      copy(link.href);
       toast("Link copied. It holds this view, and no token.", { seconds: 3 });
     }
   });
-  document.addEventListener("input", ({ target }) => {
-    if (!target.closest(".st-key-author")) return;
-    document.cookie = `batchviz_name=${encodeURIComponent(target.value)};path=/;max-age=31536000;samesite=lax`;
+  let pause;
+  addEventListener("batchviz name", () => {
+    clearTimeout(pause);
+    pause = setTimeout(() => bridge.tell("name", visitorName()), 500);
   });
   document.addEventListener("dragover", (event) => {
     if (event.dataTransfer.types.includes("Files")) (event.preventDefault(), hovering(true));
@@ -36,13 +53,9 @@ function listen(bridge) {
   });
 }
 
-// Runs again whenever the view changes.
 export default function ({ data, setTriggerValue }) {
-  const { page, view } = data.content;
-  const link = (params) => `/${page}?${new URLSearchParams(params)}`.replace(/\?$/, "");
   if (!window.batchvizBridge) listen((window.batchvizBridge = {}));
-  const { follow, ...exact } = view;
-  Object.assign(window.batchvizBridge, { tell: setTriggerValue, exactLink: link(exact) });
-  // Unlike st.query_params, this adds nothing to the history for each zoom.
-  history.replaceState(history.state, "", link(view));
+  window.batchvizBridge.tell = setTriggerValue;
+  // A new session, as after a restart, does not know the visitor's name yet.
+  if (data.content.name === null && visitorName()) setTriggerValue("name", visitorName());
 }

@@ -2,7 +2,7 @@
 // A figure as a Streamlit component. This runs again whenever the figure changes.
 export default function ({ parentElement, data, setTriggerValue }) {
   window.plotlyLoaded ??= new Promise((onload, onerror) =>
-    document.head.append(Object.assign(document.createElement("script"), { src: "/api/plotly.min.js", onload, onerror })),
+    document.head.append(Object.assign(document.createElement("script"), { src: "api/plotly.min.js", onload, onerror })),
   );
   const element = parentElement.querySelector(".bv-chart") ?? parentElement.appendChild(document.createElement("div"));
   element.classList.add("bv-chart");

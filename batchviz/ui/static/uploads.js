@@ -1,20 +1,10 @@
-// Sends files straight to the upload route, which writes them to disk as they come.
 
-function toast(text, { share = null, isError = false, seconds = 0 } = {}) {
-  document.querySelector(".bv-toast")?.remove();
-  if (!text) return;
-  const box = Object.assign(document.createElement("div"), { textContent: text, onclick: () => box.remove() });
-  box.className = isError ? "bv-toast error" : "bv-toast";
-  box.setAttribute("role", isError ? "alert" : "status");
-  if (share !== null) box.append(Object.assign(document.createElement("progress"), { value: share }));
-  document.querySelector(".stApp").append(box);
-  if (seconds) setTimeout(() => box.remove(), 1000 * seconds);
-}
+// Sends files straight to the upload route, which writes them to disk as they come.
 
 function post({ name, body }) {
   return new Promise((resolve) => {
     const request = new XMLHttpRequest();
-    request.open("POST", `/api/upload?${new URLSearchParams({ name })}`);
+    request.open("POST", new URL(`api/upload?${new URLSearchParams({ name })}`, ROOT));
     request.responseType = "json";
     request.upload.onprogress = ({ loaded, total }) => toast(`Uploading ${name}`, { share: loaded / (total || 1) });
     request.onloadend = () => resolve(request.response ?? { error: "The upload did not reach batchviz." });

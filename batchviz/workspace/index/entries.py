@@ -74,7 +74,13 @@ class Entries:
         return self._first("id = ?", entry_id)
 
     def page(
-        self, run: str | None = None, search: str = "", *, offset: int = 0, limit: int = 50
+        self,
+        run: str | None = None,
+        search: str = "",
+        *,
+        offset: int = 0,
+        limit: int = 50,
+        until: int | None = None,
     ) -> list[Entry]:
         """Stored entries, newest first.
 
@@ -83,17 +89,31 @@ class Entries:
             search: Only those with every one of these words in their name, run, verdict or codes.
             offset: How many to skip.
             limit: How many at most.
+            until: Leave out the streamed entries that came after this `last_position`.
         """
-        condition, values = _matching(run, search)
+        condition, values = _matching(run, search, until)
         order = "run_order DESC, position DESC" if run else "position DESC"
         return self._select(
             f"{condition} ORDER BY {order} LIMIT ? OFFSET ?", *values, limit, offset
         )
 
-    def count(self, run: str | None = None, search: str = "") -> int:
-        """How many entries there are to page through."""
-        condition, values = _matching(run, search)
+    def count(
+        self,
+        run: str | None = None,
+        search: str = "",
+        *,
+        until: int | None = None,
+        after: int | None = None,
+    ) -> int:
+        """Return how many entries `page` has; with `after`, how many that `until` leaves out."""
+        condition, values = _matching(run, search, until)
+        if after is not None:
+            condition, values = f"position > ? AND streamed AND {condition}", [after, *values]
         return self._database.rows(f"SELECT count(*) FROM entries WHERE {condition}", *values)[0][0]
+
+    def last_position(self) -> int:
+        """Return a number that grows with each entry that arrives."""
+        return self._database.rows("SELECT coalesce(max(position), 0) FROM entries")[0][0]
 
     def runs(self) -> list[RunSummary]:
         """The runs with a stored, evicted or dropped batch, the most recently active first."""
@@ -205,6 +225,7 @@ class Entries:
             for entry_id in entry_ids:
                 with self._database.write() as db:
                     db.execute("DELETE FROM notes WHERE entry = ?", (entry_id,))
+                    db.execute("UPDATE entries SET has_adopted = 0 WHERE id = ?", (entry_id,))
                     db.execute(
                         "UPDATE records SET until = (SELECT max(position) FROM entries) "
                         "WHERE position = (SELECT position FROM entries WHERE id = ?)",
@@ -273,9 +294,13 @@ def _release(db: sqlite3.Connection, digest: str) -> int:
     return freed
 
 
-def _matching(run: str | None, words: str) -> tuple[str, list[str]]:
+def _matching(run: str | None, words: str, until: int | None) -> tuple[str, list[object]]:
     """Return the SQL condition, and its values, for a run's listed entries that match a search."""
-    conditions, values = [f"+{LISTED}"], []
+    conditions = [f"+{LISTED}"]
+    values: list[object] = []
+    if until is not None:
+        conditions.append("(position <= ? OR NOT streamed)")
+        values.append(until)
     if run is not None:
         conditions.append("run = ?")
         values.append(run)

@@ -57,6 +57,11 @@ _SCRIPT = """
     CREATE INDEX records_in_order ON records (run_key, run_order);
     CREATE INDEX records_with_hashes ON records (run_key, run_order) WHERE hashes IS NOT NULL;
 
+    ALTER TABLE notes ADD COLUMN edited INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE notes ADD COLUMN key TEXT;
+    CREATE UNIQUE INDEX notes_by_key ON notes (key);
+    ALTER TABLE entries ADD COLUMN has_adopted INTEGER NOT NULL DEFAULT 0;
+
     ALTER TABLE entries ADD COLUMN step INTEGER;
     ALTER TABLE entries ADD COLUMN trends TEXT NOT NULL DEFAULT '{}';
     UPDATE entries SET trends = trends_of(summary);

@@ -4,68 +4,133 @@ import json
 import sqlite3
 import time
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
+import msgspec
+
 from batchviz.model.notes import Note, Pin
-from batchviz.workspace.entry import WorkspaceError
+from batchviz.workspace.entry import LISTED, WorkspaceError
 from batchviz.workspace.index.database import Database, stored_values
 
 # Several pages of text, and a name that fits on a line.
 MAX_TEXT = 10_000
 MAX_AUTHOR = 80
+_GONE = "What this note is about is not in the workspace."
+
+
+class NoteError(WorkspaceError):
+    """A note cannot be written as it is."""
 
 
 class Notes:
-    """The notes of one workspace."""
+    """The notes of one workspace.
+
+    A writer may give a note a `key` of its own. Sending it again with that key adds nothing.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
     @property
     def revision(self) -> int:
-        """Grows whenever a note is written or resolved."""
+        """Grows whenever a note is written or changed."""
         return self._database.revision("notes")
 
     def on(self, entry_id: str) -> list[Note]:
-        """An entry's notes, oldest first."""
+        """Return an entry's notes, oldest first."""
         children: dict[int | None, list[sqlite3.Row]] = defaultdict(list)
         for row in self._database.rows("SELECT * FROM notes WHERE entry = ? ORDER BY id", entry_id):
             children[row["parent"]].append(row)
 
         def note(row: sqlite3.Row) -> Note:
-            pin, replies = Pin(**json.loads(row["pin"])), tuple(map(note, children[row["id"]]))
-            written = row["id"], row["author"], row["text"], row["time"]
-            return Note(*written, pin, bool(row["resolved"]), replies)
+            return Note(
+                *(row["id"], row["author"], row["text"], row["time"]),
+                pin=msgspec.convert(json.loads(row["pin"]), Pin),
+                resolved=bool(row["resolved"]),
+                replies=tuple(map(note, children[row["id"]])),
+                edited=bool(row["edited"]),
+            )
 
         with stored_values(self._database.folder):
             return list(map(note, children[None]))
 
-    def add(self, entry_id: str, author: str, text: str, pin: Pin | None = None) -> int:
-        """Pins a note, by default to the whole batch, and returns its id."""
-        pinned = json.dumps(asdict(pin or Pin()), default=int)
-        return self._insert(author, text, "id, NULL, ? FROM entries WHERE id = ?", pinned, entry_id)
+    def add(
+        self, entry_id: str, author: str, text: str, pin: Pin | None = None, key: str | None = None
+    ) -> int:
+        """Pin a note, by default to the whole batch, and return its id."""
+        place = f"id, NULL, ? FROM entries WHERE id = ? AND {LISTED}"
+        return self._insert(author, text, key, place, _packed(pin or Pin()), entry_id)
 
-    def reply(self, note_id: int, author: str, text: str) -> int:
-        """Adds to a note's thread, and returns the reply's id."""
+    def reply(self, note_id: int, author: str, text: str, key: str | None = None) -> int:
+        """Add to a note's thread, and return the reply's id."""
         thread = "entry, coalesce(parent, id), pin FROM notes WHERE id = ?"
-        return self._insert(author, text, thread, note_id)
+        return self._insert(author, text, key, thread, note_id)
+
+    def edit(self, note_id: int, text: str) -> None:
+        """Replace the text of a note or a reply."""
+        with self._database.write("notes") as db:
+            change = "UPDATE notes SET edited = edited OR text != ?1, text = ?1 WHERE id = ?2"
+            if not db.execute(change, (_checked(text), note_id)).rowcount:
+                raise NoteError("Someone has deleted this note.")
+
+    def delete(self, note_id: int) -> None:
+        """Remove a reply, or a note with its replies."""
+        with self._database.write("notes") as db:
+            db.execute("DELETE FROM notes WHERE ? IN (id, parent)", (note_id,))
 
     def resolve(self, note_id: int, resolved: bool = True) -> None:
-        """Marks a note as dealt with, or opens it again."""
+        """Mark a note as dealt with, or open it again."""
         with self._database.write("notes") as db:
             db.execute("UPDATE notes SET resolved = ? WHERE id = ?", (resolved, note_id))
 
-    def _insert(self, author: str, text: str, place: str, *values: str | int) -> int:
-        """Adds a note; returns its id. `place` is SQL for its entry, parent and pin."""
-        if not 0 < len(text.strip()) <= MAX_TEXT:
-            raise WorkspaceError(f"A note needs some text, of at most {MAX_TEXT:,} characters.")
-        written = author.strip()[:MAX_AUTHOR] or "Anonymous", text.strip(), time.time()
+    def adopt(self, entry_id: str, received: Sequence[Note]) -> None:
+        """Make the notes that came in a report the entry's own, unless that has been done."""
+        if self._database.rows("SELECT 1 FROM entries WHERE id = ? AND has_adopted", entry_id):
+            return
         with self._database.write("notes") as db:
-            added = db.execute(
-                "INSERT INTO notes (author, text, time, entry, parent, pin) "
-                f"SELECT ?, ?, ?, {place} RETURNING id",
-                (*written, *values),
-            ).fetchall()
-        if not added:
-            raise WorkspaceError("What this note is about is not in the workspace.")
-        return added[0][0]
+            mark = "UPDATE entries SET has_adopted = 1 WHERE id = ? AND NOT has_adopted"
+            if not db.execute(mark, (entry_id,)).rowcount:
+                return
+            for note in received:
+                parent = _copy(db, entry_id, note, parent=None)
+                for reply in _replies(note):
+                    _copy(db, entry_id, reply, parent)
+
+    def _insert(self, author: str, text: str, key: str | None, place: str, *values: object) -> int:
+        """Add a note, and return its id. `place` is SQL for its entry, parent and pin."""
+        written = author.strip()[:MAX_AUTHOR] or "Anonymous", _checked(text), time.time(), key
+        with self._database.write("notes") as db:
+            rows = db.execute("SELECT id FROM notes WHERE key = ?", (key,)).fetchall()
+            if not rows:
+                columns = "author, text, time, key, entry, parent, pin"
+                insert = f"INSERT INTO notes ({columns}) SELECT ?, ?, ?, ?, {place} RETURNING id"
+                rows = db.execute(insert, (*written, *values)).fetchall()
+        if not rows:
+            raise NoteError(_GONE)
+        return rows[0][0]
+
+
+def _checked(text: str) -> str:
+    if not 0 < len(text.strip()) <= MAX_TEXT:
+        raise NoteError(f"A note needs some text, of at most {MAX_TEXT:,} characters.")
+    return text.strip()
+
+
+def _packed(pin: Pin) -> str:
+    return json.dumps(asdict(pin), default=int)
+
+
+def _replies(note: Note) -> Iterator[Note]:
+    """Yield a note's replies, and theirs, since a thread here has only one level."""
+    for reply in note.replies:
+        yield reply
+        yield from _replies(reply)
+
+
+def _copy(db: sqlite3.Connection, entry_id: str, note: Note, parent: int | None) -> int | None:
+    """Insert a note as it is, without its replies, and return its new id."""
+    written = note.author, note.text, note.time, _packed(note.pin), note.resolved, note.edited
+    columns = "entry, parent, author, text, time, pin, resolved, edited"
+    insert = f"INSERT INTO notes ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+    return db.execute(insert, (entry_id, parent, *written)).lastrowid

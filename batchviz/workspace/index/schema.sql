@@ -29,6 +29,7 @@ CREATE TABLE entries (
     run_order     TEXT NOT NULL DEFAULT '',           -- sorts a run, for checking and for showing
     repeats_from  TEXT,                               -- the run_order of the first whose steps it repeats
     checked_by    TEXT NOT NULL DEFAULT '',           -- checking.fingerprint(); empty if known to be stale
+    has_adopted   INTEGER NOT NULL DEFAULT 0,         -- the notes in its report have been copied
     step          INTEGER,                            -- the trainer's, if it was recorded
     trends        TEXT NOT NULL DEFAULT '{}'          -- `Measured.lines`; null for what is not finite
 );
@@ -98,9 +99,12 @@ CREATE TABLE notes (
     text     TEXT NOT NULL,
     time     REAL NOT NULL,
     pin      TEXT NOT NULL,
-    resolved INTEGER NOT NULL DEFAULT 0
+    resolved INTEGER NOT NULL DEFAULT 0,
+    edited   INTEGER NOT NULL DEFAULT 0,
+    key      TEXT                                     -- its writer's, so that it is added only once
 );
 CREATE INDEX notes_by_entry ON notes (entry);
+CREATE UNIQUE INDEX notes_by_key ON notes (key);
 
 CREATE TABLE revisions (topic TEXT PRIMARY KEY, revision INTEGER NOT NULL);
 INSERT INTO revisions VALUES ('entries', 0), ('notes', 0);

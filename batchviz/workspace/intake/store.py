@@ -1,22 +1,19 @@
 """Putting files into a workspace: durably, once, and within its budget."""
 
 import errno
-import hashlib
-import json
 import os
 import shutil
 import sqlite3
 import stat
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from zipfile import ZipFile
 
 from batchviz.formats import registry
 from batchviz.model import UnreadableError
-from batchviz.workspace.entry import LISTED, BusyError, Entry, FullError
+from batchviz.workspace.entry import LISTED, BusyError, Entry, FullError, NoDataError
 from batchviz.workspace.files import (
     PIECE_BYTES,
     PRIVATE_FILE,
@@ -29,73 +26,17 @@ from batchviz.workspace.files import (
 )
 from batchviz.workspace.index.database import Database
 from batchviz.workspace.index.entries import Entries
-from batchviz.workspace.index.membership import (
-    ORDER_OF_ARRIVAL,
-    Membership,
-    by_file_name,
-    in_named_run,
-)
-from batchviz.workspace.index.names import label, name_new_entry
+from batchviz.workspace.index.names import label
+from batchviz.workspace.intake.arrivals import Arrival, insert_entries
 from batchviz.workspace.intake.drops import DropNotice
 from batchviz.workspace.intake.quota import MARGIN_SHARE, Quota
 from batchviz.workspace.workers import worker_jobs
 from batchviz.workspace.workers.worker import Worker
+from batchviz.workspace.workers.worker_jobs import Member
 
 # A copy of this size is quick to make, and keeps its entry valid when the original changes.
 COPIED_UP_TO = 64 << 20
 RECOVERED_RUN = "recovered"
-# One input in a file: what it adds to the name, where it is inside, and its kind of dataset.
-Member = tuple[str, str, str]
-
-# The same bytes under the same name are the same entry. It is decoded afresh only if it had been
-# removed or had failed, or comes with other settings.
-_UPSERT = f"""
-    INSERT INTO entries (
-        id, name, run, time, size, streamed, digest, filename, path, stamp, member, dataset,
-        run_key, run_order, patient_until, settings_json
-    ) VALUES (
-        :id, :name, :run, :time, :size, :streamed, :digest, :filename, :path, :stamp, :member,
-        :dataset, :run_key, :run_order, :patient_until, coalesce(:settings, '{{}}')
-    )
-    ON CONFLICT (id) DO UPDATE SET
-        state = 'decoding', problem = '', severity = '', healthy = 0, summary = '{{}}',
-        filename = :filename, streamed = :streamed, run_key = :run_key, run_order = :run_order,
-        settings_json = coalesce(:settings, settings_json), patient_until = :patient_until,
-        time = iif({LISTED}, time, :time),
-        position = iif({LISTED}, position, (SELECT max(position) + 1 FROM entries))
-    WHERE state NOT IN ('decoding', 'ready') OR settings_json != :settings
-"""
-
-
-@dataclass(frozen=True)
-class Arrival:
-    """How a file comes in.
-
-    Attributes:
-        settings: `Settings.to_dict()` to start from; `None` leaves a known file's as they are.
-        streamed: Whether a Recorder or a followed folder sent it, so that it may be evicted.
-        followed_in: The folder that it lies in, if that is followed and the file is no capture. Its
-            name then decides which batches it is checked against; otherwise `run` does.
-        patient_until: Until this time, a file that cannot be read is taken to be unfinished.
-        is_recovered: Whether only a lost index knew its true run, so that it is checked alone.
-    """
-
-    name: str
-    run: str = ""
-    settings: dict[str, Any] | None = field(default=None, hash=False)
-    streamed: bool = False
-    followed_in: Path | None = None
-    patient_until: float = 0
-    is_recovered: bool = False
-
-    @classmethod
-    def of(
-        cls, path: Path, name: str, run: str, settings: dict[str, Any] | None = None
-    ) -> "Arrival":
-        """The file at `path` as an upload or, if a run is named, as that run's next batch."""
-        if not run:
-            return cls(name, settings=settings)
-        return cls(name, run, settings, streamed=is_capture(path))
 
 
 class Store:
@@ -138,14 +79,41 @@ class Store:
 
     def add(self, incoming: Incoming, arrival: Arrival) -> list[str]:
         """Keeps a file that has been flushed; returns its entries' ids once they are durable."""
-        members, digest, size = self._members(incoming.path), incoming.digest, incoming.size
+        return self._add(incoming, arrival, self._members(incoming.path))
+
+    def add_folder(self, incoming: Incoming, arrival: Arrival) -> list[str]:
+        """Like `add`, for the zip that the app made of an uploaded folder.
+
+        An archive cannot be read inside another, so each one in the folder is kept on its own.
+
+        Raises:
+            NoDataError: None of its files is data.
+        """
+        path, seconds = incoming.path, worker_jobs.seconds_allowed(0)
+        if not self._lister.call(seconds, worker_jobs.holds_data, path):
+            raise NoDataError("This folder holds no data files, such as .pkl, .npz, .pt or .hdf5.")
+        members, ids = self._members(path), []
+        with ZipFile(path) as folder:
+            for member in members:
+                if member.is_archive:
+                    with folder.open(member.place) as file, self.receive(member.size) as archive:
+                        shutil.copyfileobj(file, archive, PIECE_BYTES)
+                        archive.flush()
+                        ids += self.add(
+                            archive, replace(arrival, name=f"{arrival.name}/{member.place}")
+                        )
+        others = [member for member in members if not member.is_archive]
+        return [*self._add(incoming, arrival, others), *ids] if others else ids
+
+    def _add(self, incoming: Incoming, arrival: Arrival, members: list[Member]) -> list[str]:
+        digest, size = incoming.digest, incoming.size
         with self.database.write() as db:
             known = "SELECT 1 FROM sources WHERE digest = ? AND size >= 0"
             if not db.execute(known, (digest,)).fetchone():
                 self.quota.fit_budget(db, size)
                 db.execute("INSERT OR REPLACE INTO sources VALUES (?, ?)", (digest, size))
             filename = self.folder.keep(incoming, safe_filename(arrival.name))
-            ids = _insert(db, arrival, members, size, digest=digest, filename=filename)
+            ids = insert_entries(db, arrival, members, size, digest=digest, filename=filename)
         self.entries.sweep()
         return ids
 
@@ -182,7 +150,9 @@ class Store:
             return self.copy(path, arrival)
         members = self._members(path)
         with self.database.write() as db:
-            return _insert(db, arrival, members, stamp.size, path=str(path), stamp=str(stamp))
+            return insert_entries(
+                db, arrival, members, stamp.size, path=str(path), stamp=str(stamp)
+            )
 
     def rebuild_cache(self, worker: Worker, entry: Entry) -> None:
         """Has a worker write an entry's cache, and charges it to the budget.
@@ -224,14 +194,15 @@ class Store:
                     )
                 digest, size = path.parent.name, path.stat().st_size
                 db.execute("INSERT OR REPLACE INTO sources VALUES (?, ?)", (digest, size))
-                _insert(db, arrival, members[path], size, digest=digest, filename=path.name)
+                insert_entries(db, arrival, members[path], size, digest=digest, filename=path.name)
 
     def _members(self, path: Path) -> list[Member]:
         """The inputs in a file: several if it is an archive of them, else just itself."""
         if _may_be_archive(path):
             with suppress(UnreadableError):  # Decoding will meet it again, and record it.
-                return self._lister.call(worker_jobs.seconds_allowed(0), worker_jobs.members, path)
-        return [("", "", "")]
+                found = self._lister.call(worker_jobs.seconds_allowed(0), worker_jobs.members, path)
+                return [Member(*member) for member in found]
+        return [Member()]
 
 
 def _may_be_archive(path: Path) -> bool:
@@ -241,16 +212,6 @@ def _may_be_archive(path: Path) -> bool:
     with path.open("rb") as file:
         found = registry.match(file.read(registry.HEAD_BYTES))
     return found is not None and found.module in ("archives", "compressed")
-
-
-def _membership(arrival: Arrival, archive: str, suffix: str) -> Membership:
-    """An input's place in a run. One of several in an `archive` has a `suffix` to its name."""
-    is_followed = arrival.followed_in is not None
-    if arrival.run and not is_followed and not arrival.is_recovered:
-        return in_named_run(label(arrival.run))
-    if suffix:
-        return by_file_name(archive, suffix)
-    return by_file_name(str(arrival.followed_in), arrival.name) if is_followed else Membership()
 
 
 def _link_privately(path: Path, link: Path) -> bool:
@@ -264,37 +225,3 @@ def _link_privately(path: Path, link: Path) -> bool:
     except OSError:  # Another user's file, or a file system without hard links.
         return False
     return True
-
-
-def _insert(
-    db: sqlite3.Connection, arrival: Arrival, members: list[Member], size: int, **place: str
-) -> list[str]:
-    """Lists each member of a file as an entry, inside a transaction; returns their ids.
-
-    `place` is `digest` and `filename` for a stored file, or `path` and `stamp` for one outside.
-    """
-    common = dict.fromkeys(["digest", "filename", "path", "stamp"], "") | place
-    ids = []
-    for suffix, member, dataset in members:
-        name, run = label(arrival.name + suffix) or "unnamed", label(arrival.run)
-        identity = [run, name, member, common["digest"], common["path"], common["stamp"]]
-        ids.append(hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16])
-        is_new = not db.execute("SELECT 1 FROM entries WHERE id = ?", ids[-1:]).fetchone()
-        row = {
-            "id": ids[-1],
-            "name": name_new_entry(db, name, run) if is_new else name,
-            "run": run,
-            "time": time.time(),
-            "size": size,
-            "streamed": arrival.streamed and bool(common["digest"]),
-            "member": member,
-            "dataset": dataset,
-            "patient_until": arrival.patient_until,
-            "settings": None if arrival.settings is None else json.dumps(arrival.settings),
-        }
-        archive = common["digest"] or common["path"]
-        membership = _membership(arrival, archive, suffix)
-        db.execute(_UPSERT, common | row | membership._asdict())
-        if membership.run_key and not membership.run_order:
-            db.execute(f"UPDATE entries SET run_order = {ORDER_OF_ARRIVAL} WHERE id = ?", ids[-1:])
-    return ids

@@ -19,9 +19,10 @@ from batchviz.runs import run_key
 from batchviz.workspace.entry import BusyError, Entry, FullError, State, WorkspaceError
 from batchviz.workspace.files import Stamp, files_of, recorded_run
 from batchviz.workspace.index.names import run_of_folder
+from batchviz.workspace.intake.arrivals import Arrival
 from batchviz.workspace.intake.drops import NOTICE_GLOB, DropNotice, is_notice_name
 from batchviz.workspace.intake.open_files import is_open_for_writing
-from batchviz.workspace.intake.store import Arrival, Store
+from batchviz.workspace.intake.store import Store
 from batchviz.workspace.inventory import UNFINISHED, inbox_files
 
 # Often enough that a new batch seems to appear at once.

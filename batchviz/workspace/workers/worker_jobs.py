@@ -14,6 +14,9 @@ from batchviz import formats
 from batchviz.bundle.checked import pack_results
 from batchviz.bundle.records import pack_hashes, pack_shapes, pack_unfinished, unpack_unfinished
 from batchviz.diagnosis import Diagnosis, Settings, diagnose
+from batchviz.formats.discovery.folders import Archive
+from batchviz.formats.discovery.listing import ListedInput, listing
+from batchviz.formats.discovery.source import archive_at
 from batchviz.model import BatchvizError, Tree
 from batchviz.runs.trends import measure
 from batchviz.workspace.entry import Entry, WorkspaceError
@@ -71,9 +74,41 @@ def warm_up() -> None:
     import h5py  # noqa: F401
 
 
-def members(path: Path) -> list[tuple[str, str, str]]:
-    """Each input in an archive: what it adds to the name, its member, and its kind of dataset."""
-    return [(s.name.removeprefix(str(path)), s.member, s.dataset) for s in formats.sources(path)]
+class Member(NamedTuple):
+    """One input in a file.
+
+    Attributes:
+        suffix: What it adds to the file's name.
+        place, dataset: As in a `Source`.
+        size: Its bytes in a zip; 0 if it is no part of one.
+        is_archive: Whether it is a zip or a tar itself.
+    """
+
+    suffix: str = ""
+    place: str = ""
+    dataset: str = ""
+    size: int = 0
+    is_archive: bool = False
+
+
+def members(path: Path) -> list[Member]:
+    """Returns each input in a file: several if it is an archive of them, else just itself."""
+    found = []
+    for source in formats.sources(path):
+        member = Member(source.name.removeprefix(str(path)), source.member, source.dataset)
+        if (source.member or source.dataset) and isinstance(archive := archive_at(path), Archive):
+            names = listing(archive).inputs[ListedInput(source.member, source.dataset)]
+            member = member._replace(
+                size=sum(archive.zip.getinfo(name).compress_size for name in names),
+                is_archive=not source.dataset and archive.kind_of(source.member).is_archive,
+            )
+        found.append(member)
+    return found
+
+
+def holds_data(path: Path) -> bool:
+    """Returns whether a zip of a folder has any input in it."""
+    return bool(listing(archive_at(path)).inputs)
 
 
 def read_original(folder: WorkspacePaths, entry: Entry) -> Tree:

@@ -1,0 +1,83 @@
+"""The page stays as the visitor left it: under a stream, on a slow machine, over a slow link."""
+
+import numpy as np
+from playwright.sync_api import expect
+
+from batchviz import Recorder
+from tests.browser.screen import SAMPLES, address, choose, download, settle, turn_to
+from tests.server.running import eventually
+
+
+def stream(recorder, count):
+    for _ in range(count):
+        recorder.record({"obs": np.random.default_rng().random(8), "rewards": np.ones(8)})
+    recorder.flush()
+
+
+def slow_down(page):
+    session = page.context.new_cdp_session(page)
+    session.send("Emulation.setCPUThrottlingRate", {"rate": 8})
+    link = {"latency": 200, "downloadThroughput": 1e6, "uploadThroughput": 2e5, "offline": False}
+    session.send("Network.enable")
+    session.send("Network.emulateNetworkConditions", link)
+
+
+def test_the_workspace_keeps_its_page_rows_and_a_half_typed_name(app, visit, tmp_path):
+    recorder = Recorder(app.link, "ppo")
+    stream(recorder, 27)
+    page = visit(app, "/workspace?search=ppo&list_page=2")
+    names = page.locator("tbody td:first-child")
+    expect(names).to_have_text(["batch 1", "batch 0"])
+    settle(page)
+    page.get_by_role("button", name="Manage").first.click()
+    page.get_by_label("Name", exact=True).press("End")
+    page.keyboard.type(" is ")
+    stream(recorder, 3)
+    expect(page.get_by_role("button", name="Show 3 newer")).to_be_visible()
+    page.keyboard.type("odd\n")
+    expect(names).to_have_text(["batch 1 is odd", "batch 0"])
+    assert address(page).items() >= {"search": "ppo", "list_page": "2"}.items()
+
+    page.get_by_role("button", name="Compare", exact=True).click()
+    expect(page.locator(".st-key-panel-changes")).to_contain_text("batch 0 of ppo")
+    path = download(page.get_by_role("button", name="Download report"), tmp_path)
+    assert path.name == "ppo batch 1 is odd-report.html"
+    assert "<title>batch 1 is odd" in path.read_text(encoding="utf-8")
+
+
+def test_a_slow_browser_gets_the_second_file_of_a_name_and_leaves_an_old_batch(app, visit):
+    (first,) = app.upload(SAMPLES / "healthy_ppo.pkl", name="same.pkl")
+    page = visit(app, f"/compare?entry={first}")
+    settle(page)
+    turn_to(page, "Open or drop files")
+    settle(page)
+    slow_down(page)
+    with page.expect_file_chooser() as chooser:
+        page.locator("[data-choose]").first.click()
+    data = (SAMPLES / "wrong_width.pkl").read_bytes()
+    chooser.value.set_files({"name": "same.pkl", "mimeType": "text/plain", "buffer": data})
+    expect(page.locator(".bv-finding.error").first).to_contain_text("shape")
+    settle(page)
+    choose(page.get_by_test_id("stSidebar"), "Batch", f"same.pkl ({first[:6]})")
+    eventually(lambda: address(page)["entry"] == first)
+    expect(page.locator(".bv-finding").first).to_contain_text("Healthy")
+
+
+def test_a_pause_is_in_the_address_and_the_demo_ends_it(app, visit):
+    stream(Recorder(app.link, "held"), 1)
+    page = visit(app, "/live?run=held")
+    page.get_by_role("button", name="Pause").click()
+    eventually(lambda: address(page).get("paused") == "held")
+    page.reload()
+    expect(page.locator(".bv-title")).to_contain_text("paused")
+    turn_to(page, "Open or drop files")
+    page.get_by_role("button", name="A live demo stream").click()
+    expect(page.locator("h1")).to_contain_text("demo-")
+    expect(page.get_by_role("button", name="Pause")).to_be_visible()
+
+
+def test_the_sidebars_arrow_leaves_the_title_free_on_a_phone(app, visit):
+    page = visit(app, "/workspace", viewport={"width": 390, "height": 800})
+    settle(page)
+    arrow = page.get_by_test_id("stExpandSidebarButton").bounding_box()
+    assert arrow["y"] + arrow["height"] <= page.locator("h1").bounding_box()["y"]
