@@ -105,7 +105,7 @@ def browsing(folder):
             for colouring, stride in (("mask", 1), ("gap", SIZE)):
                 began = time.perf_counter()
                 page.goto(f"{app.url}/responses?entry={entry}&dimension={colouring}")
-                page.wait_for_selector(".bv-response")
+                page.wait_for_selector(".st-key-panel-response")
                 settle(page)
                 seconds += [] if seconds else [time.perf_counter() - began]
                 clicks = []

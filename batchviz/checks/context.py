@@ -81,6 +81,8 @@ class PreparedBatch:
     @cached_property
     def audit(self) -> slicing.Audit:
         """The plan's faults. Raises `Needs` if there is no plan."""
+        if self.plan is None and Trait.TEXT_ONLY in self.batch.traits:
+            raise NotApplicable("tokens")
         if self.plan is None:
             raise Needs("a slicing rule (--rule and --size)", settings=("rule", "size"))
         return slicing.audit(self.plan)

@@ -73,7 +73,7 @@ _trials = weak_cache(trials)
 def _safe_alternative(result: Result) -> tuple[Plan, slicing.Audit] | None:
     """Return the safe rule's plan and audit at the same size, if it is an alternative here."""
     plan = result.plan
-    if not plan or not result.batch.sequences or plan.rule is SAFE_RULE:
+    if not plan or not result.batch.sequences or result.batch.responses or plan.rule is SAFE_RULE:
         return None
     size = _size_for(SAFE_RULE, result)
     try:
@@ -167,6 +167,11 @@ def _parameters(scene: Scene, plan: Plan) -> None:
         options = {"min_value": 1, "step": 1, "width": 175}
         count = plan.arguments[envs] or 1
         synced_widget(st.number_input, "envs", count, partial(change, envs), **options)
+    if (ranks := rule.parameter_for("num_shards")) and not rule.size_counts_slices:
+        count, options = plan.arguments[ranks], {"min_value": 1, "step": 1, "width": 175}
+        synced_widget(
+            st.number_input, ranks, count, lambda n: scene.change(num_shards=n), **options
+        )
     simple = [each for each in rule.parameters if _has_control(each)]
     if not simple and not rule.versions:
         return

@@ -20,7 +20,7 @@ from batchviz.present.responses.listing import shown_groups
 from batchviz.present.responses.text import Reader, Text
 
 # A usual group has up to 16 responses, and a few lines of each show how they differ.
-_MOST_RESPONSES, _TOKENS_EACH, _PROMPT_TOKENS = 16, 120, 100
+_MOST_RESPONSES, _TOKENS_EACH, _PROMPT_TOKENS = 16, 80, 100
 _MOST_REWARD_PARTS = 6
 _TOKENS_AROUND, _MOST_COLUMNS = 4, 16
 
@@ -32,7 +32,7 @@ class Line(NamedTuple):
     numbers: list[str]
     remarks: list[str]
     faults: list[Fault]
-    text: Text | None
+    texts: list[Text]
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def group_table(result: Result, response: int, reader: Reader, colouring: Colour
                 [_spelled(values[each], heading) for heading, values in numbers.items()],
                 [word for word, applies in remarks.items() if applies],
                 faults,
-                reader.response(each, colouring, faults, _TOKENS_EACH),
+                reader.excerpts(each, colouring, faults, _TOKENS_EACH),
             )
         )
     title = f"Group {group:,}" if groups.count < responses.count else f"Response {response:,}"
@@ -81,7 +81,8 @@ def _numbers(responses: Responses) -> dict[str, np.ndarray]:
     parts = {
         path.rpartition("/")[2]: values
         for path, values in list(responses.reward_parts.items())[:_MOST_REWARD_PARTS]
-        if responses.rewards is None or not np.allclose(values, responses.rewards)
+        # A lone part that is the whole reward says nothing more.
+        if len(responses.reward_parts) > 1 or not _is_total(values, responses.rewards)
     }
     found = {
         "Reward": responses.rewards,
@@ -95,11 +96,17 @@ def _numbers(responses: Responses) -> dict[str, np.ndarray]:
     return {heading: values for heading, values in found.items() if values is not None}
 
 
+def _is_total(part: np.ndarray, rewards: np.ndarray | None) -> bool:
+    return rewards is not None and np.allclose(part, rewards)
+
+
 def _spelled(value: float, heading: str) -> str:
     if np.isnan(value):
         return "–"
     if heading in ("Advantage", "By GRPO"):
         return f"{value + 0.0:+.2f}" if abs(value) >= 0.1 or not value else f"{value:+.2g}"
+    if heading == "Tokens":
+        return f"{value:,}"
     return f"{value:.3f}" if heading == "Gap" else spelled(value, 3)
 
 

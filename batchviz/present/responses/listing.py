@@ -12,6 +12,7 @@ from batchviz.model.tokens.log_probs import gaps_of
 from batchviz.model.tokens.stops import stops_of, truncated
 from batchviz.model.tokens.versions import lags_of
 from batchviz.present.responses.faults import responses_in, worst_ranks
+from batchviz.present.responses.text import drawn_lengths
 
 BY_GROUP, ALL = "group", "all"
 
@@ -28,11 +29,10 @@ def orders(result: Result) -> dict[str, np.ndarray]:
     """Return, by the name of each order that the batch allows, the responses' keys: least first."""
     responses = responses_in(result)
     keys = {BY_GROUP: shown_groups(result).of, "row": np.arange(responses.count)}
-    lengths = responses.lengths if responses.has_tokens else None
     ways = [
         ("lowest reward", "highest reward", responses.totals),
         ("lowest advantage", "highest advantage", responses.advantages),
-        ("shortest", "longest", lengths),
+        ("shortest", "longest", drawn_lengths(responses)),
         ("", "widest gap", gaps_of(responses)),
         ("", "oldest version", lags_of(responses)),
     ]

@@ -13,6 +13,7 @@ from batchviz.model.words import counted
 from batchviz.present.responses.colours import CLASSES, PAD, TOOL, Colouring
 from batchviz.present.responses.faults import extent_of, faults_in, responses_in
 from batchviz.present.responses.listing import shown_groups
+from batchviz.present.responses.text import drawn_lengths
 
 PAGE = 64
 """The responses in one picture, which then takes under half of a screen."""
@@ -46,7 +47,7 @@ class Rows:
     Attributes:
         groups: Each run of rows that share a group, after that group's label.
         prompt_share: How much of the width the prompts take beside the responses, in percent.
-        longest_prompt, longest: The tokens that the two lanes span.
+        longest_prompt, longest: How many of `unit` the two lanes span.
         rewards: The numbers at the two ends of the rewards' lane, if there is one.
         scale: What that lane shows: "reward" or, with no rewards, "advantage".
     """
@@ -56,6 +57,7 @@ class Rows:
     prompt_share: float
     longest_prompt: int
     longest: int
+    unit: str
     rewards: list[str]
     scale: str
 
@@ -64,7 +66,8 @@ def rows_of(result: Result, shown: np.ndarray, colouring: Colouring) -> Rows:
     """Return the picture of some responses. Its scales are those of the whole batch."""
     responses, groups = responses_in(result), shown_groups(result)
     longest_prompt = int(responses.prompt_lengths.max())
-    longest = max(int(responses.lengths.max()), int(responses.last_trained.max()) + 1, 1)
+    lengths = drawn_lengths(responses)
+    longest = max(int(lengths.max()), int(responses.last_trained.max()) + 1, 1)
     faults = {each: faults_in(result, each) for each in shown.tolist()}
     longest = max([longest, *(extent_of(responses, each, own) for each, own in faults.items())])
     scale, values = "reward", responses.totals
@@ -77,10 +80,12 @@ def rows_of(result: Result, shown: np.ndarray, colouring: Colouring) -> Rows:
         value = np.nan if values is None else values[response]
         marks = []
         for fault in own[::-1]:
-            tokens = fault.tokens or range(max(responses.lengths[response], 1))
+            tokens = fault.tokens or range(max(lengths[response], 1))
             start, width = (100 * each / longest for each in (tokens.start, len(tokens)))
             marks.append((str(fault.finding.severity), start, width))
         colours = colouring.colours(responses.block_of(response))
+        if not responses.has_tokens:
+            colours = colours.repeat(lengths[response])
         row = Row(
             response,
             _title(result, response, f"{scale} {spelled(value)}" if ends else ""),
@@ -97,7 +102,8 @@ def rows_of(result: Result, shown: np.ndarray, colouring: Colouring) -> Rows:
         colouring,
         100 * min(longest_prompt / (longest_prompt + longest), _MOST_PROMPT_SHARE),
         longest_prompt,
-        longest if responses.has_tokens else 0,
+        longest,
+        "token" if responses.has_tokens else "character",
         spelled_apart(ends, least=2),
         scale,
     )

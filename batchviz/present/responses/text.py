@@ -1,7 +1,7 @@
 """A response and its prompt as text: decoded by a tokenizer, as stored, or else as ids."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
@@ -39,9 +39,10 @@ class Turn(NamedTuple):
 
 @dataclass(frozen=True)
 class Text:
-    """A stretch of a response or a prompt, with how much was left out on each side, in `unit`."""
+    """A stretch of a response or a prompt: its length and that on each side, in `unit`."""
 
     turns: list[Turn]
+    length: int
     before: int = 0
     after: int = 0
     unit: str = "token"
@@ -88,21 +89,32 @@ class Reader:
             Piece(text, self._special(each))
             for each, text in zip(ids[-most:], self._texts(ids[-most:]), strict=True)
         ]
-        return Text([Turn("", _merged(pieces))], before=max(len(ids) - most, 0))
+        return Text([Turn("", _merged(pieces))], len(pieces), before=max(len(ids) - most, 0))
 
-    def response(
+    def excerpts(
         self, response: int, colouring: Colouring, faults: list[Fault], most: int
-    ) -> Text | None:
-        """Return up to `most` tokens of a response: around its first fault, or else its start."""
+    ) -> list[Text]:
+        """Return about `most` tokens of a response, in order.
+
+        Of a longer one, that is its start or its first fault, and its end, where the answer is.
+        """
         stored = self.responses.per_response(Role.RESPONSE_TEXT)
         if stored and not self._decodes:
-            return _stored(stored.cell(response), most, from_end=False, style="trained")
+            cell = stored.cell(response)
+            whole = _stored(cell, most, from_end=False, style="trained")
+            ends = (_stored(cell, most // 2, is_end, style="trained") for is_end in (False, True))
+            return _joined(*ends) if whole.after else [whole]
         marked = next((fault.tokens.start for fault in faults if fault.tokens), 0)
-        text = self.tokens(response, colouring, faults, marked, most)
-        if text is None:
-            return None
-        turns = [Turn(turn.speaker, _merged(turn.pieces)) for turn in text.turns]
-        return Text(turns, text.before, text.after)
+        length = extent_of(self.responses, response, faults)
+        is_short = length - max(marked - most // 4, 0) <= most
+        places = [(marked, most)] if is_short else [(marked, most // 2), (length, most // 2)]
+        found = (self.tokens(response, colouring, faults, *place) for place in places)
+        texts = [
+            replace(text, turns=[Turn(turn.speaker, _merged(turn.pieces)) for turn in text.turns])
+            for text in found
+            if text
+        ]
+        return _joined(*texts) if len(texts) == 2 else texts
 
     def tokens(
         self, response: int, colouring: Colouring, faults: list[Fault], around: int, most: int
@@ -126,7 +138,7 @@ class Reader:
             Turn("not in the loss" if is_tool else "", [piece for _, piece in run])
             for is_tool, run in groupby(pieces, key=lambda pair: pair[0])
         ]
-        return Text(turns, shown.start, length - shown.stop)
+        return Text(turns, len(shown), shown.start, length - shown.stop)
 
     def words(self, response: int, tokens: range) -> list[str]:
         """Return the text of each of some tokens; empty ones if there is no tokenizer."""
@@ -186,6 +198,16 @@ def _all_ids(responses: Responses) -> Iterator[tuple[int, list[int]]]:
                 yield block.responses.start + line, ids[line][attended[line]].astype(int).tolist()
 
 
+@weak_cache
+def drawn_lengths(responses: Responses) -> np.ndarray:
+    """Return each response's length: in tokens or, in a log of text, in characters."""
+    column = responses.per_response(Role.RESPONSE_TEXT)
+    if responses.has_tokens or column is None:
+        return responses.lengths
+    cells = (_messages(column.cell(row)) for row in range(responses.count))
+    return np.array([sum(len(text) for _, text in messages) for messages in cells])
+
+
 def used_ids(responses: Responses) -> list[int]:
     """Return every id that the batch's prompts and responses hold, padding included."""
     columns = filter(None, {responses.ids, responses.prompt_ids})
@@ -216,10 +238,15 @@ def _stored(cell: Tree, most: int, from_end: bool, style: str) -> Text:
             piece = Piece(visible(shown), _STYLE_OF_ROLE.get(role, style) if style else "")
             turns.append(Turn("" if style and role == "assistant" else printable(role), [piece]))
             room -= len(shown)
-    left_out = total - (most * _CHARACTERS_A_TOKEN - room)
+    length = most * _CHARACTERS_A_TOKEN - room
     if from_end:
-        return Text(turns[::-1], before=left_out, unit="character")
-    return Text(turns, after=left_out, unit="character")
+        return Text(turns[::-1], length, before=total - length, unit="character")
+    return Text(turns, length, after=total - length, unit="character")
+
+
+def _joined(start: Text, end: Text) -> list[Text]:
+    """Return two stretches of one text, with what lies between them counted once."""
+    return [replace(start, after=0), replace(end, before=start.after - end.length)]
 
 
 def _merged(pieces: list[Piece]) -> list[Piece]:

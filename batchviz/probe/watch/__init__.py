@@ -12,6 +12,8 @@ from . import rsl_rl, updates
 from .envs import EnvWatch
 from .patching import ImportHooks, intercept
 from .propagation import WorkerInjector
+from .trl import TrlWatch
+from .verl import VerlWatch
 from .watcher import Watcher
 
 # Libraries and scripts swallow what these calls raise, so a crash is caught on its way out.
@@ -93,5 +95,7 @@ def install(job_folder: str, boot: str) -> None:
     intercept(sys, "excepthook", watcher.script_died)
     for attach_library in _LIBRARY_HOOKS:
         attach_library(hooks, watcher)
+    for watch in (TrlWatch, VerlWatch):
+        watch(watcher.recorder, watcher.noting_failure).attach(hooks)
     sys.meta_path.insert(0, hooks)
     atexit.register(watcher.at_exit)

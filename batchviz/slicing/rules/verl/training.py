@@ -215,6 +215,7 @@ STATIC = Rule(
     setting="ppo_micro_batch_size_per_gpu",
     library=VERL,
     has_time_axis=True,
+    cuts_first_axis=True,
     smallest_size=lambda plan: 1,
     recordings=_RECORDINGS,
 )
@@ -223,6 +224,7 @@ DYNAMIC = replace(
     name="verl.dynamic",
     title="verl, under a cap on tokens",
     cut=cut_dynamic,
+    cuts_first_axis=False,
     parameters=(
         Integer("max_token_len", source="size"),
         *_PARAMETERS,
