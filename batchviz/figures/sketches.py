@@ -6,18 +6,21 @@ its colours suit both a light and a dark page.
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeGuard
 from urllib.parse import quote
 
 import numpy as np
 
-from batchviz.checks.evidence import Evidence
+from batchviz.checks.evidence import Curve, Evidence
 from batchviz.model.digits import spelled_apart
 
 _CURVE_COLOURS = ("#4c84d0", "#d9952b", "#2fa383", "#9a72dc")
 END_COLOUR, FAULT_COLOUR = "#8792a6", "#e04a4a"
-# The first curve is thick and the others are dashed, so that all show where they coincide.
-_STROKES = ('stroke-width="3"', 'stroke-width="2" stroke-dasharray="4 6"')
+# In pixels: a dash, and the room that it takes with its gap.
+_DASH, _DASH_ROOM = 5, 10
+# Two curves that are closer than this share of the picture's height look like one.
+_VISIBLE_GAP = 0.08
 # Where most points are at fault, their bands shrink to this percentage of the height.
 _UNDERLINE = 3
 # The share of an axis that is left free at either end.
@@ -70,6 +73,23 @@ class _Scale(NamedTuple):
         multiples = range(math.ceil(self.least / gap), math.floor(self.most / gap) + 1)
         values = [multiple * gap for multiple in multiples]
         return list(map(Tick, map(self.percent, values), spelled_apart(values)))
+
+
+def legible(evidence: Evidence) -> Evidence:
+    """Return the evidence or, if its two lines differ too little to see, the gap between them."""
+    if evidence.style != "lines" or len(evidence.curves) != 2 or not evidence.faults:
+        return evidence
+    stored, other = evidence.curves
+    both = np.array([stored.values, other.values], float)
+    with np.errstate(all="ignore"):
+        gap = both[0] - both[1]
+        is_known = np.isfinite(gap)
+        widest = abs(gap[is_known]).max(initial=0)
+        if not widest or widest > _VISIBLE_GAP * np.ptp(both[:, is_known]):
+            return evidence
+    values = tuple(y if math.isfinite(y) else None for y in gap.tolist())
+    curve = Curve(f"{stored.name} minus {other.name}", values)
+    return replace(evidence, title=f"{evidence.title}: the gap", curves=(curve,))
 
 
 def evidence_sketch(evidence: Evidence) -> Sketch:
@@ -140,10 +160,22 @@ def _curve(evidence: Evidence, number: int, across: _Scale, up: _Scale, gap: flo
             is_joined = evidence.style == "lines"
     if evidence.style == "bars":
         return _path(path, colour, f'fill="{colour}"')
-    stroke = _STROKES[min(number, 1)]
-    if evidence.style == "points":
-        stroke = f'stroke-width="{4 if number else 6}" opacity=".75"'
+    stroke = _stroke(evidence, number)
     return _path(path, colour, f'{stroke} stroke-linecap="round" stroke-linejoin="round"')
+
+
+def _stroke(evidence: Evidence, number: int) -> str:
+    """Return a curve's attributes, such that all curves show where they coincide.
+
+    The first line is wide and pale. The others lie on it, and take turns with their dashes.
+    """
+    if evidence.style == "points":
+        return f'stroke-width="{5 if number else 6}" opacity=".75"'
+    dashed = len(evidence.curves) - 1
+    if number == 0:
+        return 'stroke-width="6" opacity=".55"' if dashed else 'stroke-width="3"'
+    dashes = f'stroke-dasharray="{_DASH} {dashed * _DASH_ROOM - _DASH}"'
+    return f'stroke-width="2.2" {dashes} stroke-dashoffset="{number * _DASH_ROOM}"'
 
 
 def _path(path: str, colour: str, attributes: str) -> str:

@@ -75,7 +75,7 @@ class Mark(NamedTuple):
 
 MARKS = {
     Severity.ERROR: Mark("triangle-down", RED, "error"),
-    Severity.WARNING: Mark("diamond", AMBER, "warning"),
+    Severity.WARNING: Mark("triangle-up", AMBER, "warning"),
     Severity.NOTE: Mark("circle-open", MUTED, "worth knowing"),
 }
 NOTE = Mark("star", VIOLET, "note")

@@ -7,7 +7,7 @@ import numpy as np
 
 from batchviz.diagnosis.alignment import Alignment
 from batchviz.figures import style
-from batchviz.figures.style import Figure, Mark, axis
+from batchviz.figures.style import Figure, Mark, Trace, axis
 from batchviz.model.digits import spelled_apart
 
 # As many entries as get two pixels each, and as many as leave room for a gap between them.
@@ -81,7 +81,12 @@ def vector_strips(strips: Sequence[Strip], odd: int, alignment: Alignment | None
 def _heatmap(grid: np.ndarray, first: int) -> dict[str, object]:
     finite = grid[np.isfinite(grid)]
     ends = [float(finite.min()), float(finite.max())] if finite.size else []
-    ticks = {"tickvals": ends, "ticktext": spelled_apart(ends, least=3), "tickfont": {"size": 11}}
+    ticks: Trace = {
+        "tickvals": ends,
+        "ticktext": spelled_apart(ends, least=3),
+        "tickfont": {"size": 11},
+    }
+    ticks["ticklabeloverflow"] = "allow"
     return {
         "type": "heatmap",
         "z": style.packed(np.where(np.isfinite(grid), grid, np.nan)),
@@ -89,7 +94,7 @@ def _heatmap(grid: np.ndarray, first: int) -> dict[str, object]:
         "ygap": 3,
         "xgap": 1 if grid.shape[1] <= _MOST_PARTED_ENTRIES else 0,
         "colorscale": [[0, style.PALE_BLUE], [1, style.BLUE]],
-        "colorbar": {"thickness": 8, "outlinewidth": 0, "ypad": 5, "len": 1, "x": 1} | ticks,
+        "colorbar": {"thickness": 8, "outlinewidth": 0, "ypad": 7, "len": 1, "x": 1} | ticks,
         "hoverongaps": False,
         "hovertemplate": "[%{x}] = %{z:.7~g}<extra></extra>",
     } | dict(zip(("zmin", "zmax"), ends, strict=False))

@@ -167,8 +167,9 @@ def _action_counts(column: Column, counts: dict[int, int]) -> str:
         low, high = (int(end[0]) for end in column.bounds)
         known = set(range(low, high + 1)) if high - low < BINS else known
     if len(known) <= _MOST_ACTIONS_LISTED:
-        each = (f"{action}: {counts.get(action, 0):,}" for action in sorted({*known, *counts}))
-        return "action " + " · ".join(each)
+        actions = sorted({*known, *counts})
+        times = (f"{counts.get(action, 0):,}" for action in actions)
+        return f"actions {', '.join(map(str, actions))} taken {' / '.join(times)} times"
     commonest = max(counts, key=lambda action: counts[action])
     share = counts[commonest] / sum(counts.values())
     text = f"{len(counts):,} actions used, most often {commonest} ({share:.0%})"

@@ -43,6 +43,7 @@ def environment(package: str) -> Environment:
     made.globals |= {
         "COLOURS": {name: (colour, style.DARK[colour]) for name, colour in light.items()},
         "MARKS": MARKS | {Severity.NOTE: "○"},  # As the timeline marks it.
+        "legible": sketches.legible,
         "evidence_sketch": sketches.evidence_sketch,
         "ALL_COLUMNS": ALL_COLUMNS,
         "END_COLOUR": sketches.END_COLOUR,

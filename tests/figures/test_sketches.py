@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from batchviz.checks.evidence import Evidence
-from batchviz.figures.sketches import evidence_sketch, histogram_image
+from batchviz.checks.evidence import Curve, Evidence
+from batchviz.figures.sketches import evidence_sketch, histogram_image, legible
 
 
 def paths(address):
@@ -34,6 +34,15 @@ def test_any_numbers_can_be_drawn(style, values):
     assert not {"nan", "inf"} & {word for path in paths(sketch.image) for word in path.split()}
     texts = [tick.text for tick in sketch.y_ticks]
     assert 0 < len(set(texts)) == len(texts) <= 5
+
+
+def test_a_gap_that_is_too_small_to_see_is_drawn_by_itself():
+    curves = {"stored": [0, 50, 100], "recomputed": [0, 50.5, 100]}
+    near = Evidence.of("Both", "t", range(3), curves, faults=[1])
+    assert legible(near).curves == (Curve("stored minus recomputed", (0, -0.5, 0)),)
+    far = Evidence.of("Both", "t", range(3), curves | {"recomputed": [0, 0, 100]}, faults=[1])
+    twins = Evidence.of("Both", "t", range(3), curves)
+    assert (legible(far), legible(twins)) == (far, twins)
 
 
 def test_a_rare_value_still_has_a_bar():

@@ -35,7 +35,7 @@ def test_the_odd_dimensions_come_first():
 @pytest.mark.parametrize(
     ("actions", "text"),
     [
-        ([0, 2, 2, 2] * 5, "action 0: 5 · 1: 0 · 2: 15"),
+        ([0, 2, 2, 2] * 5, "actions 0, 1, 2 taken 5 / 0 / 15 times"),
         ([0, 1, 2, 4, 5, 6, 8, 8], "7 actions used, most often 8 (25%); never 3 and 7"),
         (np.linspace(-2, 2, 100).clip(-1, 1), "50% at the least or the most"),
     ],

@@ -7,8 +7,9 @@ import numpy as np
 from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
 from batchviz.checks.derived.timeline import Timeline, following, previous
 from batchviz.checks.evidence import MOST_CURVES, MOST_POINTS, Evidence
-from batchviz.model import Role, Trait
+from batchviz.model import Batch, Role, Trait
 from batchviz.model.hashing import mix
+from batchviz.model.places import place_of
 from batchviz.model.words import counted, located
 
 # A repetition counts if independent envs would show it less often than this.
@@ -210,7 +211,7 @@ def _starts_by_stream(context: CheckContext, starts: np.ndarray) -> Evidence | N
     starts = starts[starts < len(sample)]
     streams = sample.stream_of(starts) * (Trait.EPISODIC not in context.batch.traits)
     curves = {
-        f"from step {sample.steps[own[0]]:,}": obs.raw[own, 0]
+        _name(context.batch, int(sample.steps[own[0]])): obs.raw[own, 0]
         for own in (starts[streams == stream] for stream in np.unique(streams)[:MOST_CURVES])
     }
     count = min(map(len, curves.values()), default=0)
@@ -229,10 +230,14 @@ def _side_by_side(
     length = min(length, MOST_POINTS)
     for position in (original, copy):
         steps = context.timeline.steps[position : position + length]
-        curves[f"from step {steps[0]:,}"] = column.take(column.rows(steps)).reshape(length, -1)[
-            :, 0
-        ]
+        values = column.take(column.rows(steps)).reshape(length, -1)
+        curves[_name(context.batch, int(steps[0]))] = values[:, 0]
     return Evidence.of("The two on top of each other", "steps since", np.arange(length), curves)
+
+
+def _name(batch: Batch, first_step: int) -> str:
+    """The name of a curve that begins at a step: "env 1", "env 1, t = 20" or "from step 20"."""
+    return place_of(batch, first_step).removesuffix(", t = 0") or f"from step {first_step:,}"
 
 
 CHECK = Check(

@@ -12,6 +12,7 @@ from batchviz.checks.derived.timeline import Timeline
 from batchviz.checks.estimates import bare_log_probs, sampling
 from batchviz.checks.estimates.policies import Categorical, Gaussian, Policy, log_softmax, policies
 from batchviz.checks.estimates.recursion import Mistake
+from batchviz.checks.evidence import Evidence
 from batchviz.model import Column, Role
 from batchviz.model.words import code, located
 
@@ -79,8 +80,27 @@ def _without_policy(
         column=column.path,
         where=steps,
         severity=found.severity,
-        evidence=histogram("The stored log-probabilities", column.path, "steps", stored[:, 0]),
+        evidence=_by_action(column, stored.sum(axis=1), actions, found.positions),
     )
+
+
+def _by_action(
+    column: Column, log_probs: np.ndarray, actions: np.ndarray, faults: np.ndarray
+) -> Evidence:
+    """The log-probabilities against the action, with those at fault apart from the others.
+
+    If all are at fault, there is nothing to set them against, and their histogram shows them.
+    """
+    is_faulty = np.isin(np.arange(len(log_probs)), faults)
+    if is_faulty.all() or not is_faulty.any():
+        return histogram("The stored log-probabilities", column.path, "steps", log_probs)
+    curves = {
+        code(column.path): np.where(is_faulty, np.nan, log_probs),
+        "at fault": np.where(is_faulty, log_probs, np.nan),
+    }
+    part = int(np.argmax(np.abs(actions[is_faulty]).mean(axis=0)))
+    x_label = "action" if actions.shape[1] == 1 else f"action[{part}]"
+    return against("Each log-probability against its action", x_label, actions[:, part], curves)
 
 
 def _against_policy(

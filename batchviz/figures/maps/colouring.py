@@ -67,6 +67,11 @@ def usual_dimension(result: Result) -> Dimension | None:
         finding = result.findings[0]
         entry = str(list(finding.entry)) if finding.entry else ""
         blamed = Dimension.named(batch, f"{finding.column}{entry}")
+        if (
+            blamed and finding.evidence and finding.evidence.curves and not entry
+        ):  # Its first curve may be of one dimension.
+            drawn = Dimension.named(batch, finding.evidence.curves[0].name.strip("`"))
+            blamed = drawn if drawn and drawn.column is blamed.column else blamed
         if blamed and _is_worth_reading(blamed.column):
             return blamed
     columns = dict.fromkeys([*batch.columns_with(*_TELLING_ROLES), *batch.columns.values()])

@@ -136,7 +136,7 @@ def _row_of_curve(cells: Cells, selected: np.ndarray) -> int:
 
 def _curve_layout(values: np.ndarray, title: str, height: int) -> dict[str, Any]:
     top = _CURVE_HEIGHT / height
-    place = {"x": 0, "y": top, "xanchor": "left", "yanchor": "bottom"}
+    place = {"x": 0, "y": top, "xanchor": "left", "yanchor": "bottom", "bgcolor": style.PAPER}
     return {
         "yaxis2": style.value_axis(values, domain=[0, top]),
         "annotations": [style.paper_text(title, **place)],

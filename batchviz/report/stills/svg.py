@@ -16,7 +16,7 @@ _ABOVE = 22
 _SIGNS = {
     "triangle-down": "▼",
     "triangle-down-open": "▽",
-    "diamond": "◆",
+    "triangle-up": "▲",
     "circle-open": "○",
     "star": "★",
     "x": "×",
