@@ -7,7 +7,17 @@ import warnings
 from importlib import import_module
 from pathlib import Path
 
-NAMES = ("headline", "cutting", "memory", "wide", "workspace", "browser", "pictures", "overhead", "tokens")
+NAMES = (
+    "headline",
+    "cutting",
+    "memory",
+    "wide",
+    "workspace",
+    "browser",
+    "pictures",
+    "overhead",
+    "tokens",
+)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", default=NAMES, help=", ".join(NAMES))

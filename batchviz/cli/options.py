@@ -41,7 +41,12 @@ plugin = option(
 _SETTINGS = (
     option("--rule", metavar="R", help="How the trainer slices, such as rllib.cyclic or fixed."),
     option("--size", type=int, metavar="N", help="The size of a slice or minibatch."),
-    option("--num-shards", type=int, metavar="N", help="How many Learners share the batch."),
+    option(
+        "--num-shards",
+        type=int,
+        metavar="N",
+        help="How many shards or minibatches, for a rule that counts them.",
+    ),
     option("--rllib-version", metavar="V", help="The Ray version, such as 1.7.0."),
     option("--param", "params", multiple=True, metavar="NAME=VALUE", help="A rule's parameter."),
     option("--bounds", metavar="A:B,...", help="The slices' rows, in place of a rule."),

@@ -189,6 +189,13 @@ def test_rllibs_size_has_the_name_of_its_release(version, name):
     assert (made.setting, made.resized(8).setting) == (name, name)
 
 
+def test_an_older_learner_is_said_to_hand_out_empty_minibatches_for_ever():
+    settings = Settings(rule="rllib.cyclic", size=8, rllib_version="2.35")
+    (finding,) = diagnose_lengths("20, 20, 7, 20", settings).findings
+    assert finding.detail.endswith("so RLlib hands out an empty minibatch again and again.")
+    assert finding.hint == "`sgd_minibatch_size` 17 works."
+
+
 def test_an_unknown_version_of_ray_is_not_told_to_upgrade():
     found = batchviz.check(
         DATA / "classics/empty_minibatch.pkl", rule="rllib.loaded_batch", size=128
