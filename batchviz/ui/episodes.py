@@ -21,7 +21,7 @@ from batchviz.model.tracks import has_episodes
 from batchviz.model.words import printable
 from batchviz.present.episode_table import episode_page, summary
 from batchviz.ui import components, maps
-from batchviz.ui.images import data_url, is_image
+from batchviz.ui.images import data_url, describe_stack, is_image
 from batchviz.ui.scene import Scene
 from batchviz.ui.templating import link_attributes, show
 
@@ -160,7 +160,9 @@ def _clip(
     """Return what `player.js` needs for the stretch of the episode that holds the selected time."""
     first = selection.time // _CLIP_STEPS * _CLIP_STEPS
     steps = selection.steps_at(np.arange(first, min(first + _CLIP_STEPS, selection.length)))
+    stacks = {printable(c.path): describe_stack(c.cell_type.shape or ()) for c in cameras}
     return {
+        "caption": "; ".join(f"{name}: {text}" for name, text in stacks.items() if text),
         "episode": f"{scene.view.entry} {scene.position} {selection.episode}",
         "length": selection.length,
         "time": selection.time,

@@ -31,7 +31,7 @@ def data_url(array: np.ndarray) -> str:
     first = _height_axis(array.shape) or 0
     pixels = np.moveaxis(_bytes(array), (first, first + 1), (0, 1))
     pixels = pixels.reshape(*pixels.shape[:2], -1)
-    depth = 3 if pixels.shape[2] % 3 == 0 else 1
+    depth = _depth(pixels.shape[2])
     tiles = np.split(pixels, pixels.shape[2] // depth, axis=2)[-_MOST_TILES:]
     joined = _tiled(tiles)
     image = Image.fromarray(joined if depth == 3 else joined[..., 0])
@@ -41,6 +41,22 @@ def data_url(array: np.ndarray) -> str:
         if encoded.tell() <= _MOST_BYTES:
             break
     return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"
+
+
+def describe_stack(shape: tuple[int, ...]) -> str:
+    """Return which images of a stack `data_url` shows, and in what order; nothing for one image."""
+    first = _height_axis(shape) or 0
+    channels = math.prod(shape[:first] + shape[first + 2 :])
+    count = channels // _depth(channels)
+    if count == 1:
+        return ""
+    shown = range(count)[-_MOST_TILES:]
+    return f"images {shown[0]} to {shown[-1]} of a stack of {count}, in reading order"
+
+
+def _depth(channels: int) -> int:
+    """Return how many of a stack's channels make one image: three if they divide so, else one."""
+    return 3 if channels % 3 == 0 else 1
 
 
 def _tiled(tiles: list[np.ndarray]) -> np.ndarray:

@@ -54,7 +54,7 @@ def interactive_map(scene: Scene, colouring: Colouring | None, key: str = "map")
         step = picked_step(result, tracks, area, at["track"], at["time"])
         scene.look(Focus(scene.focus.window, step).revealing(result))
 
-    figure = batch_map(result, colouring, tracks, area, scene.focus.step)
+    figure = batch_map(result, colouring, tracks, area, scene.focus.step, notes.markers(scene))
     components.chart(figure, key, zoom=zoom, pick=pick)
 
 

@@ -18,7 +18,7 @@ from batchviz.workspace import WorkspaceError, current
 SAMPLES = APP_ROOT / "sample_data"
 # The heading and the mark of each kind of sample.
 _KINDS = {
-    "silent": ("Bugs that do not crash", ":orange[▲]"),
+    "silent": ("Bugs that do not crash", ":violet[●]"),
     "classic": ("Three classic failures", ":red[✖]"),
     "healthy": ("Or start from here", ":green[✔]"),
 }

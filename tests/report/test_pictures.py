@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import batchviz
+from batchviz.app_files import APP_ROOT
 from batchviz.checks.evidence import Evidence
 from batchviz.figures.style import unpacked
 from tests.registries import temporary_plugins
@@ -42,6 +43,13 @@ def test_with_the_data_it_has_colours_histograms_and_evidence(diagnosis, tmp_pat
     assert unpacked(figures(html)[0]["map"]["data"][0]["z"]).tolist() == (-REWARDS.T).tolist()
     assert "Rewards <b>by step" in Page(html).text
     assert "-7654" in Page(html).text
+
+
+def test_a_default_report_names_the_mistake_but_not_how_large_it_is(tmp_path):
+    diagnosis = batchviz.check(APP_ROOT / "sample_data/silent_gae_leak.pkl")
+    detail = batchviz.check(written(tmp_path, diagnosis)).findings[0].detail
+    assert "no cut at episode ends" in detail
+    assert ("%" in diagnosis.findings[0].detail, "%" in detail) == (True, False)
 
 
 def test_a_notebook_shows_the_map_and_the_evidence(diagnosis):

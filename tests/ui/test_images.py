@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from batchviz.ui.images import data_url, is_image
+from batchviz.ui.images import data_url, describe_stack, is_image
 
 
 def decoded(array):
@@ -28,3 +28,8 @@ def test_stacked_frames_lie_two_to_a_row(shape):
 @pytest.mark.parametrize("shape", [None, (), (177,), (2, 2, 3), (4, 100), (64, 64, 64), (0, 9, 9)])
 def test_other_arrays_are_not_pictures(shape):
     assert not is_image(shape)
+
+
+def test_a_stack_says_which_of_its_images_are_shown():
+    assert describe_stack((84, 84, 3)) == ""
+    assert describe_stack((8, 84, 84)) == "images 4 to 7 of a stack of 8, in reading order"

@@ -14,7 +14,7 @@ from batchviz.model.tracks import Tracks
 
 # In pixels.
 _CURVE_HEIGHT, _TITLE_HEIGHT = 46, 26
-_MARGIN = {"l": 64, "r": 8, "t": 0, "b": 24, "autoexpand": False}
+_MARGIN = {"l": 72, "r": 8, "t": 0, "b": 24, "autoexpand": False}
 # In a longer episode, a dot for each step would only thicken the line.
 _MOST_DOTS = 60
 
@@ -46,11 +46,11 @@ def episode_curves(
                 "yaxis": f"y{suffix}",
                 "mode": "lines+markers" if length <= _MOST_DOTS else "lines",
                 "marker": {"size": 4},
-                "hovertemplate": "t = %{x:,.0f}: %{y:.7~g}<extra></extra>",
+                "hovertemplate": "%{x:,.0f} steps in: %{y:.7~g}<extra></extra>",
             }
         )
     below = {"x": 0, "y": 0, "xanchor": "right", "yanchor": "top", "xshift": -14}
-    layout["annotations"].append(style.paper_text("t", **below))
+    layout["annotations"].append(style.paper_text("steps in", **below))
     cursor = {"type": "line", "x0": time, "x1": time, "y0": 0, "y1": 1, "yref": "paper"}
     times = {"range": [-0.5, length - 0.5], "dtick": style.round_gap(length), "tickformat": ",d"}
     return style.figure(

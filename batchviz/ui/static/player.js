@@ -14,6 +14,7 @@ function build(root) {
   const top = make("div", root, { className: "top" });
   player.screen = make("div", top, { className: "screen" });
   player.readings = make("dl", top);
+  player.caption = make("p", root, { className: "caption" });
   const bar = make("div", root, { className: "bar" });
   const button = (textContent, ariaLabel, onclick) => make("button", bar, { textContent, ariaLabel, onclick });
   const stopAt = (time) => {
@@ -73,11 +74,12 @@ function moveTo(player, wanted) {
   if (!isLoaded(player)) return;
   clip.cameras.forEach(([name, frames], number) => {
     const image = screen.children[number] ?? make("img", screen);
-    Object.assign(image, { src: frames[time - clip.first], alt: `${name} at t = ${time}`, title: name });
+    Object.assign(image, { src: frames[time - clip.first], alt: `${name}, ${time} steps in`, title: name });
   });
+  player.caption.textContent = clip.caption;
   readings.replaceChildren();
   const rows = clip.readings.map(([name, texts]) => [name, texts[time - clip.first]]);
-  for (const [name, text] of [["t", time.toLocaleString("en")], ...rows]) {
+  for (const [name, text] of [["steps in", time.toLocaleString("en")], ...rows]) {
     make("dt", readings, { textContent: name });
     make("dd", readings, { textContent: text });
   }
