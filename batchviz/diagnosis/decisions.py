@@ -74,7 +74,7 @@ def _of_responses(responses: Responses, settings: Settings, given: Settings) -> 
         else:
             decisions["eos_id"] = Decision(eos, Basis.DATA, "responses that stop early end in it")
     if estimator := estimator_of(responses):
-        decisions["estimator"] = Decision(estimator, Basis.DATA, "the advantages obey it")
+        decisions["estimator"] = Decision(estimator, Basis.DATA, "it fits the advantages best")
     return decisions
 
 

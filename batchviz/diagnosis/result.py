@@ -179,7 +179,9 @@ class Result:
         if batch.responses:
             return [batch.layout, *facts_of(batch.responses, self.schema.value("groups"))]
         facts = [batch.layout, counted(batch.steps, "step")]
-        if batch.episodes.count:
+        # In shuffled rows, flags count the ends that were drawn, and only ids count episodes.
+        is_countable = batch.schema.order != "shuffled" or batch.episodes.ids is not None
+        if batch.episodes.count and is_countable:
             facts.append(counted(batch.episodes.count, "episode"))
         if sequences:
             padding = f", padded to {sequences.width}" if sequences.width else ""

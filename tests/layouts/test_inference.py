@@ -249,6 +249,25 @@ def test_formats_that_are_not_read_are_named(tmp_path, start, name):
 
 
 class TestNothingIsExplainedAway:
+    def test_swapped_observations_in_a_tuple(self):
+        steps = [(s2, a, r, s, d) for s, a, r, s2, d in records(stream())]
+        assert codes(steps)[0] == "episode-boundary"
+
+    def test_one_observation_stored_twice_in_a_tuple(self):
+        steps = [(s2, a, r, s2, d) for _, a, r, s2, d in records(stream())]
+        assert codes(steps)[0] == "aliased-observations"
+
+    def test_a_done_that_stays_on(self):
+        table = stream() | {"d": np.arange(60) >= 10}
+        table["s2"] = np.roll(table["s"], -1, axis=0)
+        assert "episode-boundary" in codes(records(table))
+        table["d"][:] = True
+        assert "always on" in batchviz.check(records(table)).worst.caveat
+
+    def test_a_running_total_where_the_reward_belongs(self):
+        table = stream() | {"r": np.arange(60.0) % 11 + 1}
+        assert batchviz.load(records(table))[0].schema.value("reward") == "2"
+
     def test_a_run_that_diverged_is_no_part_filled_ring(self):
         table = stream() | {"a": np.ones(60), "d": np.zeros(60, bool)}
         for name in ("s", "a", "r", "s2"):

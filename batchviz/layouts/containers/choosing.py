@@ -22,6 +22,8 @@ from batchviz.model.tree import attributes, members
 _USUAL = (read_records, read_named, read_list, read_mapping, read_unnamed)
 # With fewer, laws may hold by chance, and a second reading costs little.
 _FEW_STEPS = 32
+# Up to so many, a batch that lies under a key is compared with the whole tree at little cost.
+_CHEAP_STEPS = 2000
 
 
 class Merit(NamedTuple):
@@ -122,9 +124,10 @@ def _is_plain(batch: Batch) -> bool:
     """Whether a batch is the whole tree, with no column left that could be a main role's."""
     unknown = [column for column in batch.columns.values() if not column.role]
     is_guessed = Role.OBSERVATION in batch.schema.decisions
-    if batch.policy != DEFAULT_POLICY or (batch.missing_roles and (unknown or is_guessed)):
+    is_part = batch.policy != DEFAULT_POLICY
+    if batch.missing_roles and (unknown or is_guessed or is_part):
         return False
-    if is_guessed and batch.steps < _FEW_STEPS:
+    if (is_guessed and batch.steps < _FEW_STEPS) or (is_part and batch.steps < _CHEAP_STEPS):
         return False
     rewards = [c for c in batch.columns.values() if hinted_role(c.keys[0]) is Role.REWARD]
     return len(rewards) < 2

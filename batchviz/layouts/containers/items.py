@@ -166,6 +166,21 @@ def as_table(item: Tree) -> Table:
     return table
 
 
+def as_tables(items: Sequence[Tree]) -> list[Table]:
+    """`as_table` of each item. Lists that begin like the first list of steps are such lists too."""
+
+    def beginning(item: Tree) -> tuple[type, ...] | None:
+        if not isinstance(item, list) or not item:
+            return None
+        return type(item[0]), *map(type, fields_of(item[0]).values())
+
+    of_steps = beginning(items[0]) if are_records(items[0]) and not is_record(items[0]) else None
+    return [
+        transposed(item) if of_steps and beginning(item) == of_steps else as_table(item)
+        for item in items
+    ]
+
+
 def _key_of_steps(table: Table) -> Any:
     """The key of the one list of whole steps among an item's parts; else `None`."""
     keys = [key for key, part in table.items() if _are_whole_steps(str(key), part)]

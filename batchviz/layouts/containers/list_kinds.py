@@ -11,6 +11,7 @@ from batchviz.layouts.containers.items import (
     Table,
     are_records,
     as_table,
+    as_tables,
     by_role,
     fields_of,
     is_whole_batch,
@@ -30,6 +31,8 @@ _OF_BATCHES = {Role.EPISODE_ID, Role.EPISODE_START, Role.SEQ_LENS, Role.ADVANTAG
 
 # A flag within so many rows of an episode's edge is a fault, for a check to find.
 _EDGE = 2
+# So many lists of steps show whether all are episodes.
+_LISTS_TRIED = 100
 _NEITHER = "its items are neither steps nor episodes"
 
 
@@ -93,11 +96,11 @@ def _as_vector_steps(
 
 def as_episodes(items: Sequence[Tree]) -> Decision | None:
     """The decision that each item is one episode, if it is."""
-    if not all(are_records(item) or not item for item in items):
+    if not all(are_records(item) or not item for item in items[:_LISTS_TRIED]):
         return _tables_as_episodes(items)
     is_even = len(items) > 1 and len(set(map(len, items))) == 1
     has_unnamed_ends = is_even and any(map(_has_inner_switch, some_of(items)))
-    if has_unnamed_ends or are_fragments(list(map(as_table, items))):
+    if has_unnamed_ends or are_fragments(as_tables(items[:_LISTS_TRIED])):
         return None
     return Decision(Container.EPISODES, Basis.DATA, "each item is a list of steps")
 

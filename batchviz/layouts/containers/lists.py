@@ -11,6 +11,7 @@ from batchviz.layouts.containers.items import (
     MOST_FIELDS,
     are_records,
     as_table,
+    as_tables,
     by_role,
     is_record,
     transposed,
@@ -77,7 +78,7 @@ def _read_as(container: Container, items: list[Tree], context: LayoutContext) ->
             steps = transposed(list(map(as_table, items)))
             return tables.read_steps(steps, context, time_axis=0)
         case Container.EPISODES:
-            return tables.read_episodes(list(map(as_table, items)), context)
+            return tables.read_episodes(as_tables(items), context)
     found = [context.batches(item) for item in items]
     series = in_series(filter(None, found))
     left = {f"item {index}": item for index, item in enumerate(items) if not found[index]}

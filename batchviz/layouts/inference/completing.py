@@ -76,7 +76,7 @@ def _discounts(sample: Sample) -> dict[str, Decision]:
     if (fit := fit_discounts(sample, links)) is None:
         return {}
     return {
-        "estimator": Decision("GAE", Basis.DATA, "the advantages obey it"),
+        "estimator": Decision("GAE", Basis.DATA, "it fits the advantages best"),
         "gamma": Decision(fit.gamma, Basis.DATA, "fitted"),
         "lambda": Decision(fit.lambda_, Basis.DATA, "fitted"),
     }

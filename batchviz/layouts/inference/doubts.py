@@ -14,8 +14,7 @@ from batchviz.layouts.inference.hints import (
     is_first_position,
     is_not_per_step,
 )
-from batchviz.layouts.inference.roles.habits import is_smooth
-from batchviz.layouts.inference.sample import Field, Sample
+from batchviz.layouts.inference.sample import Field, Sample, is_smooth
 from batchviz.layouts.unread import is_machinery
 from batchviz.model import Batch, Column, Role
 from batchviz.model.roles import FLAGS, MAIN_ROLES

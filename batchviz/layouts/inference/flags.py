@@ -54,6 +54,8 @@ class Flag(NamedTuple):
 def possible_flags(sample: Sample, switches: Sequence[Field]) -> list[Flag]:
     """The switches that are seldom on, and in stored episodes mostly at their last steps."""
     flags = [flag for flag in map(Flag.of, switches) if flag.on.mean() <= _MOST_FLAGGED]
+    if sample.with_role(Role.NEXT_OBSERVATION):
+        flags = [_unless_stuck(sample, flag) for flag in flags]
     if Trait.EPISODIC not in sample.batch.traits:
         return flags
     inside = np.intersect1d(*sample.links)
@@ -63,6 +65,16 @@ def possible_flags(sample: Sample, switches: Sequence[Field]) -> list[Flag]:
     at_ends = {flag.field: flag for flag in plain if mark_last_steps(sample, [flag])}
     found = {flag.field: flag for flag in flags} | at_ends
     return [found[field] for field in switches if field in found]
+
+
+def _unless_stuck(sample: Sample, flag: Flag) -> Flag:
+    """A boolean that is mostly on is `1 - done` only if it is off for single steps.
+
+    Otherwise it is a `done` that stays on, as it does where the env is never reset.
+    """
+    is_stuck = flag.is_inverted and flag.is_boolean and flag.on.sum() > _FEWEST_ENDS
+    is_stuck = is_stuck and 2 * flag.on[np.array(sample.links)].all(axis=0).sum() > flag.on.sum()
+    return Flag(flag.field, ~flag.on, is_inverted=False) if is_stuck else flag
 
 
 def flags_at_resets(
@@ -132,6 +144,10 @@ def find_convention(sample: Sample, keys: Sequence[str]) -> Decision:
         name = code(observations[0].column.keys[0])
         mark = _marked_by_jumps(sample, _jump_sizes(sample, observations), on)
         mark = mark or _marked_by_fixed_start(sample, joint_hashes(observations), on)
+        # Gymnasium's pair is stored as `step` returns it, so there only the advantages can tell.
+        is_pair = all(map(sample.with_role, (Role.TERMINATED, Role.TRUNCATED)))
+        if is_pair and mark is FlagsMark.FIRST and by_use is not FlagsMark.FIRST:
+            mark = None
         if mark and not (by_use is FlagsMark.FIRST and _are_reset_rows(sample, on)):
             when = "after" if mark is FlagsMark.LAST else "at"
             return Decision(mark, Basis.DATA, f"{name} starts afresh {when} them")

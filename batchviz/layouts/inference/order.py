@@ -7,7 +7,13 @@ import numpy as np
 
 from batchviz.layouts.inference.estimator import fit_discounts, flagged, is_summed_along
 from batchviz.layouts.inference.pairs import FOLLOWS, PLAINLY_FOLLOWS
-from batchviz.layouts.inference.sample import Sample, joint_features, joint_hashes, without_flagged
+from batchviz.layouts.inference.sample import (
+    Sample,
+    is_smooth,
+    joint_features,
+    joint_hashes,
+    without_flagged,
+)
 from batchviz.model import Role, Trait, laws
 from batchviz.model.laws import Links
 from batchviz.model.schema import Basis, Decision, Order
@@ -161,7 +167,9 @@ def _may_be_missummed(sample: Sample) -> bool:
     observations = sample.with_role(Role.OBSERVATION)
     if not (observations and sample.batch.is_inferred and _is_plain(sample)):
         return False
-    return not observations[0].is_whole and observations[0].distinct > _IN_ORDER * len(sample)
+    first = observations[0]
+    is_continuous = not first.is_whole and first.distinct > _IN_ORDER * len(sample)
+    return is_continuous and not is_smooth(sample, first)
 
 
 def _by_smoothness(sample: Sample) -> Iterator[Decisions]:

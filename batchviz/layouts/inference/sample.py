@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from batchviz.model import Batch, Column, Ragged, Role
+from batchviz.model import Batch, Column, Ragged, Role, laws
 from batchviz.model.hashing import hash_rows, mix
 from batchviz.model.laws import Links
 
@@ -222,6 +222,16 @@ def budget_for(columns: Iterable[Column]) -> int:
     """How many steps of these columns a sample may hold."""
     sizes = (math.prod(c.cell_type.shape or ()) * c.stacks[0].dtype.itemsize for c in columns)
     return min(max(_MOST_BYTES // max(*sizes, 1, 1), _FEWEST_STEPS), _MOST_STEPS)
+
+
+def is_smooth(sample: Sample, field: Field) -> bool:
+    """Whether a field changes little from a step to the next."""
+    if not field.features.size or len(sample.links[0]) < laws.FEWEST_FITTED_STEPS:
+        return False
+    earlier, later = sample.links
+    unrelated = np.random.default_rng(0).permutation(later)
+    near, far = (laws.distance(field.features, (earlier, other)) for other in (later, unrelated))
+    return near < laws.NEAR * far
 
 
 def joint_hashes(fields: Sequence[Field]) -> np.ndarray:

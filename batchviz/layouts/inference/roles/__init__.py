@@ -41,5 +41,6 @@ def find_roles(
     if roles.has(Role.OBSERVATION):  # Without one, nothing says that this is RL data at all.
         outcomes.give_action_and_reward(roles, flags)
         outcomes.give_flags(roles, flags)
+        observations.keep_usual_order(roles)
         by_name.give_nested_truncation(roles)
     return roles

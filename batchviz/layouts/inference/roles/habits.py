@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batchviz.layouts.inference.sample import Field, Sample
+from batchviz.layouts.inference.sample import Field, Sample, is_smooth
 from batchviz.model import Role, laws
 
 # A column with at most this share of distinct values takes them from a fixed set.
@@ -40,16 +40,6 @@ class Fit(NamedTuple):
 
     score: float
     reason: str
-
-
-def is_smooth(sample: Sample, field: Field) -> bool:
-    """Whether a field changes little from a step to the next."""
-    if not field.features.size or len(sample.links[0]) < laws.FEWEST_FITTED_STEPS:
-        return False
-    earlier, later = sample.links
-    unrelated = np.random.default_rng(0).permutation(later)
-    near, far = (laws.distance(field.features, (earlier, other)) for other in (later, unrelated))
-    return near < laws.NEAR * far
 
 
 def is_counter(sample: Sample, field: Field) -> bool:

@@ -8,9 +8,8 @@ from batchviz.layouts.inference import estimator
 from batchviz.layouts.inference.flags import Flag
 from batchviz.layouts.inference.hints import is_first_position
 from batchviz.layouts.inference.pairs import Pair, find_pairs
-from batchviz.layouts.inference.roles import habits
 from batchviz.layouts.inference.roles.assignment import Assignment
-from batchviz.layouts.inference.sample import Field, joint_hashes
+from batchviz.layouts.inference.sample import Field, is_smooth, joint_hashes
 from batchviz.model import Role
 from batchviz.model.roles import MAIN_ROLES
 from batchviz.model.schema import Basis
@@ -28,8 +27,10 @@ def give_next(roles: Assignment) -> None:
     pairs = [pair for pair in pairs if roles.names[pair.now] != roles.names[pair.then]]
     if not pairs or (pairs[0].basis is Basis.HABIT and len(roles.names) < _FEWEST_FIELDS):
         return
-    if pairs[0].basis is Basis.HABIT and habits.is_smooth(roles.sample, pairs[0].now):
-        return  # The rows are in time order, where a next observation would have followed.
+    if pairs[0].basis is Basis.HABIT:
+        now, then = (is_smooth(roles.sample, field) for field in pairs[0][:2])
+        if now and not then:  # Only one of them runs on, so they are not two observations.
+            return
     # Rows that were stored newest first obey the law the wrong way round.
     is_open = not pairs[0].is_directed or is_first_position(pairs[0].then.path)
     if is_open and not roles.has(*BOTH) and _is_reversed(roles, pairs):
@@ -50,13 +51,26 @@ def give_next(roles: Assignment) -> None:
     roles.give(Role.OBSERVATION, _with_parts(roles, [p.now for p in pairs]), first.basis, reason)
 
 
+def keep_usual_order(roles: Assignment) -> None:
+    """In what is otherwise `(s, a, r, s2)`, the first is the observation, whatever the law says.
+
+    To store the two the wrong way round is a fault, and not a way to order a tuple.
+    """
+    usual = (Role.NEXT_OBSERVATION, Role.ACTION, Role.REWARD)
+    positions = [{f.column.keys[0] for f in roles.sample.with_role(role)} for role in usual]
+    if positions == [{"0"}, {"1"}, {"2"}] and roles.chosen.keys().isdisjoint(BOTH):
+        then, now = map(roles.sample.with_role, BOTH)
+        roles.move(Role.OBSERVATION, now, Basis.HABIT, "it comes first")
+        roles.move(Role.NEXT_OBSERVATION, then, Basis.HABIT, "it is built like the observation")
+
+
 def give_vector(roles: Assignment) -> None:
     """With no next observation, the vector that runs on; else by habit the widest, or the first."""
     if not roles.is_free(Role.OBSERVATION) or len(roles.names) < 2:
         return
     fields = roles.candidates()
     vectors = [field for field in fields if field.is_vector]
-    if smooth := next((f for f in vectors if habits.is_smooth(roles.sample, f)), None):
+    if smooth := next((f for f in vectors if is_smooth(roles.sample, f)), None):
         reason = "it changes little from step to step"
         roles.give(Role.OBSERVATION, roles.parts_with(smooth), Basis.DATA, reason)
         return
@@ -82,7 +96,7 @@ def give_scalars(roles: Assignment) -> None:
     if not (roles.is_free(Role.OBSERVATION) and roles.has(Role.ACTION) and roles.has(Role.REWARD)):
         return
     floats = [field for field in roles.candidates() if field.is_scalar and not field.is_whole]
-    if any(habits.is_smooth(roles.sample, field) for field in floats):
+    if any(is_smooth(roles.sample, field) for field in floats):
         roles.give(Role.OBSERVATION, floats, Basis.HABIT, "they change little from step to step")
 
 

@@ -19,6 +19,7 @@ from batchviz.layouts.inference.sample import Field, without_flagged
 from batchviz.model import Role
 from batchviz.model.roles import FLAGS
 from batchviz.model.schema import Basis
+from batchviz.model.words import code
 
 _ESTIMATES = (Role.VALUE, Role.ADVANTAGE, Role.VALUE_TARGET)
 
@@ -95,6 +96,8 @@ def give_flags(roles: Assignment, found: Sequence[Flag]) -> None:
     elif mark_last_steps(roles.sample, flags):
         basis, reason = Basis.DATA, "it marks the last step of each episode"
     if not roles.has(*FLAGS):
+        if all(flag.is_inverted and flag.is_boolean and not flag.on.any() for flag in flags):
+            roles.doubt = f"{code(flags[0].field.path)} is always on, and could as well be done"
         for role, field in flag_roles(roles.sample, flags).items():
             roles.give(role, [field], basis, reason)
     elif not flags[0].is_inverted:
@@ -111,7 +114,8 @@ def _left_over(roles: Assignment, flags: Sequence[Flag]) -> list[Field]:
     """The fields that may be the action or the reward."""
     taken = {flag.field for flag in flags}
     fields = [f for f in roles.candidates() if f not in taken and roles.is_outermost(f)]
-    fields = [field for field in fields if not habits.is_counter(roles.sample, field)]
+    # Where `(s, a, r)` has its reward, a running total is a fault for a check to find.
+    fields = [f for f in fields if f.path == "2" or not habits.is_counter(roles.sample, f)]
     if len(unlabelled := [field for field in fields if not habits.is_label(field)]) > 1:
         fields = unlabelled
     if not roles.has(*_ESTIMATES):
