@@ -5,7 +5,7 @@ import streamlit as st
 from batchviz.ui import episodes, header, inspector, welcome
 from batchviz.ui.panels import panel
 
-if scene := welcome.scene_or_welcome():
+if (scene := welcome.scene_or_welcome()) and not scene.result.batch.responses:
     header.title_row(scene)
     if episodes.can_show(scene):
         selection = episodes.Selection.of(scene)

@@ -1,6 +1,6 @@
 """Is this batch healthy?"""
 
-from batchviz.ui import checks, header, inspector, maps, reading, tables, welcome
+from batchviz.ui import checks, header, inspector, maps, reading, responses, tables, welcome
 from batchviz.ui.panels import panel
 
 if scene := welcome.scene_or_welcome():
@@ -8,11 +8,14 @@ if scene := welcome.scene_or_welcome():
     header.finding_cards(scene)
     header.incident(scene)
     reading.read_as(scene)
-    with panel("picture"):
-        maps.map_or_timeline(scene)
-    if scene.focus.step is not None:
-        with panel("step"):
-            inspector.values(scene)
+    if scene.result.batch.responses:
+        responses.overview(scene)
+    else:
+        with panel("picture"):
+            maps.map_or_timeline(scene)
+        if scene.focus.step is not None:
+            with panel("step"):
+                inspector.values(scene)
     with panel("columns"):
         tables.columns(scene)
     checks.outcomes(scene)

@@ -133,6 +133,16 @@ def with_gae(batch: dict[str, np.ndarray], cuts_at_ends: bool) -> dict[str, np.n
     return {**batch, "advantages": advantages, "returns": advantages + batch["values"]}
 
 
+def retokenized() -> dict[str, Any]:
+    """A GRPO batch that verl made of a small model's responses, with the tokenizer for its text."""
+    folder = HERE.parent / "tests/data/tokens"
+    proto = formats.read(folder / "bug_verl_retokenised.pkl.gz").attrs
+    columns = {name: np.array(column) for name, column in proto["batch"].items()}
+    small = {name: c.astype("i4") if c.dtype == np.int64 else c for name, c in columns.items()}
+    uid = proto["non_tensor_batch"]["uid"].tolist()
+    return {**small, "uid": uid, "tokenizer": (folder / "tokenizer.json").read_text().strip()}
+
+
 def main() -> None:
     rng = np.random.default_rng(0)
     gae = {"gamma": GAMMA, "lambda_": LAMBDA}
@@ -189,6 +199,13 @@ def main() -> None:
             "GAE runs on past each episode's end, so a fall looks as good as any other step.",
             with_gae(pole_rollout(rng, resets_late=False), cuts_at_ends=False),
             {"rule": "fixed", "size": 128},
+        ),
+        (
+            "silent_retokenized.pkl",
+            "A response tokenized twice",
+            "GRPO on a language model: one response is trained on tokens that were never sampled.",
+            retokenized(),
+            {"rule": "verl.dynamic", "size": 256, "num_shards": 2, "eos_id": 2},
         ),
     ]
     index = []

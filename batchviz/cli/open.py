@@ -77,6 +77,8 @@ def open_app(
         raise BadParameter("an app serves one workspace; start another app for the other.")
     with Workspace(workspaces.pop() if workspaces else Path(default_workspace())) as served:
         make_current(served)
+        if tokenizer := options.given_tokenizer():
+            served.tokenizers.add(tokenizer.text.encode())
         served.named_run = run or ""
         for path in paths:
             if path.resolve() != served.root:

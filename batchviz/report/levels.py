@@ -64,8 +64,9 @@ def sentences(level: DataLevel) -> list[str]:
     )
     renumbered = "It holds done flags, masks and step numbers, and ids replaced by small numbers."
     left_out = (
-        "It leaves out all observation, action and reward values, infos, the bounds of spaces, "
-        "tracebacks, paths, host names and tokens, and replaces keys that look like data."
+        "It leaves out all observation, action and reward values, a model's text and token ids, "
+        "infos, the bounds of spaces, tracebacks, paths, host names and access tokens, and "
+        "replaces keys that look like data."
     )
     context = "It holds what was captured with the batch: any traceback, paths and host name."
     limit = f"{MOST_DATA_BYTES // 10**6} MB"

@@ -9,6 +9,7 @@ from batchviz.present.batch_table import batches_to_show
 from batchviz.present.distributions import distributions
 from batchviz.present.pictures import first_picture
 from batchviz.report import templating
+from batchviz.report.responses import pictures_of
 from batchviz.report.stills import still_map, still_timeline
 
 # Each takes about a screen, and is saved in the notebook's file.
@@ -22,6 +23,8 @@ def notebook_html(diagnosis: Diagnosis) -> str:
 
 
 def _section(result: Result) -> dict[str, Any]:
+    if responses := pictures_of(result):
+        return {"result": result, "responses": responses, "values": distributions(result)}
     picture = first_picture(result)
     if picture == "map":
         image = still_map(batch_map(result, colouring_named(result), static=True))

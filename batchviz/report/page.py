@@ -29,6 +29,7 @@ from batchviz.present.slice_table import notable_slices, slice_table
 from batchviz.present.steps_table import StepsTable, steps_table
 from batchviz.present.view_params import parse_number
 from batchviz.report import levels, reproduction, templating
+from batchviz.report.responses import pictures_of
 from batchviz.report.sharing import Draft, SharedCopy
 from batchviz.report.stills import still_map, still_timeline
 from batchviz.report.zoom_levels import ZoomLevels, senders_focus
@@ -84,7 +85,10 @@ def _rendered(copy: Diagnosis, meta: ReportMeta, payload: str) -> str:
     sections = [
         _section(result, focus, meta) for result, focus in _focuses(copy, meta.view).items()
     ]
-    drawn = [{"timeline": section["timeline"], "map": section["map"]} for section in sections]
+    drawn = [
+        {"timeline": None if section["responses"] else section["timeline"], "map": section["map"]}
+        for section in sections
+    ]
     script = figures.script() + templating.source("page.js")
     plotly_hash, plotly = _plotly()
     return templating.render(
@@ -126,7 +130,7 @@ def _section(result: Result, focus: Focus, meta: ReportMeta) -> dict[str, Any]:
         slices = slice_table(result, sorted({*notable_slices(result, _MOST_SLICES), *selectable}))
 
     def link(finding: Finding) -> Markup | None:
-        if finding not in zoom.level_of:
+        if finding not in zoom.level_of or result.batch.responses:
             return None
         return Markup('data-level="{}"').format(zoom.level_of[finding])
 
@@ -137,6 +141,7 @@ def _section(result: Result, focus: Focus, meta: ReportMeta) -> dict[str, Any]:
         "timeline": timeline,
         "timeline_image": still_timeline(timeline["levels"][0]["figure"]),
         "map": its_map,
+        "responses": pictures_of(result),
         "map_image": still_map(its_map) if its_map else "",
         "first_picture": first_picture(result) if focus.slice is None else "timeline",
         "distributions": distributions(result) if meta.origin.level is DataLevel.DATA else None,
@@ -149,7 +154,7 @@ def _section(result: Result, focus: Focus, meta: ReportMeta) -> dict[str, Any]:
 
 def _map(result: Result, focus: Focus, meta: ReportMeta) -> figures.Figure | None:
     """Return the whole map. Where the report withholds the values, it has no colours."""
-    if not result.batch.steps:
+    if not result.batch.steps or result.batch.responses:
         return None
     colouring = colouring_named(result, meta.view.get("dimension", ""))
     tracks = tracks_of(result.batch, meta.view.get("tracks", ""))
@@ -159,6 +164,8 @@ def _map(result: Result, focus: Focus, meta: ReportMeta) -> figures.Figure | Non
 
 def _steps_around_fault(result: Result) -> StepsTable | None:
     """Return the table around the first cause that shows in the values of a step, if any does."""
+    if result.batch.responses:
+        return None
     for cause, _ in result.finding_groups:
         steps = cause.spot[1]
         if cause.is_in_steps and cause.severity.is_fault and len(steps):

@@ -14,6 +14,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
+from batchviz.formats import tokenizer
 from batchviz.model import BatchvizError, UnreadableError
 from batchviz.present.file_names import stem_of
 from batchviz.server.changes import MAX_CHANGE_BYTES, apply_change
@@ -69,6 +70,8 @@ async def _upload(workspace: Workspace, request: Request) -> Response:
         return _error("Name the file: POST /api/upload?name=batch.pkl", 400)
     if run and is_notice_name(name):
         return await _drop_notice(workspace, request, run)
+    if name.endswith(tokenizer.FILE_NAME):
+        return await _keep_tokenizer(workspace, request)
     too_large = _error(
         f"This file is larger than the whole workspace, {workspace.budget / 1e9:g} GB. "
         "BATCHVIZ_WORKSPACE_GB raises that.",
@@ -90,6 +93,20 @@ async def _upload(workspace: Workspace, request: Request) -> Response:
             await run_in_threadpool(form.finish)
         ids = await run_in_threadpool(workspace.keep, incoming, name, run, is_folder=bool(form))
         return JSONResponse({"stored": ids})
+
+
+async def _keep_tokenizer(workspace: Workspace, request: Request) -> Response:
+    """Keeps a `tokenizer.json` for showing token ids as text. It makes no entry."""
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > tokenizer.MOST_BYTES:
+            break
+    try:
+        kept = await run_in_threadpool(workspace.tokenizers.add, bytes(body))
+    except UnreadableError as error:
+        return _error(str(error), 400)
+    return JSONResponse({"stored": [], "tokenizer": kept})
 
 
 async def _drop_notice(workspace: Workspace, request: Request, run: str) -> Response:

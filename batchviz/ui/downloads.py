@@ -18,8 +18,9 @@ from batchviz.model import UnreadableError
 from batchviz.present.file_names import stem_of
 from batchviz.present.view_params import settings_param
 from batchviz.report.reproduction import script_for
+from batchviz.report.responses import with_text
 from batchviz.report.sharing import default_copy
-from batchviz.ui import notes
+from batchviz.ui import notes, responses
 from batchviz.ui.scene import Scene
 from batchviz.ui.view import View
 from batchviz.workspace import current
@@ -42,6 +43,7 @@ def address(scene: Scene, kind: str) -> str:
         focus=scene.focus,
         dimension=scene.view.dimension,
         tracks=scene.view.tracks,
+        tokenizer=scene.view.tokenizer,
     )
     return f"api/downloads/{kind}?{urlencode(view.params)}"
 
@@ -80,6 +82,8 @@ def _report(scene: Scene, with_data: bool) -> str:
     diagnosis, written = scene.diagnosis, notes.notes_on(scene)
     if diagnosis.report:  # Its notes are among the workspace's, as they have since become.
         diagnosis = replace(diagnosis, report=replace_fields(diagnosis.report, notes=()))
+    if with_data and scene.result.batch.responses:
+        diagnosis = with_text(diagnosis, responses.Browser(scene).reader.tokenizer)
     return report.html_report(
         diagnosis,
         with_data=with_data,

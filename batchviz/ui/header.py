@@ -11,7 +11,7 @@ from batchviz.figures import focus_on
 from batchviz.figures.positions import positions_of
 from batchviz.model.words import printable
 from batchviz.present.provenance import capture_context
-from batchviz.ui import menus, session, sharing
+from batchviz.ui import menus, responses, session, sharing
 from batchviz.ui.scene import Scene
 from batchviz.ui.templating import link_attributes, show
 
@@ -63,6 +63,8 @@ def incident(scene: Scene) -> None:
 
 def _link_to_finding(scene: Scene, finding: Finding) -> Markup | None:
     """Return the link to a finding's place, if it has one. A step opens on the Timesteps page."""
+    if scene.result.batch.responses:
+        return responses.link_to_finding(scene, finding)
     if not positions_of(scene.result).places[finding]:
         return None
     patch = scene.link(focus_on(scene.result, finding))

@@ -17,12 +17,15 @@ PAGES = {
     "slices": "content_cut",
     "timesteps": "troubleshoot",
     "episodes": "movie",
+    "responses": "subject",
     "live": "sensors",
     "compare": "compare_arrows",
     "share": "forum",
     "workspace": "inventory_2",
     "open": "add",
 }
+# The pages that suit only an environment's steps, and only a language model's responses.
+_FOR_STEPS, _FOR_RESPONSES = ("timesteps", "episodes"), ("responses",)
 # Seconds between looks for others' changes: quick while the visitor is waiting for something.
 _QUICK_POLL, _POLL = 0.3, 1.0
 # A page that is slow to draw, such as Live on a long run, rests for this many times as long.
@@ -61,8 +64,7 @@ def _run_page() -> None:
         st.switch_page(pages[wanted])
     with st.sidebar:
         show("welcome", "brand")
-        for each in list(pages.values())[:-1]:
-            st.page_link(each, width="stretch")
+        links = st.container()
         picker = st.container(key="batch-picker")
         st.page_link(pages["open"], width="stretch")
         colleagues = st.container()
@@ -74,6 +76,14 @@ def _run_page() -> None:
     began = time.monotonic()
     page.run()
     took = time.monotonic() - began
+    # Only now is it known what kind of batch is open.
+    unsuited = _FOR_STEPS if session.is_on_responses() else _FOR_RESPONSES
+    if name in unsuited and session.is_on_responses():
+        st.switch_page(pages["responses"])
+    with links:
+        for own, each in pages.items():
+            if own not in (*unsuited, "open"):
+                st.page_link(each, width="stretch")
     with picker:
         menus.current_entry()
     with unseen:

@@ -107,6 +107,7 @@ def current_scene(*, sliced: bool = False) -> Scene | None:
             show("states", "unavailable", entry, str(error))
     else:
         st.session_state.last_valid_settings = {(view.entry, view.seq_lens): view.settings}
+        session.note_responses(scene.result.batch.responses is not None)
         return scene
     return None
 

@@ -91,6 +91,16 @@ def note_visit(page: str) -> None:
     st.session_state.page_visit = count_changes("page", page)
 
 
+def note_responses(has_responses: bool) -> None:
+    """Record whether the batch that is open is a language model's."""
+    st.session_state.entry_with_responses = view().entry if has_responses else None
+
+
+def is_on_responses() -> bool:
+    """Return whether the batch that is open was a language model's when it was last shown."""
+    return st.session_state.get("entry_with_responses") == view().entry
+
+
 def visit_number() -> int:
     """Return a number that grows whenever the visitor turns to another page or entry."""
     return st.session_state.get("visit", 0)

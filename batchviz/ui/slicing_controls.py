@@ -63,7 +63,10 @@ def size_strip(scene: Scene) -> None:
         sizes = [(each, scene.with_changes(**_resized(plan, each.size))) for each in _trials(plan)]
         whole = _safe_alternative(scene.result)
         use = whole and scene.with_changes(**_CLEARED | _sized(whole[0].rule, whole[0].size or 1))
-        show("slices", "sizes", plan, sizes, whole, use)
+        if sizes or whole:
+            show("slices", "sizes", plan, sizes, whole, use)
+        else:
+            show("header", "caption", "Which sizes work", "choose a rule above to try some")
 
 
 _trials = weak_cache(trials)

@@ -18,6 +18,7 @@ from batchviz.workspace.intake.store import Store
 from batchviz.workspace.intake.watcher import FolderWatcher
 from batchviz.workspace.inventory import inbox_files
 from batchviz.workspace.opening import Opener
+from batchviz.workspace.tokenizers import Tokenizers
 from batchviz.workspace.workers.decoder import Decoder
 
 # How often a caller that waits for the decoder looks at the index.
@@ -49,6 +50,7 @@ class Workspace:
         self._opener = Opener(self._store)
         self.entries = self._store.entries
         self.notes = Notes(self._store.database)
+        self.tokenizers = Tokenizers(self.root)
         self.opened: list[str] = []
         self.named_run = ""
         self.followed: list[Path] = []

@@ -74,7 +74,8 @@ def test_samples(command, sample, phrases):
 
 
 def test_the_samples_can_be_rebuilt(command, tmp_path):
-    shutil.copytree(DATA / "classics", tmp_path / "tests/data/classics")
+    for folder in ("classics", "tokens"):
+        shutil.copytree(DATA / folder, tmp_path / "tests/data" / folder)
     (rebuilt := tmp_path / "sample_data").mkdir()
     runpy.run_path(shutil.copy(SAMPLES / "rebuild.py", rebuilt), run_name="__main__")
     for sample in SAMPLES.glob("*.pkl"):

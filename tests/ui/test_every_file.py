@@ -15,6 +15,16 @@ FILES = [
     if path.name not in ("manifest.json", "README.md")
 ]
 PAGES = ("overview", "slices", "timesteps", "episodes", "compare", "share")
+PAGES_OF_RESPONSES = ("overview", "slices", "responses", "compare", "share")
+# One file of each layout of responses, and some whose columns do not fit.
+FILES += [
+    DATA / "tokens" / name
+    for name in (
+        *("verl_v1_with_filler.pt.gz", "verl_v1_advantage_stage.pkl.gz", "packed_row.pt.gz"),
+        *("trl_completions.parquet", "openrlhf_experience.pt.gz", "bug_slime_aborted.pt.gz"),
+        *("bug_verl_non_tensor_short.pkl.gz", "bug_slime_empty_microbatch.pt.gz"),
+    )
+]
 
 
 def every_page_of(entries, pages):
@@ -45,10 +55,11 @@ def entries(workspace):
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
 def test_every_page_shows_it(workspace, entries, path):
     assert workspace.wait(entries[path]).state == "ready"
-    pages = [str(APP_ROOT / "pages" / f"{page}.py") for page in PAGES]
+    names = PAGES_OF_RESPONSES if workspace.diagnosis(entries[path]).batches[0].responses else PAGES
+    pages = [str(APP_ROOT / "pages" / f"{page}.py") for page in names]
     app = AppTest.from_function(every_page_of, args=([entries[path]], pages), default_timeout=60)
     app.run()
     assert not app.exception, app.exception[0].stack_trace
     assert not [html for html in app.get("html") if 'role="alert"' in html.proto.body]
     titles = [html.proto.body for html in app.get("html") if "<h1" in html.proto.body]
-    assert [path.name in title for title in titles] == [True] * len(PAGES)
+    assert [path.name in title for title in titles] == [True] * len(pages)

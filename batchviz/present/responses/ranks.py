@@ -7,6 +7,7 @@ import numpy as np
 
 from batchviz.diagnosis import Result
 from batchviz.model.caching import weak_cache
+from batchviz.model.words import located
 from batchviz.present.responses.faults import responses_in
 from batchviz.slicing import Gathered, Plan
 from batchviz.slicing.gathering.ranks import steps_of
@@ -48,7 +49,7 @@ class Ranks:
         steps: The ranks of each optimizer step that is shown, by its number.
         columns: The most micro-batches in a row.
         full: The tokens that fill a bar; `cap` is the limit on them, if the rule has one.
-        dropped: The responses that are in no micro-batch.
+        dropped: The responses that are in no micro-batch, in words; empty if there are none.
     """
 
     steps: dict[int, list[Rank]]
@@ -57,7 +58,7 @@ class Ranks:
     columns: int
     full: int
     cap: int | None
-    dropped: np.ndarray
+    dropped: str
     filler: int
 
 
@@ -81,7 +82,8 @@ def ranks_of(result: Result) -> Ranks | None:
             _rank(plan, rank, slices[ranks[slices] == rank], (fewest, most), (count, full, cap))
             for rank in sorted(odd[:_MOST_RANKS])
         ]
-    dropped = [np.arange(start, min(stop, count)) for start, stop in result.audit.dropped_ranges]
+    gaps = (np.arange(start, min(stop, count)) for start, stop in result.audit.dropped_ranges)
+    dropped = np.concatenate([np.zeros(0, int), *gaps])
     return Ranks(
         shown,
         step_count=len(np.unique(steps)),
@@ -89,7 +91,7 @@ def ranks_of(result: Result) -> Ranks | None:
         columns=max(len(r.micro_batches) + r.missing for own in shown.values() for r in own),
         full=full,
         cap=cap,
-        dropped=np.concatenate([np.zeros(0, int), *dropped]),
+        dropped=located("response", dropped) if len(dropped) else "",
         filler=max(plan.cuts.geometry.extent - count, 0),
     )
 

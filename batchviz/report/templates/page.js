@@ -53,7 +53,7 @@ Promise.all([inflate("plotly"), inflate("figures")]).then(([plotly, figures]) =>
   JSON.parse(figures).forEach(({ timeline, map }, position) => {
     const section = sections[position];
     const wire = () => {
-      wireTimelineLevels(section, timeline);
+      if (timeline) wireTimelineLevels(section, timeline);
       if (map) drawFigure(section.querySelector(".map"), map);
     };
     if (section.open === false) section.addEventListener("toggle", wire, { once: true });

@@ -16,13 +16,19 @@ function post({ name, body }) {
 async function upload(parcels, go) {
   const ids = [];
   const errors = [];
+  const text = {};
   for (const parcel of parcels) {
-    const { stored = [], error } = await post(parcel);
+    const { stored = [], tokenizer, error } = await post(parcel);
     ids.push(...stored);
+    if (tokenizer) text.tokenizer = tokenizer;
     if (error) errors.push(`${parcel.name}: ${error}`);
   }
   toast(errors.join("\n"), { isError: true });
-  if (ids.length) go({ entry: ids[0], seq_lens: "", page: ids.length > 1 ? "workspace" : "overview" });
+  if (ids.length) go({ entry: ids[0], seq_lens: "", page: ids.length > 1 ? "workspace" : "overview", ...text });
+  else if (text.tokenizer) {
+    go(text);
+    if (!errors.length) toast("Token ids are now shown as text, by this tokenizer.", { seconds: 4 });
+  }
 }
 
 function folderParcel(name, pathsAndFiles) {

@@ -1,0 +1,37 @@
+"""Reading a language model's batch in the browser."""
+
+from playwright.sync_api import expect
+
+from tests.browser.screen import SAMPLES, address, choose, enter, settle
+from tests.tokens.batches import TOKENS
+
+
+def test_from_the_finding_to_its_token(app, visit):
+    (entry,) = app.upload(SAMPLES / "silent_retokenized.pkl")
+    page = visit(app, f"/?entry={entry}")
+    settle(page)
+    sidebar = page.get_by_test_id("stSidebar")
+    expect(sidebar.get_by_role("link", name="Responses")).to_be_visible()
+    expect(sidebar.get_by_role("link", name="Timesteps")).to_have_count(0)
+    page.get_by_role("button", name="Show: Response 17").click()
+    expect(page.locator(".bv-response .picked")).to_have_text(" great")
+    settle(page)
+    assert (address(page)["response"], address(page)["at_token"]) == ("17", "3")
+    choose(page, "Colour by", "gap")
+    expect(page.locator(".bv-response .picked")).to_contain_class("amber4")
+    enter(page, "Search the text", "tool_response")
+    expect(page.locator("button.row")).to_have_count(3)
+    assert page.errors == []
+
+
+def test_dropping_a_tokenizer_turns_ids_into_text(app, visit):
+    (entry,) = app.upload(TOKENS / "trl_tools_generation.pt.gz")
+    page = visit(app, f"/timesteps?entry={entry}")
+    expect(page.locator(".bv-rows")).to_be_visible()
+    settle(page)
+    with page.expect_file_chooser() as chooser:
+        page.get_by_role("button", name="choose it").click()
+    chooser.value.set_files(TOKENS / "tokenizer.json")
+    expect(page.locator(".bv-prompt")).to_contain_text("Be brief.")
+    refused = app.http.post("/api/upload", params={"name": "tokenizer.json"}, content=b"{}")
+    assert (refused.status_code, refused.json()["error"][:23]) == (400, "It is no tokenizer.json")
