@@ -78,7 +78,9 @@ class Task:
                 status = outcome.exit_status(self.fail_on)
                 lines = list(diagnosis_lines(outcome, self.verbose))
                 records = [result.prepared.record for result in outcome.results]
-                yield Verdict(status, _KINDS[status], outcome.to_dict(), lines, records)
+                has_warnings = any(each.severity.is_fault for each in outcome.findings)
+                kind = "with warnings" if has_warnings and not status else _KINDS[status]
+                yield Verdict(status, kind, outcome.to_dict(), lines, records)
             else:
                 yield Verdict.unreadable(each.source.name, str(outcome))
             del outcome  # Before the next input is read.

@@ -7,13 +7,21 @@ import numpy as np
 from batchviz.checks import Finding
 from batchviz.model import Batch, Column
 from batchviz.model.places import index_of, place_of
+from batchviz.model.roles import FLAGS
+from batchviz.model.words import code
+
+# A fault of nearly every step has no first place that is worth a sentence.
+_NEARLY_ALL, _FEW_STEPS = 0.9, 100
 
 
 def placed(finding: Finding, batch: Batch) -> Finding:
     """The finding with its `place`, unless the step's number is all there is to say."""
     column = batch.columns.get(finding.column or "")
+    if column and column.role and column.path.isdecimal():
+        finding = _with_field_named(finding, column)
     is_about_length = column is not None and column.mismatch is not None
-    if finding.unit != "step" or not len(finding.where) or is_about_length:
+    is_everywhere = len(finding.where) > max(_NEARLY_ALL * batch.steps, _FEW_STEPS)
+    if finding.unit != "step" or not len(finding.where) or is_about_length or is_everywhere:
         return finding
     step, index, is_final = int(finding.where[0]), "", False
     if column and (row := _row(finding, column, step)) >= 0:
@@ -23,6 +31,15 @@ def placed(finding: Finding, batch: Batch) -> Finding:
     if not any(parts):
         return finding
     return replace(finding, place=f"Step {step:,} is {', '.join(filter(None, parts))}.")
+
+
+def _with_field_named(finding: Finding, column: Column) -> Finding:
+    """The finding with a title that says what a tuple's field is, not just its number."""
+    number = code(column.path)
+    if not finding.title.startswith(f"{number} "):
+        return finding
+    noun = "flag" if column.role in FLAGS else str(column.role).replace("_", " ")
+    return replace(finding, title=f"The {noun} (field {number}){finding.title[len(number) :]}")
 
 
 def _row(finding: Finding, column: Column, step: int) -> int:

@@ -190,8 +190,13 @@ def _check_lines(result: Result, indent: int, verbose: bool) -> Iterator[Line]:
     if not verbose:
         return
     yield Line(f"Passed: {', '.join(result.passed)}", indent, DIM)
+    by_need: dict[str, list[str]] = {}
     for code, needs in result.skipped.items():
-        yield Line(f"Not run: {code} needs {needs}", indent, DIM)
+        by_need.setdefault(needs, []).append(code)
+    for needs, codes in by_need.items():
+        yield Line(
+            f"Not run: {listed(codes)} need{'s' if len(codes) == 1 else ''} {needs}", indent, DIM
+        )
 
 
 def table_lines(rows: Sequence[Mapping[str, str]]) -> Iterator[Line]:

@@ -182,14 +182,14 @@ def bugs(seed):
     going = ~ends(t).any(axis=1, keepdims=True)
     priorities, mean = np.linspace(0.1, 2, STEPS * ENVS), box["logits"][..., :1]
     gae = {
-        "sign": (-adv, "sign is flipped"),
+        "sign": (-adv, "sign flipped"),
         "forwards": (summed(d[::-1], np.roll(goes_on, 1, axis=0)[::-1])[::-1], "forwards"),
         "across envs": (
             summed(d.ravel(), goes_on.ravel()).reshape(d.shape),
             "another env's future",
         ),
         "no gamma in the trace": (summed(d, goes_on, LAMBDA), "lambda alone"),
-        "by moment": (adv - adv.mean(axis=1, keepdims=True), "at each moment"),
+        "by moment": (adv - adv.mean(axis=1, keepdims=True), "envs at each moment"),
         "any env": (summed(deltas(t, bootstraps=going), going), "whenever one of them"),
         "no future": (t["rewards"] - t["values"], "no future at all"),
         "no baseline in delta": (summed(d + t["values"], goes_on), "GAE for no gamma"),
@@ -239,7 +239,7 @@ def bugs(seed):
             "uncut returns": (_reinforce(falls, summed(rewards, done | True, GAMMA)), "no cut"),
             "whole returns": (
                 _reinforce(falls, summed(rewards, ~done, GAMMA).astype(int)),
-                "whole numbers",
+                "only whole numbers",
             ),
         },
         "log-prob-mismatch": {
@@ -276,6 +276,11 @@ def bugs(seed):
             "one env's reward": (
                 without(t, "advantages", "returns") | {"rewards": t["rewards"][:, [3] * ENVS]},
                 "given to all 4",
+            ),
+            "late reward": (
+                without(endless, "advantages", "returns")
+                | {"rewards": np.roll(endless["rewards"], 1, axis=0)},
+                "one step late",
             ),
             "backwards": (t | {"advantages": adv[::-1]}, "backwards in time"),
             "two shuffles": (

@@ -67,3 +67,8 @@ def test_infinity_and_nan_are_each_named_where_they_are():
     table["rewards"][[10, 60]] = float("inf"), float("nan")
     (finding,) = alarms(table)
     assert finding.title == "`rewards` is infinite at step 10, and NaN at step 60"
+
+
+def test_a_given_gamma_is_held_against_the_fitted_one():
+    (finding,) = alarms(planting.collect(), gamma=0.9)
+    assert "They fit gamma 0.97 and lambda 0.9." in finding.detail

@@ -13,9 +13,14 @@ from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Se
 from batchviz.checks.derived.pictures import around
 from batchviz.checks.derived.timeline import Timeline
 from batchviz.model import Column, Role
+from batchviz.model.describe import sentences
 from batchviz.model.words import code, listed
 
 _FEWEST_STEPS = 32
+_SHIFTS = {
+    1: "Row t holds what belongs to step t - 1.",
+    -1: "Row t holds what belongs to step t + 1.",
+}
 
 
 class Mending(NamedTuple):
@@ -110,7 +115,10 @@ def _finding(
     mended = _numbers(column, move.rows)
     return Finding(
         f"{names} {fault}" if len(subject) == 1 else f"Each of {names} {fault}",
-        f"Once {name} is rearranged to match, {first.relation.claim}.",
+        sentences(
+            _SHIFTS.get(-move.shift if blames_observations else move.shift, ""),
+            f"With that undone, {first.relation.claim.replace('{}', name)}.",
+        ),
         move.hint,
         column=subject[0].path,
         columns=tuple(each.path for each in subject),

@@ -15,7 +15,7 @@ from batchviz.checks.derived.regression import (
 )
 from batchviz.checks.derived.timeline import Timeline, following, previous, width_of
 from batchviz.checks.estimates.policies import policies
-from batchviz.model import Column, Role
+from batchviz.model import Column, Role, laws
 from batchviz.model.hashing import hash_ids, mix
 from batchviz.model.words import code
 
@@ -33,7 +33,7 @@ class Relation(NamedTuple):
 
     Attributes:
         suspects: The groups of columns that may be out of step, likeliest first.
-        claim: What holds once they are rearranged, as a clause.
+        claim: What holds once they are rearranged, as a clause with `{}` for the column.
         along_time: False where a move along time is another check's to name.
         unless: A second misfit. A mending for which that is small too proves nothing.
     """
@@ -68,34 +68,10 @@ def with_observations(dynamics: Dynamics) -> Iterator[Relation]:
 
 def among_estimates(sample: Timeline) -> Iterator[Relation]:
     """The identities that hold among rewards, estimates and log-probabilities."""
-    reward, value, advantage, target = (
-        _scalar(sample, role)
-        for role in (Role.REWARD, Role.VALUE, Role.ADVANTAGE, Role.VALUE_TARGET)
-    )
-    links = _some(sample.interior)
-    own = advantage or target
-    if (
-        own
-        and reward
-        and sample.batch.schema.is_in_time
-        and not sample.batch.schema.value("estimator")
-    ):
-
-        def recursion(read: Read) -> float:
-            values = [read(value)[links], read(value)[links + 1]] if value else []
-            terms = with_constant(read(own)[links + 1], read(reward)[links], *values)
-            left = _left(terms, read(own)[links])
-            # A sum that ran forwards obeys the same equation, with a discount above 1.
-            is_forwards = left < 1e-3 and weights_of(terms, read(own)[links])[0] > 1.001
-            return np.nan if is_forwards else left
-
-        summed = tuple(filter(None, (advantage, target)))
-        suspects = [summed, (own,), (reward,), *([(value,)] if value else [])]
-        yield _identity(
-            suspects,
-            recursion,
-            "the estimates sum the rewards exactly, so either it or their loop is off",
-        )
+    roles = (Role.VALUE, Role.ADVANTAGE, Role.VALUE_TARGET)
+    value, advantage, target = (_scalar(sample, role) for role in roles)
+    if sample.batch.schema.is_in_time and not sample.batch.schema.value("estimator"):
+        yield from _recursion(sample, tuple(filter(None, (advantage, target))), value)
     if advantage and target and value:
 
         def total(read: Read) -> float:
@@ -108,8 +84,32 @@ def among_estimates(sample: Timeline) -> Iterator[Relation]:
         return
     if readings := policies(sample, np.nan_to_num(sample.cells(action).astype(float))):
         right = with_constant(np.nan_to_num(readings[0].log_probs().sum(axis=1), neginf=0))
-        claim = f"it is that of the action under {code(readings[0].column.path)}"
+        claim = f"{{}} is that of the action under {code(readings[0].column.path)}"
         yield _identity([(log_prob,)], lambda read: _left(right, read(log_prob)), claim)
+
+
+def _recursion(
+    sample: Timeline, sums: tuple[Column, ...], value: Column | None
+) -> Iterator[Relation]:
+    """Each estimate is linear in the next one, the reward, and any values."""
+    reward, links = _scalar(sample, Role.REWARD), _some(sample.interior)
+    if not sums or not reward:
+        return
+
+    def sides(read: Read) -> tuple[np.ndarray, list[np.ndarray]]:
+        values = [read(value)[links], read(value)[links + 1]] if value else []
+        return read(sums[0])[links], [read(sums[0])[links + 1], read(reward)[links], *values]
+
+    def misfit(read: Read) -> float:
+        own, terms = sides(read)
+        left = _left(design := with_constant(*terms), own)
+        # A sum that ran forwards obeys the same equation, with a discount above 1.
+        return np.nan if left < 1e-3 and weights_of(design, own)[0] > 1.001 else left
+
+    own, terms = sides(lambda column: column.scalars[sample.rows(column)].astype(float))
+    if not laws.exact_fit(own, *terms):  # A few steps that break it are another fault.
+        suspects = [sums, sums[:1], (reward,), *([(value,)] if value else [])]
+        yield _identity(suspects, misfit, "the estimates are exact sums of the rewards")
 
 
 def _scalar(sample: Timeline, role: Role) -> Column | None:
@@ -141,7 +141,7 @@ def _chain(sample: Timeline) -> Iterator[Relation]:
         yield Relation(
             [(next_obs,)],
             lambda read: float(np.mean(read(next_obs)[links] != read(obs)[links + 1])),
-            "it is the following step's observation",
+            "{} is the following step's observation",
         )
 
 
@@ -160,7 +160,7 @@ def _by_regression(dynamics: Dynamics) -> Iterator[Relation]:
         yield Relation(
             [(value,)],
             lambda read: by_changes(read(value)[inner + 1] - read(value)[inner]),
-            "it follows from the observation",
+            "{} follows from the observation",
             # A trained critic foresees where a settled policy leads, but not a random one.
             broken=0.05 if _acts_at_random(dynamics) else 0.6,
         )
@@ -173,7 +173,7 @@ def _by_regression(dynamics: Dynamics) -> Iterator[Relation]:
         yield Relation(
             [(action,)],
             lambda read: by_both(read(action)[moves]),
-            "it explains how the observation changes",
+            "{} explains how the observation changes",
             # A policy makes each action follow from one observation. Only its effect needs both.
             unless=lambda read: min(_left(with_constant(one), read(action)[moves]) for one in pair),
         )
@@ -181,7 +181,7 @@ def _by_regression(dynamics: Dynamics) -> Iterator[Relation]:
         squares = [each[:, :_MOST_SQUARED] ** 2 for each in pair]
         by_step = _misfit(with_constant(*pair, *squares, dynamics.action_terms[moves]))
         yield Relation(
-            [(reward,)], lambda read: by_step(read(reward)[moves]), "it follows from the step"
+            [(reward,)], lambda read: by_step(read(reward)[moves]), "{} follows from the step"
         )
 
 
@@ -211,7 +211,7 @@ def _flags_at_resets(dynamics: Dynamics) -> Iterator[Relation]:
 
     if near.mean() < 0.5:
         yield Relation(
-            [(flag,)], misfit, "the observations start afresh where it is on", along_time=False
+            [(flag,)], misfit, "the observations start afresh where {} is on", along_time=False
         )
 
 

@@ -5,7 +5,13 @@ import numpy as np
 from batchviz.checks.base import Finding, Severity
 from batchviz.checks.derived.dynamics import Dynamics
 from batchviz.checks.derived.pictures import against, around
-from batchviz.checks.derived.regression import has_enough_rows, middle, unexplained, with_constant
+from batchviz.checks.derived.regression import (
+    has_enough_rows,
+    middle,
+    unexplained,
+    weights_of,
+    with_constant,
+)
 from batchviz.checks.derived.timeline import following, previous
 from batchviz.checks.episodes.autoreset_step import has_reset_rows
 from batchviz.checks.evidence import Evidence
@@ -16,8 +22,8 @@ _ONE_INDEX = "Shuffle and sample all columns with one array of indices."
 _EXACT = 1e-8
 _UNRELATED = 0.95
 _FEWEST_ENDS = 3
-# A reward that changes this many times more than usual has passed into another episode.
-_JUMP = 5
+# A reward that is this many times further from its prediction than usual is another step's.
+_FAR = 5
 
 
 def find(dynamics: Dynamics) -> Finding | None:
@@ -101,10 +107,8 @@ def _shifted_rewards(dynamics: Dynamics) -> Finding | None:
         elif opens_with_zero:  # The previous reward is stored, which starts at zero.
             shown, fits = lasts + 1, shift == 1 and _fit_better_earlier(dynamics, rewards, is_plain)
         else:
-            changes = np.abs(following(rewards) - rewards)
-            ordinary = max(middle(changes[is_plain], 0.9), middle(changes[lasts]))
-            shown = lasts + shift
-            fits = middle(changes[shown]) > _JUMP * ordinary > 0
+            shown = lasts + (shift == 1)
+            fits = _belong_to_neighbours(dynamics, rewards, is_plain, shown, shift)
         if fits and len(shown) >= _FEWEST_ENDS:
             name, steps = sample.batch.columns_with(Role.REWARD)[0].path, sample.where(shown)
             return Finding(
@@ -120,6 +124,22 @@ def _shifted_rewards(dynamics: Dynamics) -> Finding | None:
                 ),
             )
     return None
+
+
+def _belong_to_neighbours(
+    dynamics: Dynamics, rewards: np.ndarray, usual: np.ndarray, at: np.ndarray, shift: int
+) -> bool:
+    """Whether the rewards beside some resets fit not their own step but the other episode's."""
+    if dynamics.obs is None or not dynamics.is_predictable:
+        return False
+    obs = dynamics.obs.scaled
+    design = with_constant(obs, obs**2, dynamics.action_terms)
+    if not has_enough_rows(design[usual]):
+        return False
+    errors = np.abs(rewards - design @ weights_of(design[usual], rewards[usual]))
+    from_neighbour = np.abs(rewards[at] - rewards[at - shift])
+    ordinary = max(middle(errors[usual]), middle(from_neighbour) / 2)
+    return middle(errors[at]) > _FAR * ordinary and bool(np.mean(errors[at] > from_neighbour) > 0.7)
 
 
 def _fit_better_earlier(dynamics: Dynamics, rewards: np.ndarray, at: np.ndarray) -> bool:

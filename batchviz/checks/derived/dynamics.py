@@ -127,7 +127,7 @@ class Dynamics:
             return restarts[:0]
         # A reset that happens to land near the last state is not seen, and doubles a length.
         is_limit = is_restart & (lengths % limit == 0)
-        is_longer = (lengths > limit) & ~is_limit
+        is_longer = (lengths > limit) & ~is_limit & (ends != restarts[0])
         return ends[is_limit] if 4 * is_longer.sum() <= counts[limit] else restarts[:0]
 
     def look_terminal(self, finals: np.ndarray) -> bool:

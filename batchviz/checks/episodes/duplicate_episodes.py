@@ -108,7 +108,7 @@ def _same_starts(context: CheckContext, states: np.ndarray) -> Finding | None:
     steps = timeline.where(starts[is_repeat])
     return Finding(
         f"{fault}, at {located('step', steps)}",
-        f"{counted(len(starts), 'episode')} have {counted(len(first), 'different start')}. The one "
+        f"{counted(len(starts), 'episode')} have only {counted(len(first), 'start')}. The one "
         f"at step {timeline.steps[repeat]:,} repeats that at step {timeline.steps[original]:,}.",
         hint,
         column=obs.columns[0].path,

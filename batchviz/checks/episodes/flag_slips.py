@@ -93,7 +93,8 @@ def _inverted(dynamics: Dynamics) -> Finding | None:
     if not unflagged.any() and not (_is_chained(dynamics) and dynamics.obs.is_continuous):
         return None  # A bandit's contexts may drift, and a small world's repeat.
     rewards = sample.numbers(Role.REWARD)
-    if rewards is not None and np.isin(rewards, (0, 1)).all() and rewards.mean() < 0.5:
+    is_flag = rewards is not None and np.isin(rewards, (0, 1)).all() and rewards.mean() < 0.5
+    if is_flag and np.mean(rewards == afresh) > _NEARLY_ALL and (afresh & (rewards == 1)).any():
         reward = code(sample.batch.columns_with(Role.REWARD)[0].path)
         return _finding(
             dynamics,
@@ -101,6 +102,14 @@ def _inverted(dynamics: Dynamics) -> Finding | None:
             f"{code(_flag(dynamics))} and {reward} are swapped: an episode seems to end",
             f"The observations run on there, and it is {reward} that looks like a flag.",
             "Check the order of the arguments where the transition is stored.",
+        )
+    if not unflagged.any():
+        return _finding(
+            dynamics,
+            np.flatnonzero(flagged & ~afresh),
+            "An episode goes on after its end flag,",
+            "The flag is on at every step, while the observations run on.",
+            "Reset the environment as soon as it is done, and store `done`, not `1 - done`.",
         )
     return _finding(
         dynamics,

@@ -63,13 +63,11 @@ def _one_value(timeline: Timeline) -> Finding | None:
         hashes, columns = timeline.hashes(role), batch.columns_with(role)
         if hashes is None or (hashes != hashes[0]).any() or not columns[0].is_numeric:
             continue
-        row = np.ravel(columns[0].cell(int(columns[0].rows(timeline.steps[:1])[0])))
-        if role is Role.ACTION:  # A policy may well repeat a choice, or press against its bounds.
-            is_suspect = (row * 100 % 1).any() and (
-                row.astype(float).round(4) != row.round(6)
-            ).any()
+        row = columns[0].take(columns[0].rows(timeline.steps[:1])).ravel().astype(float)
+        if role is Role.ACTION:  # A policy may well repeat a choice, or press against round bounds.
+            is_suspect = bool((np.abs(row - row.round(3)) > 1e-6).any())
         else:  # A bandit's placeholder is a single number.
-            is_suspect = sum(map(width_of, columns)) > 1
+            is_suspect = len(row) > 0 and sum(map(width_of, columns)) > 1
         if not is_suspect:
             continue
         name = columns[0].keys[0]
@@ -124,7 +122,7 @@ def _frozen_pieces(context: CheckContext, still: np.ndarray) -> Finding | None:
     # A stretch runs on through the ends after which the observation stays the same, too.
     firsts, lasts = np.flatnonzero(~previous(still)), np.flatnonzero(~still)
     is_whole = ~previous(timeline.inside)[firsts] & ~timeline.inside[lasts]
-    is_everywhere = still[timeline.inside].mean() > _NEARLY_ALL
+    is_everywhere = np.count_nonzero(still & timeline.inside) > _NEARLY_ALL * timeline.inside.sum()
     is_long = lasts - firsts >= (1 if is_everywhere else _FEWEST_STEPS - 1)
     if not (is_frozen := is_whole & is_long).any():
         return None
@@ -132,13 +130,11 @@ def _frozen_pieces(context: CheckContext, still: np.ndarray) -> Finding | None:
     actions = timeline.hashes(Role.ACTION)
     if actions is None or (actions[frozen] == actions[frozen[0]]).all():
         return None
-    # In a grid, a policy can push against a wall all episode long. So can a point in a corner.
+    # In a grid, a policy can push against a wall all episode long.
     seen = obs.raw[firsts[firsts < len(obs.raw)]]
-    is_discrete = not (seen % 1).any() or len(np.unique(seen, axis=0)) < _NEARLY_ALL * len(seen)
-    cell = context.batch.columns_with(Role.OBSERVATION)[0]
-    value = np.ravel(cell.cell(int(cell.rows(timeline.steps[frozen[:1]])[0])))
-    is_corner = value.any() and np.isin(obs.raw[frozen[0] % len(obs.raw)], _bounds(obs.raw)).all()
-    if is_discrete or (is_corner and not is_everywhere and len(seen) > 2):
+    if not (seen % 1).any() or len(np.unique(seen, axis=0)) < _NEARLY_ALL * len(seen):
+        return None
+    if not is_everywhere and len(seen) > 2 and _is_in_a_corner(obs.raw, int(frozen[0])):
         return None
     return _finding(
         timeline,
@@ -151,8 +147,11 @@ def _frozen_pieces(context: CheckContext, still: np.ndarray) -> Finding | None:
     )
 
 
-def _bounds(values: np.ndarray) -> np.ndarray:
-    return np.concatenate([values.min(axis=0), values.max(axis=0)])
+def _is_in_a_corner(values: np.ndarray, position: int) -> bool:
+    """Whether each feature is at its least or its most there, as when a point is clipped."""
+    if position >= len(values) or not (row := values[position]).any():
+        return False
+    return bool(((row == values.min(axis=0)) | (row == values.max(axis=0))).all())
 
 
 def _blank_rows(context: CheckContext) -> Finding | None:

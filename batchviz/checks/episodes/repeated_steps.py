@@ -57,7 +57,7 @@ def _within(dynamics: Dynamics) -> Finding | None:
         return None
     steps, original = sample.where(~is_first), sample.steps[first[kind][~is_first][0]]
     return Finding(
-        f"The batch holds {located('step', steps)} a second time",
+        f"Transitions are stored a second time, at {located('step', steps)}",
         f"Step {steps[0]:,} equals step {original:,} in every column.",
         "Store each transition once, and clear a list after copying it to the buffer.",
         where=steps,

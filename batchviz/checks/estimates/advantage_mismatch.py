@@ -32,6 +32,7 @@ def run(context: CheckContext) -> Iterator[Finding]:
     if not batch.columns_with(Role.ADVANTAGE) and not batch.schema.value("estimator"):
         raise NotApplicable("advantages")
     given = context.settings.gamma, context.settings.lambda_
+    is_given = given != (None, None)
     summed = _summed(context)
     if Trait.PARTIAL in batch.traits or is_n_step(batch):
         raise Needs("a whole rollout")
@@ -44,7 +45,7 @@ def run(context: CheckContext) -> Iterator[Finding]:
         own if own is not None else other for own, other in zip(given, fitted, strict=True)
     )
     discounts = None if gamma is None or lambda_ is None else (gamma, lambda_)
-    if finding := summed.finding(discounts, is_given=None not in given):
+    if finding := summed.finding(discounts, is_given=is_given):
         yield finding
 
 

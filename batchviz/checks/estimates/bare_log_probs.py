@@ -8,7 +8,7 @@ from batchviz.checks.base import Severity
 from batchviz.checks.derived.dynamics import Dynamics
 from batchviz.checks.derived.regression import has_enough_rows, middle, weights_of, with_constant
 from batchviz.checks.derived.timeline import Timeline
-from batchviz.checks.estimates.recursion import Mistake
+from batchviz.checks.estimates.mistake import Mistake
 from batchviz.model import Role
 
 _ROUNDING = 1e-3
@@ -74,11 +74,20 @@ def _improbable(dynamics: Dynamics, probs: np.ndarray, actions: np.ndarray) -> I
     """The mistake in the probabilities of one choice, if no sampled actions would have them."""
     batch, choices = dynamics.sample.batch, int(actions.max() - actions.min()) + 1
     is_joint = dynamics.sample.agents is not None  # It may be that of all agents' actions.
-    if choices < 2 or len(probs) < _STEPS_PER_ACTION * choices or is_joint:
+    if len(probs) < _STEPS_PER_ACTION * choices or is_joint:
         return None
     if probs.std() < _ROUNDING:  # A placeholder, or a fixed policy.
         return None
     everywhere = np.arange(len(probs))
+    if choices == 1:
+        detail = "The action is always the same, although it often had only an even chance or so."
+        hint = "Store the action that was drawn: its array may never be written."
+        is_impossible = (1 - probs).sum() > SURELY_EXPECTED
+        return (
+            Impossible(Mistake(detail, hint), everywhere, Severity.WARNING)
+            if is_impossible
+            else None
+        )
     # On average a sampled action has at least the probability of a uniform choice.
     if probs.mean() < 0.8 / choices and probs.max() < 1 / choices:
         detail = f"No action has a probability of even 1 in {choices:,}, the number of choices."

@@ -167,6 +167,11 @@ class Estimate:
         rewards = self.rewards * (1 - units[0]) - sum(units[1:]) if units else self.rewards
         return (scale * self.stored + shift - rewards + self.baseline) / self.gamma
 
+    def bootstraps_used(self) -> np.ndarray:
+        """`futures`, less the share of the next advantage inside an episode."""
+        handed_back = self.worth() - self.baseline
+        return self.futures() - handed_back[self.successor] * self.traces
+
     @property
     def baseline(self) -> np.ndarray:
         """The values, or where there are none the targets."""

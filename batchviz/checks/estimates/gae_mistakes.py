@@ -11,7 +11,7 @@ from batchviz.checks.derived.dynamics import Dynamics
 from batchviz.checks.derived.timeline import Timeline
 from batchviz.checks.episodes.autoreset_step import has_reset_rows
 from batchviz.checks.estimates.gae import TOLERANCE, Estimate
-from batchviz.checks.estimates.recursion import Mistake
+from batchviz.checks.estimates.mistake import Mistake
 from batchviz.model import Batch, Column, Role
 from batchviz.model.column import AxisKind
 from batchviz.model.name_hints import holds_bootstrap_value, is_named_later
@@ -41,8 +41,7 @@ ANY_ENV = Mistake(
     "Multiply by each env's own `1 - done`; do not branch on `done.any()`.",
 )
 RUN_ON = Mistake(
-    "They run on across a reset that no termination marks, such as a time limit: value flows back "
-    "from the next episode.",
+    "They run on across a time limit or another reset: value flows back from the next episode.",
     "Cut the running sum on `terminated or truncated`, and bootstrap from the final observation.",
 )
 FROM_RESET = Mistake(
@@ -54,6 +53,7 @@ LAST_VALUE = Mistake(
     "Start the sum from the value of the observation after the last step, not from 0.",
 )
 SWAPPED = Mistake("Gamma and lambda are swapped.", "Check the order of the two arguments.")
+MAYBE_SWAPPED = Mistake("Most often they are the other way round.", SWAPPED.hint)
 NO_GAMMA_IN_TRACE = Mistake(
     "That lambda is an odd number, but gamma times it is round: the running sum seems to decay by "
     "lambda alone.",
@@ -105,6 +105,14 @@ def _candidates(timeline: Timeline, correct: Estimate) -> Iterator[tuple[Mistake
     times = np.empty(batch.steps, int)
     times[timeline.steps] = timeline.time_of(np.arange(batch.steps))
     yield ANY_ENV, correct.with_ends(next_row, np.isin(times, times[ended]), np.zeros_like(ended))
+
+
+def other_discounts(gamma: float, lambda_: float, given: Estimate) -> Mistake | None:
+    """The mistake, if the fitted discounts are not the given ones."""
+    if (gamma, lambda_) == (given.gamma, given.lambda_):
+        return None
+    detail = f"They fit gamma {gamma:g} and lambda {lambda_:g}."
+    return Mistake(detail, "Check that the discounts reach the code that sums the rewards.")
 
 
 def lacks_gamma_in_trace(estimate: Estimate) -> bool:

@@ -10,8 +10,8 @@ from batchviz.checks.derived.dynamics import Dynamics
 from batchviz.checks.derived.pictures import against, histogram
 from batchviz.checks.derived.timeline import Timeline
 from batchviz.checks.estimates import bare_log_probs, sampling
+from batchviz.checks.estimates.mistake import Mistake
 from batchviz.checks.estimates.policies import Categorical, Gaussian, Policy, log_softmax, policies
-from batchviz.checks.estimates.recursion import Mistake
 from batchviz.checks.evidence import Evidence
 from batchviz.model import Column, Role
 from batchviz.model.words import code, located

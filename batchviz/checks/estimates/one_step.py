@@ -8,7 +8,7 @@ from batchviz.checks.base import Finding
 from batchviz.checks.derived.pictures import against
 from batchviz.checks.derived.timeline import Timeline
 from batchviz.checks.estimates import gae_mistakes
-from batchviz.checks.estimates.recursion import Mistake
+from batchviz.checks.estimates.mistake import Mistake
 from batchviz.model import Column, Role, laws
 from batchviz.model.words import code, located
 

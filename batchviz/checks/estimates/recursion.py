@@ -26,43 +26,63 @@ _BACKWARDS = "Sum from the last step to the first, and reverse a list that you a
 _DELTA = "Use `delta = r[t] + gamma * V[t + 1] * (1 - done[t]) - V[t]`."
 
 
-class Mistake(NamedTuple):
-    """What a finding says was done wrong, and what to do about it."""
+class WrongRule(NamedTuple):
+    """A mistake in how every estimate was summed. `fault` can follow the column's name."""
 
+    fault: str
     detail: str
     hint: str
 
 
-SIGN = Mistake("Their sign is flipped.", "An advantage is the return less the value.")
-FORWARDS = Mistake("They were summed forwards in time, so they tell of the past.", _BACKWARDS)
-ACROSS_ENVS = Mistake(
-    "They were summed along the flattened rows, so each takes in another env's future.",
+SIGN = WrongRule(
+    "has its sign flipped",
+    "The policy is pushed towards its worst actions.",
+    "An advantage is the return less the value.",
+)
+FORWARDS = WrongRule(
+    "was summed forwards in time",
+    "Each step is credited with its past, not its future.",
+    _BACKWARDS,
+)
+ACROSS_ENVS = WrongRule(
+    "was summed along the flattened rows",
+    "Each step takes in another env's future.",
     "Sum along time for each env, and flatten afterwards.",
 )
-ROUNDED = Mistake(
-    "They are all whole numbers: they were written into an integer array.",
+ROUNDED = WrongRule(
+    "holds only whole numbers",
+    "The sums were written into an integer array.",
     "Allocate them as floats; `zeros_like(rewards)` takes the rewards' type.",
 )
-FROM_THE_START = Mistake(
-    "Rewards are discounted from the episode's start, not from each step, so late steps count for "
-    "nothing.",
+FROM_THE_START = WrongRule(
+    "is discounted from the episode's start",
+    "Late steps then count for nothing.",
     "Use `G = r[t] + gamma * G`, from the last step to the first.",
 )
-REWARDS_ALONE = Mistake(
-    "Inside episodes they are the rewards alone, with no future.",
+REWARDS_ALONE = WrongRule(
+    "holds the rewards alone",
+    "Inside episodes it takes in no future at all.",
     "Multiply the next value by `1 - done`, not by `done`, and keep the sums as floats.",
 )
-OWN_REWARD = Mistake(
-    "They leave out each step's own reward, and so are zero at an episode's last step.",
+NO_FUTURE = WrongRule(
+    "is just the reward less the value",
+    "It takes in no future at all.",
+    "Multiply the next value by `1 - done`, not by `done`.",
+)
+OWN_REWARD = WrongRule(
+    "leaves out each step's own reward",
+    "It is zero at every episode's last step.",
     "Update `G = r[t] + gamma * G` before storing `G`.",
 )
-BY_MOMENT = Mistake(
-    "They are standardised over the envs at each moment, which wipes out what those share.",
+BY_MOMENT = WrongRule(
+    "is standardised over the envs at each moment",
+    "That wipes out whatever the envs share.",
     "Take one mean and one standard deviation over the whole batch.",
 )
-UNEXPLAINED = Mistake(
-    "No gamma and lambda explain them, and nor do n-step or Monte Carlo returns.",
-    "Check that they were computed from these rewards and values, in this order.",
+UNEXPLAINED = WrongRule(
+    "is no sum of the rewards that follow",
+    "No gamma and lambda explain it, and nor do n-step or Monte Carlo returns.",
+    "Check that it was computed from these rewards and values, in this order.",
 )
 
 
@@ -98,7 +118,7 @@ class Sums:
         return self.weights(at, neighbour, self.values, following(self.values), self.rewards)
 
 
-def at_a_glance(sums: Sums, numbers: np.ndarray) -> Mistake | None:
+def at_a_glance(sums: Sums, numbers: np.ndarray) -> WrongRule | None:
     """The mistake that a column's own numbers show: a reward missing or alone, or no fractions."""
     is_terminal = sums.sample.ended & ~sums.sample.truncated
     if (
@@ -118,7 +138,7 @@ def at_a_glance(sums: Sums, numbers: np.ndarray) -> Mistake | None:
     return ROUNDED if steps.any() and (steps != sums.rewards[links]).any() else None
 
 
-def judge(sums: Sums) -> Mistake | str | None:
+def judge(sums: Sums) -> WrongRule | str | None:
     """For estimates that are not plain GAE: their mistake, or the name of a right estimator.
 
     Returns:
@@ -149,10 +169,10 @@ def _shows_time_order(sums: Sums) -> bool:
 
 def _by_weights(
     sums: Sums, decay: float, value: float, next_value: float, reward: float
-) -> Mistake | str:
+) -> WrongRule | str:
     """What `A[t] = decay A[t+1] + value V[t] + next_value V[t+1] + reward r[t]` is."""
     if reward < 0 or (not reward and value > 0 > next_value):
-        return SIGN if value >= 0 else Mistake("The reward is subtracted, not added.", _DELTA)
+        return SIGN if value >= 0 else WrongRule("subtracts the reward", "", _DELTA)
     if decay > 1 + _NIL:
         return FORWARDS
     if not value and not next_value:
@@ -160,21 +180,18 @@ def _by_weights(
             return REWARDS_ALONE
         return "a discounted sum"
     if not decay and not next_value:
-        return Mistake(
-            "They are the reward less the value, with no future at all.",
-            "Multiply the next value by `1 - done`, not by `done`.",
-        )
+        return NO_FUTURE
     if value < 0 < next_value <= -value * (1 + _NIL) and 0 <= decay <= next_value / -value + _NIL:
         return "GAE"
     scale = abs(reward or max(value, next_value, key=abs))
     law = (
-        f"They obey `A[t] = {decay:.4g} A[t+1] + r[t] {next_value / scale:+.4g} V[t+1] "
+        f"It obeys `A[t] = {decay:.4g} A[t+1] + r[t] {next_value / scale:+.4g} V[t+1] "
         f"{value / scale:+.4g} V[t]`, which is GAE for no gamma and lambda."
     )
-    return Mistake(law, _DELTA)
+    return WrongRule("has a wrong TD error", law, _DELTA)
 
 
-def _other_rules(sums: Sums) -> Iterator[Mistake | str]:
+def _other_rules(sums: Sums) -> Iterator[WrongRule | str]:
     sample, own, links = sums.sample, sums.own, sums.links
     middles = links[previous(sample.inside)[links]]
     if sums.gae_weights(middles, previous(own, 0.0)) is not None:

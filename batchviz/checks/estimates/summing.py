@@ -10,7 +10,8 @@ from batchviz.checks.derived.pictures import around
 from batchviz.checks.derived.timeline import following
 from batchviz.checks.estimates import gae_mistakes, recursion
 from batchviz.checks.estimates.gae import TOLERANCE, Estimate
-from batchviz.checks.estimates.recursion import Mistake, Sums
+from batchviz.checks.estimates.mistake import Mistake
+from batchviz.checks.estimates.recursion import Sums, WrongRule
 from batchviz.checks.evidence import Evidence
 from batchviz.model import Column, Role, Trait, laws
 from batchviz.model.describe import sentences
@@ -20,6 +21,9 @@ TIME_ORDER = "steps in time order"
 # A scale and a shift can be found to fit any two steps.
 _FEWEST_KNOWN_STEPS = 3
 _PROBES = 32
+_VISIBLE = 0.2  # Curves that are nearer than this share of their spread look like one.
+# From here up, a discount is far more often gamma than lambda.
+_USUAL_GAMMA = 0.98
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +70,7 @@ class Summed:
         if not estimate.fits():
             return self._wrong_values(estimate, is_given)
         if (found := gae_mistakes.at_open_ends(self.context.dynamics, estimate)) is None:
-            if is_given or not gae_mistakes.lacks_gamma_in_trace(estimate):
-                return None
-            return self._odd_lambda(estimate)
+            return None if is_given else self._odd_discounts(estimate)
         finding = self._finding(estimate, found.steps, found.mistake)
         return replace(finding, severity=found.severity)
 
@@ -128,18 +130,18 @@ class Summed:
             raise Needs(TIME_ORDER)
         if (verdict := self._verdict()) is None:
             raise Needs("--gamma and --lambda", settings=("gamma", "lambda_"))
-        return self._wrong_rule(verdict) if isinstance(verdict, Mistake) else None
+        return self._wrong_rule(verdict) if isinstance(verdict, WrongRule) else None
 
-    def _verdict(self) -> Mistake | str | None:
+    def _verdict(self) -> WrongRule | str | None:
         return None if self.values is None else recursion.judge(self._sums())
 
-    def _wrong_rule(self, mistake: Mistake) -> Finding:
+    def _wrong_rule(self, mistake: WrongRule) -> Finding:
         sums = self._sums()
         usual = self._estimate(0.99, 0.95 if sums.values.any() else 1)
         steps = sums.sample.where(sums.sample.inside | sums.sample.ended)
         reference = {"with gamma 0.99": usual.advantages() + self.numbers - self.advantages}
         return Finding(
-            f"{code(self.column.path)} is no sum of the rewards that follow",
+            f"{code(self.column.path)} {mistake.fault}",
             mistake.detail,
             mistake.hint,
             column=self.column.path,
@@ -147,17 +149,24 @@ class Summed:
             evidence=self._evidence(steps, reference),
         )
 
-    def _odd_lambda(self, estimate: Estimate) -> Finding:
-        meant = replace(estimate, lambda_=estimate.gamma * estimate.lambda_)
+    def _odd_discounts(self, estimate: Estimate) -> Finding | None:
+        """The finding on right GAE whose fitted discounts are unlikely to be the ones meant."""
+        gamma, lambda_ = estimate.gamma, estimate.lambda_
+        if gae_mistakes.lacks_gamma_in_trace(estimate):
+            mistake, severity = gae_mistakes.NO_GAMMA_IN_TRACE, Severity.WARNING
+            meant = replace(estimate, lambda_=gamma * lambda_)
+        elif gamma < _USUAL_GAMMA <= lambda_ < 1:
+            mistake, severity = gae_mistakes.MAYBE_SWAPPED, Severity.NOTE
+            meant = replace(estimate, gamma=lambda_, lambda_=gamma)
+        else:
+            return None
+        recomputed = {"as probably meant": self.numbers + meant.corrections()}
         return Finding(
-            f"{code(self.column.path)} is GAE with gamma {estimate.gamma:g} "
-            f"and lambda {estimate.lambda_:g}",
-            *gae_mistakes.NO_GAMMA_IN_TRACE,
+            f"{code(self.column.path)} is GAE with gamma {gamma:g} and lambda {lambda_:g}",
+            *mistake,
             column=self.column.path,
-            severity=Severity.WARNING,
-            evidence=self._evidence(
-                np.zeros(1, int), {"recomputed": self.numbers + meant.corrections()}
-            ),
+            severity=severity,
+            evidence=self._evidence(np.zeros(1, int), recomputed),
         )
 
     def _wrong_values(self, estimate: Estimate, is_given: bool) -> Finding | None:
@@ -186,13 +195,15 @@ class Summed:
             elif not is_given:
                 raise Needs("--gamma and --lambda", settings=("gamma", "lambda_"))
             elif (verdict := self._verdict()) not in (None, "GAE", recursion.UNEXPLAINED):
-                return self._wrong_rule(verdict) if isinstance(verdict, Mistake) else None
+                return self._wrong_rule(verdict) if isinstance(verdict, WrongRule) else None
+            elif fitted := self.fitted_discounts():
+                mistake = gae_mistakes.other_discounts(*fitted, estimate) or mistake
         differences = estimate.differences()
         steps = np.flatnonzero(differences > TOLERANCE)
         finding = self._finding(estimate, steps, mistake)
         gap = f"The gap reaches {differences.max():.0%} of their spread."
         expected = finding.actual + estimate.corrections()[steps[0]]
-        return replace(finding, detail=sentences(gap, finding.detail), expected=expected)
+        return replace(finding, detail=sentences(finding.detail, gap), expected=expected)
 
     def _may_be_cut_off(self, estimate: Estimate, is_given: bool) -> bool:
         """Whether the flagged ends that took in a bootstrap may be time limits, or seams."""
@@ -212,7 +223,6 @@ class Summed:
         rule = f"GAE (gamma {estimate.gamma:g}, lambda {estimate.lambda_:g})"
         if not self._has_critic:
             rule = f"the discounted rewards (gamma {estimate.gamma:g})"
-        right = estimate if not estimate.fits() else estimate.bootstrapping_from_itself(steps)
         return Finding(
             f"{code(self.column.path)} differs from {rule} at {located('step', steps)}",
             mistake.detail,
@@ -221,7 +231,25 @@ class Summed:
             where=steps,
             actual=self.numbers[steps[0]],
             severity=Severity.ERROR,
-            evidence=self._evidence(steps, {"recomputed": self.numbers + right.corrections()}),
+            evidence=self._proof(estimate, steps),
+        )
+
+    def _proof(self, estimate: Estimate, steps: np.ndarray) -> Evidence:
+        """The estimates beside the right ones; or, if those are too near to see, the bootstraps."""
+        right = estimate.bootstrapping_from_itself(steps) if estimate.fits() else estimate
+        corrections = right.corrections()
+        if right is estimate or np.abs(corrections).max() > _VISIBLE * self.numbers.std():
+            return self._evidence(steps, {"recomputed": self.numbers + corrections})
+        timeline = self.context.timeline
+        curves = {
+            "bootstrapped from": estimate.bootstraps_used(),
+            "the step's own value": estimate.baseline,
+        }
+        return around(
+            timeline,
+            np.flatnonzero(np.isin(timeline.steps, steps)),
+            "The next value that each estimate took in",
+            {label: timeline.of(values) for label, values in curves.items()},
         )
 
     def _evidence(self, steps: np.ndarray, others: dict[str, np.ndarray]) -> Evidence:

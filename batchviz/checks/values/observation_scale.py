@@ -4,9 +4,9 @@ import numpy as np
 
 from batchviz.checks.base import Finding
 from batchviz.checks.derived.dynamics import Dynamics
-from batchviz.checks.derived.features import MOST_FEATURES
+from batchviz.checks.derived.features import MOST_FEATURES, Features
 from batchviz.checks.derived.pictures import against, histogram, observations_around
-from batchviz.checks.derived.timeline import following, previous, width_of
+from batchviz.checks.derived.timeline import Timeline, following, previous, width_of
 from batchviz.checks.episodes.autoreset_step import has_reset_rows
 from batchviz.model.words import code, listed, located
 
@@ -63,19 +63,10 @@ def _two_scales(dynamics: Dynamics) -> Finding | None:
     obs, next_obs, sample = dynamics.obs, dynamics.next_obs, dynamics.sample
     if obs is None or next_obs is None or sample.runs_on is None or sample.ended.mean() > 0.25:
         return None
-    if sample.runs_on.mean() > 0.05 or not (spreads := next_obs.scaled.std(axis=0)).all():
-        return None
-    is_odd = (np.abs(np.log(spreads)) > np.log(_OTHER_SCALE)) | (
-        np.abs(next_obs.scaled.mean(axis=0)) > 1
-    )
-    links = np.flatnonzero(sample.inside)
-    if sample.batch.schema.is_in_time and len(links) > _FEWEST_STEPS:
-        # In time order, any scale shows: the following observation is an exact function of it.
-        now, then = obs.scaled[links + 1], next_obs.scaled[links]
-        slopes = np.median(np.diff(then, axis=0) / np.diff(now, axis=0), axis=0)
-        is_exact = np.median(np.abs(np.diff(then - slopes * now, axis=0)), axis=0) < 1e-4
-        is_odd |= is_exact & (np.abs(slopes - 1) > 0.05)
-    if not is_odd.any() or (is_odd.mean() < 0.5 and np.abs(np.log(spreads)).max() < 1):
+    if (
+        sample.runs_on.mean() > 0.05
+        or not (is_odd := _differ_in_scale(sample, obs, next_obs)).any()
+    ):
         return None
     feature, name = int(np.argmax(is_odd)), next_obs.columns[0].keys[0]
     return Finding(
@@ -92,6 +83,25 @@ def _two_scales(dynamics: Dynamics) -> Finding | None:
             {next_obs.name(feature): next_obs.raw[:, feature], "diagonal": obs.raw[:, feature]},
         ),
     )
+
+
+def _differ_in_scale(sample: Timeline, obs: Features, next_obs: Features) -> np.ndarray:
+    """(features,) whether `next_obs` has another scale or offset, if that is so of enough of them."""
+    sizes, next_sizes = (np.abs(each.raw).mean(axis=0) for each in (obs, next_obs))
+    if not obs.is_continuous:  # A single pixel or cell may well be on in only one of the two.
+        ratio = sizes.sum() / next_sizes.sum()
+        return np.full(len(sizes), _OTHER_SCALE < max(ratio, 1 / ratio) < np.inf)
+    spreads = next_obs.scaled.std(axis=0)
+    is_wider = (np.maximum(spreads, 1 / spreads) > _OTHER_SCALE) & (spreads > 0)
+    is_odd = is_wider | (np.abs(next_obs.scaled.mean(axis=0)) > 1)
+    links = np.flatnonzero(sample.inside)
+    if sample.batch.schema.is_in_time and len(links) > _FEWEST_STEPS:
+        # In time order any scale shows, as the following observation is an exact function of it.
+        now, then = obs.scaled[links + 1], next_obs.scaled[links]
+        slopes = np.median(np.diff(then, axis=0) / np.diff(now, axis=0), axis=0)
+        is_exact = np.median(np.abs(np.diff(then - slopes * now, axis=0)), axis=0) < 1e-4
+        is_odd |= is_exact & (np.abs(slopes - 1) > 0.05)
+    return is_odd & (is_odd.mean() >= 0.5 or is_wider.any())
 
 
 def _unscaled_starts(dynamics: Dynamics) -> Finding | None:

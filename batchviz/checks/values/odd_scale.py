@@ -20,6 +20,7 @@ from batchviz.model.name_hints import priority_part
 from batchviz.model.words import code
 
 _FEWEST_STEPS = 32
+_FEWEST_UNREWARDED = 256
 # A critic may overshoot, and a batch may miss a rare, large reward. It does neither by this much.
 _VALUE_OVERSHOOT, _LEAST_BLOWN_VALUE = 10, 1000
 _LONGEST_HORIZON = 1000
@@ -35,6 +36,7 @@ def run(context: CheckContext) -> Iterator[Finding]:
         _blown_values,
         _whole_actions,
         _running_total,
+        _no_reward,
         _rising_weights,
         *observation_scale.KINDS,
     )
@@ -130,6 +132,24 @@ def _running_total(dynamics: Dynamics) -> Finding | None:
     )
 
 
+def _no_reward(dynamics: Dynamics) -> Finding | None:
+    batch, rewards = dynamics.sample.batch, dynamics.sample.numbers(Role.REWARD)
+    if (
+        rewards is None
+        or rewards.any()
+        or batch.steps < _FEWEST_UNREWARDED
+        or np.any(batch.series(Role.REWARD))
+    ):
+        return None
+    name = batch.columns_with(Role.REWARD)[0].path
+    return Finding(
+        f"{code(name)} is zero at every step",
+        "That is normal while a sparse reward has not been found, but nothing is learned from it.",
+        column=name,
+        severity=Severity.NOTE,
+    )
+
+
 def _rising_weights(dynamics: Dynamics) -> Finding | None:
     """The finding on a prioritised sample whose importance weights grow with the priorities."""
     named = {
@@ -167,7 +187,8 @@ CHECK = Check(
     "running totals; or importance weights grow with their priorities.",
     why="The network sees noise or a constant where the signal should be.",
     fix="Normalise once and alike, store floats as floats, and keep each step's own reward.",
-    silent="Pixels, large but ordinary units, sparse rewards and constant dimensions.",
+    silent="Pixels, large but ordinary units, sparse rewards and constant dimensions. A "
+    "batch with no reward at all is a note.",
     follows=("non-finite", "frozen-observations", "episode-boundary", "autoreset-step"),
     topic="scale",
     safe_titles=True,
