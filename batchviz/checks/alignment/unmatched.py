@@ -16,6 +16,7 @@ from batchviz.checks.derived.timeline import following, previous
 from batchviz.checks.episodes.autoreset_step import has_reset_rows
 from batchviz.checks.evidence import Evidence
 from batchviz.model import Role
+from batchviz.model.schema import FlagsMark
 from batchviz.model.words import code, located
 
 _ONE_INDEX = "Shuffle and sample all columns with one array of indices."
@@ -98,6 +99,8 @@ def _shifted_rewards(dynamics: Dynamics) -> Finding | None:
     opens_with_zero = usual.all() and not rewards[lasts + 1].any()
     # With nothing else to go by, an early reward may as well be a flag that marks the first step.
     shifts = {1: "late"} if sample.flags_may_mark_starts else {1: "late", -1: "early"}
+    if sample.batch.schema.value("flags") == FlagsMark.FIRST and not dynamics.is_predictable:
+        del shifts[1]  # And a late one may be a flag that marks the last.
     for shift, fault in shifts.items():
         if (usual == usual[0]).all():  # Only an episode's outcome is rewarded.
             outcomes = rewards[lasts + shift]
@@ -130,7 +133,7 @@ def _belong_to_neighbours(
     dynamics: Dynamics, rewards: np.ndarray, usual: np.ndarray, at: np.ndarray, shift: int
 ) -> bool:
     """Whether the rewards beside some resets fit not their own step but the other episode's."""
-    if dynamics.obs is None or not dynamics.is_predictable:
+    if dynamics.obs is None or not dynamics.is_predictable or not (rewards % 1).any():
         return False
     obs = dynamics.obs.scaled
     design = with_constant(obs, obs**2, dynamics.action_terms)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -78,11 +79,10 @@ class OpenEnds(NamedTuple):
     severity: Severity = Severity.ERROR
 
 
-def fitting_mistake(timeline: Timeline, correct: Estimate) -> Mistake:
-    """The mistake that gives the stored advantages, or else `UNKNOWN`."""
-    return next(
-        (mistake for mistake, each in _candidates(timeline, correct) if each.fits()), UNKNOWN
-    )
+def fitting_mistake(timeline: Timeline, correct: Estimate) -> Mistake | None:
+    """The mistake that gives the stored advantages, if any does."""
+    tried = chain(_candidates(timeline, correct), _candidates(timeline, correct.with_free_units()))
+    return next((mistake for mistake, estimate in tried if estimate.fits()), None)
 
 
 def _candidates(timeline: Timeline, correct: Estimate) -> Iterator[tuple[Mistake, Estimate]]:
@@ -107,10 +107,8 @@ def _candidates(timeline: Timeline, correct: Estimate) -> Iterator[tuple[Mistake
     yield ANY_ENV, correct.with_ends(next_row, np.isin(times, times[ended]), np.zeros_like(ended))
 
 
-def other_discounts(gamma: float, lambda_: float, given: Estimate) -> Mistake | None:
-    """The mistake, if the fitted discounts are not the given ones."""
-    if (gamma, lambda_) == (given.gamma, given.lambda_):
-        return None
+def other_discounts(gamma: float, lambda_: float) -> Mistake:
+    """The mistake of advantages that fit these discounts, and not the given ones."""
     detail = f"They fit gamma {gamma:g} and lambda {lambda_:g}."
     return Mistake(detail, "Check that the discounts reach the code that sums the rewards.")
 

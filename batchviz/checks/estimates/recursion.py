@@ -154,7 +154,7 @@ def judge(sums: Sums) -> WrongRule | str | None:
     if len(links) < _FEWEST_FOR_OTHER_RULES:
         return None
     verdict = next(_other_rules(sums), None)
-    if verdict is not None or _has_other_inputs(sums) or _is_nearly_gae(sums):
+    if verdict is not None or has_other_inputs(sums) or _is_nearly_gae(sums):
         return verdict
     return UNEXPLAINED if _shows_time_order(sums) else None
 
@@ -279,7 +279,7 @@ def _is_normalised_in_parts(sums: Sums) -> bool:
     return weights is not None and isinstance(_by_weights(sums, *weights), str)
 
 
-def _has_other_inputs(sums: Sums) -> bool:
+def has_other_inputs(sums: Sums) -> bool:
     """Whether a column with no role may be a bonus, a cost or a ratio that went into them."""
     others = sums.sample.other_numbers()
     return any((each % 1).any() for column, each in others if not holds_bootstrap_value(column))

@@ -18,6 +18,7 @@ from batchviz.model.describe import sentences
 from batchviz.model.words import code, located
 
 TIME_ORDER = "steps in time order"
+_DISCOUNTS = "--gamma and --lambda"
 # A scale and a shift can be found to fit any two steps.
 _FEWEST_KNOWN_STEPS = 3
 _PROBES = 32
@@ -129,7 +130,7 @@ class Summed:
         if not self.context.batch.schema.is_in_time:
             raise Needs(TIME_ORDER)
         if (verdict := self._verdict()) is None:
-            raise Needs("--gamma and --lambda", settings=("gamma", "lambda_"))
+            raise Needs(_DISCOUNTS, settings=("gamma", "lambda_"))
         return self._wrong_rule(verdict) if isinstance(verdict, WrongRule) else None
 
     def _verdict(self) -> WrongRule | str | None:
@@ -171,39 +172,48 @@ class Summed:
 
     def _wrong_values(self, estimate: Estimate, is_given: bool) -> Finding | None:
         """The finding on estimates that differ from GAE, if a misreading cannot be the reason."""
-        batch = self.context.batch
-        mistake = gae_mistakes.fitting_mistake(self.context.timeline, estimate)
-        if mistake is gae_mistakes.SWAPPED and not is_given:  # Then it is the fit that was off.
-            return None
-        if mistake is gae_mistakes.UNKNOWN:
-            mistake = gae_mistakes.fitting_mistake(
-                self.context.timeline, estimate.with_free_units()
-            )
-        if mistake is gae_mistakes.ONE_ROW_OFF and self.context.timeline.flags_may_mark_starts:
-            raise Needs("to know which step the flags mark (--assume flags=first or flags=last)")
-        if mistake is gae_mistakes.UNKNOWN:
-            if not batch.schema.is_in_time:
-                raise Needs(TIME_ORDER)
-            never = np.zeros(batch.steps, bool)
-            inside = estimate.with_ends(
-                estimate.successor, terminal=never, unknown=~estimate.traces
-            )
-            if inside.fits() or inside.with_free_units().fits():
-                if self._may_be_cut_off(estimate, is_given):
-                    return None
-                mistake = gae_mistakes.AT_ENDS if estimate.traces.any() else mistake
-            elif not is_given:
-                raise Needs("--gamma and --lambda", settings=("gamma", "lambda_"))
-            elif (verdict := self._verdict()) not in (None, "GAE", recursion.UNEXPLAINED):
-                return self._wrong_rule(verdict) if isinstance(verdict, WrongRule) else None
-            elif fitted := self.fitted_discounts():
-                mistake = gae_mistakes.other_discounts(*fitted, estimate) or mistake
+        mistake = self._explanation(estimate, is_given)
+        if not isinstance(mistake, Mistake):
+            return mistake and self._wrong_rule(mistake)
         differences = estimate.differences()
         steps = np.flatnonzero(differences > TOLERANCE)
         finding = self._finding(estimate, steps, mistake)
         gap = f"The gap reaches {differences.max():.0%} of their spread."
         expected = finding.actual + estimate.corrections()[steps[0]]
         return replace(finding, detail=sentences(finding.detail, gap), expected=expected)
+
+    def _explanation(self, estimate: Estimate, is_given: bool) -> Mistake | WrongRule | None:
+        """Why the estimates differ from GAE; `None` if that is for a right reason.
+
+        Raises:
+            Needs: The order of the steps, the flags, the discounts or the estimator are in doubt.
+        """
+        batch, timeline = self.context.batch, self.context.timeline
+        mistake = gae_mistakes.fitting_mistake(timeline, estimate)
+        if mistake is gae_mistakes.SWAPPED and not is_given:  # Then it is the fit that was off.
+            return None
+        if mistake is gae_mistakes.ONE_ROW_OFF and timeline.flags_may_mark_starts:
+            raise Needs("to know which step the flags mark (--assume flags=first or flags=last)")
+        if mistake:
+            return mistake
+        if not batch.schema.is_in_time:
+            raise Needs(TIME_ORDER)
+        never = np.zeros(batch.steps, bool)
+        inside = estimate.with_ends(estimate.successor, terminal=never, unknown=~estimate.traces)
+        if inside.fits() or inside.with_free_units().fits():
+            if self._may_be_cut_off(estimate, is_given):
+                return None
+            return gae_mistakes.AT_ENDS if estimate.traces.any() else gae_mistakes.UNKNOWN
+        if not is_given:
+            raise Needs(_DISCOUNTS, settings=("gamma", "lambda_"))
+        if (verdict := self._verdict()) not in (None, "GAE", recursion.UNEXPLAINED):
+            return verdict if isinstance(verdict, WrongRule) else None
+        fitted = self.fitted_discounts()
+        if fitted and fitted != (estimate.gamma, estimate.lambda_):
+            return gae_mistakes.other_discounts(*fitted)
+        if recursion.has_other_inputs(self._sums()):
+            raise Needs("an estimator that it knows")
+        return gae_mistakes.UNKNOWN
 
     def _may_be_cut_off(self, estimate: Estimate, is_given: bool) -> bool:
         """Whether the flagged ends that took in a bootstrap may be time limits, or seams."""

@@ -86,11 +86,10 @@ def _two_scales(dynamics: Dynamics) -> Finding | None:
 
 
 def _differ_in_scale(sample: Timeline, obs: Features, next_obs: Features) -> np.ndarray:
-    """(features,) whether `next_obs` has another scale or offset, if that is so of enough of them."""
-    sizes, next_sizes = (np.abs(each.raw).mean(axis=0) for each in (obs, next_obs))
+    """(features,) whether `next_obs` has another scale or offset, if enough of them have."""
     if not obs.is_continuous:  # A single pixel or cell may well be on in only one of the two.
-        ratio = sizes.sum() / next_sizes.sum()
-        return np.full(len(sizes), _OTHER_SCALE < max(ratio, 1 / ratio) < np.inf)
+        ratio = np.abs(obs.raw).max() / np.abs(next_obs.raw).max()
+        return np.full(len(obs.entries), _OTHER_SCALE**2 < max(ratio, 1 / ratio) < np.inf)
     spreads = next_obs.scaled.std(axis=0)
     is_wider = (np.maximum(spreads, 1 / spreads) > _OTHER_SCALE) & (spreads > 0)
     is_odd = is_wider | (np.abs(next_obs.scaled.mean(axis=0)) > 1)
