@@ -72,6 +72,18 @@ class TestRecords:
         roles = ("observation", "action", "reward", "next_observation", "done")
         assert [order[int(schema.value(role))] for role in roles] == list(table)
 
+    @pytest.mark.parametrize("is_shuffled", [False, True])
+    def test_a_flag_that_most_steps_have(self, is_shuffled):
+        rng, table = np.random.default_rng(0), stream(100)
+        table["d"] = rng.random(100) < 0.65
+        table["s"][1:] = np.where(table["d"][:-1, None], rng.normal(size=(99, 3)), table["s"][1:])
+        for t in range(100):
+            table["s2"][t] = table["s"][t] + 0.05
+            if t < 99 and not table["d"][t]:
+                table["s"][t + 1] = table["s2"][t]
+        steps = [records(table)[t] for t in (rng.permutation(100) if is_shuffled else range(100))]
+        assert batchviz.load(steps)[0].schema.value("done") == "4"
+
     def test_none_for_a_final_state(self):
         table = stream()
         steps = [(s[None], a, None if d else s2[None], r) for s, a, r, s2, d in records(table)]

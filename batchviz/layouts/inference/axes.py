@@ -58,7 +58,7 @@ def arrange(
     elif usual_time_axis is not None:
         time_axis, basis, reason = usual_time_axis, Basis.LIBRARY, "it is stored so"
     else:
-        time_axis, basis, reason = find_time_axis(columns, shape)
+        time_axis, basis, reason = find_time_axis(columns, shape, ring.size if ring else None)
     used = ring.pieces if ring and time_axis == 0 else None
     if ring and time_axis != 0:  # Each slot holds a whole episode.
         columns = ring.used_part(columns)

@@ -1,6 +1,6 @@
 """Which columns are done flags, and whether they mark an episode's last step or its first."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +23,10 @@ _ON_BREAKS = 0.75
 _JUMP = 3
 # Episodes are at least two or three steps long, so a flag is on at no more than this share.
 _MOST_FLAGGED = 0.45
+_NEARLY_ALWAYS = 0.9
 _FEWEST_ENDS = 3
+# All envs' first rows are flagged by design if chance would flag them less often than this.
+_CHANCE = 0.2
 # Few episodes are one step long, so at most this share of the flags follow another.
 _TWICE = 0.15
 
@@ -55,7 +58,9 @@ def possible_flags(sample: Sample, switches: Sequence[Field]) -> list[Flag]:
     """The switches that are seldom on, and in stored episodes mostly at their last steps."""
     flags = [flag for flag in map(Flag.of, switches) if flag.on.mean() <= _MOST_FLAGGED]
     if sample.with_role(Role.NEXT_OBSERVATION):
-        flags = [_unless_stuck(sample, flag) for flag in flags]
+        found = {flag.field: _unless_stuck(sample, flag) for flag in flags}
+        found |= {flag.field: flag for flag in _frequent_flags(sample, switches)}
+        flags = [found[field] for field in switches if field in found]
     if Trait.EPISODIC not in sample.batch.traits:
         return flags
     inside = np.intersect1d(*sample.links)
@@ -65,6 +70,28 @@ def possible_flags(sample: Sample, switches: Sequence[Field]) -> list[Flag]:
     at_ends = {flag.field: flag for flag in plain if mark_last_steps(sample, [flag])}
     found = {flag.field: flag for flag in flags} | at_ends
     return [found[field] for field in switches if field in found]
+
+
+def _frequent_flags(sample: Sample, switches: Sequence[Field]) -> Iterator[Flag]:
+    """The flags of episodes so short that most steps end one, as in blackjack.
+
+    They are on where the next observation is not the following row's. In shuffled rows, one lone
+    boolean that is mostly on, but not nearly always, is `done`.
+    """
+    now, then = map(sample.with_role, (Role.OBSERVATION, Role.NEXT_OBSERVATION))
+    earlier, later = sample.links
+    if not switches or not now or len(earlier) < laws.FEWEST_FITTED_STEPS:
+        return
+    is_break = joint_hashes(then)[earlier] != joint_hashes(now)[later]
+    is_shuffled = is_break.mean() > _NEARLY_ALWAYS
+    booleans = [field for field in switches if field.is_boolean]
+    for field in switches:
+        for is_inverted in (False, True):
+            on = (field.numbers != 0) != is_inverted
+            is_lone = is_shuffled and booleans == [field] and not is_inverted
+            is_shown = not is_shuffled and np.mean(on[earlier] == is_break) > _NEARLY_ALWAYS
+            if on.mean() > _MOST_FLAGGED and (is_shown or (is_lone and on.mean() < _ON_BREAKS)):
+                yield Flag(field, on, is_inverted)
 
 
 def _unless_stuck(sample: Sample, flag: Flag) -> Flag:
@@ -87,7 +114,7 @@ def flags_at_resets(
         return []
     if then:
         is_break = joint_hashes(then)[earlier] != joint_hashes(now)[later]
-        if 0 < is_break.mean() <= _MOST_FLAGGED:
+        if 0 < is_break.mean() <= _NEARLY_ALWAYS:
             inside = [flag for flag in flags if flag.on[earlier].any()]
             return [flag for flag in inside if is_break[flag.on[earlier]].mean() >= _ON_BREAKS]
     sizes = _jump_sizes(sample, now)
@@ -153,7 +180,8 @@ def find_convention(sample: Sample, keys: Sequence[str]) -> Decision:
             return Decision(mark, Basis.DATA, f"{name} starts afresh {when} them")
     if by_use:
         return Decision(by_use, Basis.DATA, "the advantages are cut so")
-    if on[np.setdiff1d(np.arange(len(sample)), sample.links[1])].all():
+    firsts = np.setdiff1d(np.arange(len(sample)), sample.links[1])
+    if on[firsts].all() and on.mean() ** len(firsts) < _CHANCE:
         return Decision(FlagsMark.FIRST, Basis.DATA, "every env's first row is flagged")
     if "next_done" in keys:
         return Decision(FlagsMark.FIRST, Basis.NAME, "there is a `next_done`, as in CleanRL")

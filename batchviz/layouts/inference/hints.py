@@ -142,7 +142,7 @@ def is_numbered_after(name: str, other: str) -> bool:
 
 def stem(name: str) -> str:
     """A name without the number that makes it one part of a vector: `state_feature_0`."""
-    return re.sub(r"(?<=[A-Za-z])[_.\[]?\d+\]?$", "", name)
+    return re.sub(r"((?<=[A-Za-z])[_.\[]?|(?<=[A-Za-z]\d)[_.\[])\d+\]?$", "", name)
 
 
 def _words(name: str) -> list[str]:

@@ -31,9 +31,15 @@ _FEWEST_LINKS = 4
 _COUNTERS = (Role.EPISODE_ID, Role.ENV_ID, Role.STEP_NUMBER)
 
 
-def find_time_axis(columns: Sequence[Column], shape: Shape) -> tuple[int, Basis, str]:
-    """The axis, what that rests on, and the reason."""
-    corner = _Corner(columns, shape)
+def find_time_axis(
+    columns: Sequence[Column], shape: Shape, used: int | None = None
+) -> tuple[int, Basis, str]:
+    """The axis, what that rests on, and the reason.
+
+    Args:
+        used: How many slots along the first axis hold anything, if not all do.
+    """
+    corner = _Corner(columns, shape, used or shape[0])
     witnesses = (
         _by_padding(columns, shape, corner),
         _by_counters(corner),
@@ -61,8 +67,8 @@ class _Corner:
         slots: Shaped like the corner, each slot's position in the fields.
     """
 
-    def __init__(self, columns: Sequence[Column], shape: Shape) -> None:
-        count, sizes = len(shape), list(shape)
+    def __init__(self, columns: Sequence[Column], shape: Shape, used: int) -> None:
+        count, sizes = len(shape), [min(used, shape[0]), *shape[1:]]
         alike = {shape, *(evidence.one_more(shape, axis) for axis in range(count))}
         dense = (c for c in columns if c.shape[:count] in alike and not isinstance(c.data, Ragged))
         usable = [c for c in (replace(c, row_axes=count) for c in dense) if is_usable(c)]
