@@ -31,6 +31,7 @@ from batchviz.model.column import ExcerptColumn
 from batchviz.model.hashing import hash_ids
 from batchviz.model.roles import FLAGS, IDS, MASKS, STRUCTURE
 from batchviz.model.schema import Decision, Schema
+from batchviz.model.tokens.groups import groups_of
 from batchviz.model.tree import members
 from batchviz.planning import stored_minibatches
 from batchviz.probe.labels import Part
@@ -51,6 +52,8 @@ def redacted_batch(result: Result, level: DataLevel, aliases: Aliases, window: n
     batch = replace(result.batch, schema=result.schema)
     kept = [c for c in batch.columns.values() if level.is_private or not is_free_form(c)]
     columns = {c.path: _column(c, batch, level, window) for c in kept}
+    if level is DataLevel.STRUCTURE and (groups := _groups_by_prompt(batch)):
+        columns[groups.path] = groups
     settings = result.settings.to_dict()
     if result.plan is None:
         settings.pop("params", None)  # No rule has vouched for them, so they may be any text.
@@ -86,6 +89,17 @@ def redacted_batch(result: Result, level: DataLevel, aliases: Aliases, window: n
         claims=replace(batch.claims, settings=settings),
         **public,
     )
+
+
+def _groups_by_prompt(batch: Batch) -> Column | None:
+    """The number of each response's group, where only the prompts, which are left out, tell it."""
+    responses = batch.responses
+    if responses is None or responses.per_response(Role.GROUP_ID) or "group" in batch.columns:
+        return None
+    groups = groups_of(responses)
+    if groups is None:
+        return None
+    return Column(("group",), groups.of, Role.GROUP_ID, AxisKind.SEQUENCES)
 
 
 def _public_schema(schema: Schema, aliases: Aliases) -> Schema:

@@ -3,6 +3,7 @@
 import pytest
 
 import batchviz
+from batchviz.present.responses.listing import shown_groups
 from tests.tokens.batches import CASES, TOKENS, settings_of
 
 HEALTHY = [case for case in CASES if not case["expect"]]
@@ -93,5 +94,7 @@ def test_a_default_report_keeps_the_findings_and_their_tokens(case, tmp_path, co
     assert batch.responses.trained_counts.tolist() == (
         diagnosis.batches[0].responses.trained_counts.tolist()
     )
+    assert copy.worst.facts == diagnosis.worst.facts
+    assert shown_groups(copy.worst).of.tolist() == shown_groups(diagnosis.worst).of.tolist()
     kept = {column.role for column in batch.columns.values() if column.has_values}
     assert kept.isdisjoint({"observation", "action", "prompt", "text:prompt", "text:response"})

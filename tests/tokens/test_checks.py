@@ -45,6 +45,13 @@ class TestAdvantages:
         result = batchviz.check(batch | {"advantages": bits.view(np.float32)}).worst
         assert (result.is_healthy, result.schema.value("estimator")) == (True, "GRPO")
 
+    def test_a_division_by_rounding_but_not_a_scaled_reward(self, batch):
+        centred = rewards_of(batch) - rewards_of(batch).reshape(6, 4).mean(axis=1).repeat(4)
+        assert alarms(with_advantages(batch, 20 * centred)) == []
+        best = rewards_of(batch)[:4].argmax()
+        centred[best] = 3750
+        assert finding(with_advantages(batch, centred), "group-advantage").where.tolist() == [best]
+
     def test_a_flipped_sign(self, batch):
         batch["advantages"] *= -1
         assert "sign flipped" in finding(batch, "group-advantage").detail
@@ -83,6 +90,10 @@ class TestLogProbs:
     def test_top_p_is_a_note(self, batch):
         batch["old_log_probs"] -= 0.09 * batch["response_mask"]
         assert finding(batch, "log-prob-gap").severity == "note"
+
+    def test_more_than_top_p_can_add_is_a_warning(self, batch):
+        batch["old_log_probs"] -= 0.3 * batch["response_mask"]
+        assert finding(batch, "log-prob-gap").severity == "warning"
 
     def test_a_copy_compares_nothing(self, batch):
         batch["old_log_probs"] = batch["rollout_log_probs"]

@@ -97,7 +97,8 @@ def test_verl_fills_the_batch_up_to_whole_minibatches():
 
 
 def test_trl_drops_what_does_not_divide():
-    assert alarms(grpo(), rule="trl.generation", size=7) == ["dropped-rows"]
+    dropped = finding(grpo(), "dropped-rows", rule="trl.generation", size=7)
+    assert dropped.title.startswith("3 of 24 responses")
     assert alarms(grpo(), rule="trl.generation", size=25) == ["empty-slice"]
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from batchviz.checks.base import Check, CheckContext, Finding, Severity
 from batchviz.checks.slices.messages import BATCH_FAULTS, hint, rows_in, rule_mismatch
 from batchviz.model.describe import sentences
@@ -29,9 +31,12 @@ def run(context: CheckContext) -> Iterator[Finding]:
     causes: tuple[str, ...] = ()
     if plan.origin == "observed":  # Rows that are drawn twice take the places of others.
         sizeless, causes = "Make the minibatches cover every row.", ("repeated-rows",)
+    lost, among = audit.dropped, f"{counted(audit.steps, 'step')} ({share})"
+    if context.batch.responses and plan.cuts.geometry.layout == "BT":
+        lost = int(np.diff(audit.dropped_ranges).sum())
+        among = f"{counted(context.batch.responses.count, 'response')} ({share} of the tokens)"
     yield Finding(
-        f"{audit.dropped:,} of {counted(audit.steps, 'step')} ({share}) "
-        f"{'is' if audit.dropped == 1 else 'are'} never trained on",
+        f"{lost:,} of {among} {'is' if lost == 1 else 'are'} never trained on",
         sentences(detail, "" if is_consequence else why),
         hint(plan, remedy, sizeless) if is_alarm else fix,
         unit="slice",

@@ -12,10 +12,12 @@ from batchviz.model import Column, Role, Trait
 from batchviz.model.tokens.estimators import Scored, estimates, estimator_of, scored_of
 from batchviz.model.tokens.groups import Groups, groups_by_prompt
 from batchviz.model.tokens.responses import Responses
-from batchviz.model.words import code
+from batchviz.model.words import code, located
 
 # The pieces of a shuffled batch fall into groups of one size by chance, if they are this small.
 _FEWEST_IN_WHOLE_BATCH = 6
+# Trainers scale rewards by 10 or so. A factor beyond this is no setting.
+_MOST_SCALING = 50
 _HINT = "Group the rewards by their prompt's id, not by position, before any reordering."
 
 
@@ -36,6 +38,9 @@ def run(context: CheckContext) -> Iterator[Finding]:
     if scored.estimator(groups):
         return
     is_off = ~scored.are_centred(groups)
+    if (is_blown := _are_blown_up(scored)).any():
+        yield _blown_up(scored, column, is_blown)
+        return
     if not is_off.any():
         if np.nan_to_num(scored.advantages).any() and _flipped(scored).estimator(groups):
             slip = "They are the right ones with the sign flipped."
@@ -46,6 +51,32 @@ def run(context: CheckContext) -> Iterator[Finding]:
         yield _finding(scored, column, is_off, slip)
     elif estimator_of(responses) is None:
         yield from _with_no_known_slip(responses, scored, column, is_whole)
+
+
+def _are_blown_up(scored: Scored) -> np.ndarray:
+    """(responses,) whether each advantage is far beyond both the rewards and any normalised value.
+
+    Dividing n numbers by their spread gives at most the root of n.
+    """
+    if not scored.rewards:
+        return np.zeros(len(scored.responses), bool)
+    largest_reward = np.nanmax(abs(np.nan_to_num(scored.rewards, posinf=0, neginf=0)))
+    limit = _MOST_SCALING * max(largest_reward, np.sqrt(len(scored.responses)))
+    return np.isfinite(scored.advantages) & (abs(scored.advantages) > limit)
+
+
+def _blown_up(scored: Scored, column: Column, is_blown: np.ndarray) -> Finding:
+    where, first = scored.responses[is_blown], int(is_blown.argmax())
+    return on_responses(
+        f"{code(column.path)} is blown up in {located('response', where)}",
+        f"It is {scored.advantages[first]:,.4g} for a reward of {scored.rewards[0][first]:.4g}. "
+        "That comes of dividing by a spread that is only rounding, as that of the other responses "
+        "is if they all have one reward.",
+        "Take the spread over the whole group, and give a group with next to none no advantage.",
+        column,
+        where,
+        actual=scored.advantages[first],
+    )
 
 
 def _varies(responses: Responses) -> bool:
@@ -166,7 +197,7 @@ CHECK = Check(
     Severity.ERROR,
     fires="Each response has one advantage, but a group's do not sum to zero, and no estimator "
     "gives them. It names the slip that fits: groups by position, the whole batch as one group, "
-    "rows moved by one, or a flipped sign.",
+    "rows moved by one, a flipped sign, or a division by a spread that is only rounding.",
     why="A response is pushed up or down by how hard another prompt was, with a plausible loss.",
     fix=_HINT,
     silent="GRPO with or without the spread, RLOO and REINFORCE++, which are recognised; other "

@@ -18,6 +18,8 @@ from batchviz.model.words import code
 LARGEST_GAP = 0.05
 # Under top-p the trainer is above the engine by rounding alone: a small share of the whole gap.
 _ONE_SIDED = 0.1
+# A top-p of 0.8 raises a log-prob by at most -log(0.8). More is some other fault.
+_TOP_P_GAP = 0.22
 _LACK = "log-probs from both the engine and the trainer"
 _HINT = (
     "Check that the trainer divides by the sampling temperature, that the engine has the latest "
@@ -73,8 +75,7 @@ def _is_one_sided(responses: Responses, pair: Pair) -> bool:
         gaps, known = differences(block, pair)
         above, whole = above + gaps.clip(0).sum(), whole + abs(gaps).sum()
         tokens += count_true(known).sum()
-    # Sampling drops a tenth or so of the probability. Far more is some other fault.
-    return above <= _ONE_SIDED * whole and above <= LARGEST_GAP * tokens and whole < tokens / 2
+    return above <= _ONE_SIDED * whole and whole <= _TOP_P_GAP * tokens
 
 
 CHECK = Check(
