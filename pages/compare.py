@@ -8,5 +8,6 @@ if scene := welcome.scene_or_welcome():
     if earlier := comparison.choose_earlier(scene):
         with panel("changes"):
             comparison.changes(earlier, scene)
+            comparison.trends(earlier, scene)
         with panel("timelines"):
             comparison.timelines(earlier, scene)

@@ -15,8 +15,13 @@ from batchviz.bundle.schema import StoredCheck, StoredResult, Values, to_tree
 from batchviz.checks import CHECKS, CheckResult
 from batchviz.formats.limits import Budget
 from batchviz.formats.report import compress, decompress
+from batchviz.model import Tree
 
 Results = Mapping[str, CheckResult]
+
+# Each batch of a stream has much the same results without findings, a few for each check.
+_MOST_KEPT_TREES = 1000
+_trees_without_findings: dict[Hashable, Tree] = {}
 
 
 class _StoredResults(Struct, array_like=True):
@@ -51,9 +56,9 @@ def pack_results(batches: Sequence[Results]) -> bytes:
         for result in distinct
         if result.findings or result.failure or result.check.code not in CHECKS
     }
-    stored = [[result.check.code, store_result(result)] for result in distinct]
+    stored = [_tree_of(result) for result in distinct]
     counts = [len(results) for results in batches]
-    return compress(to_tree([stored, np.array(indices, int), np.array(counts, int), explained]))
+    return compress([stored, np.array(indices, int), np.array(counts, int), to_tree(explained)])
 
 
 def unpack_results(data: bytes) -> list[Results]:
@@ -67,6 +72,17 @@ def unpack_results(data: bytes) -> list[Results]:
     }
     by_batch = np.split(stored.indices, np.cumsum(stored.counts)[:-1])
     return [dict(distinct[i] for i in indices.tolist() if i in distinct) for indices in by_batch]
+
+
+def _tree_of(result: CheckResult) -> Tree:
+    """Returns a result with its check's code, as plain containers."""
+    if result.findings:
+        return [result.check.code, to_tree(store_result(result))]
+    if len(_trees_without_findings) > _MOST_KEPT_TREES:
+        _trees_without_findings.clear()
+    if (identity := _identity(result)) not in _trees_without_findings:
+        _trees_without_findings[identity] = [result.check.code, to_tree(store_result(result))]
+    return _trees_without_findings[identity]
 
 
 def _identity(result: CheckResult) -> Hashable:

@@ -27,7 +27,7 @@ class ChangeKind(StrEnum):
     COLUMN_ADDED = "column added"
     DTYPE = "dtype"
     NOW_CONSTANT = "now constant"
-    VALUES = "values"
+    VALUES = "mean or spread"
     SEQ_LENS = "seq_lens"
     STEPS = "steps"
 
@@ -61,6 +61,7 @@ class Change:
     Attributes:
         subject: The column's path, the dimension's name, or the finding's code.
         size: For ordering. For values and lengths it is the shift, in standard deviations.
+        dimension: The later batch's, if the change is in one.
     """
 
     kind: ChangeKind
@@ -68,6 +69,7 @@ class Change:
     before: str
     after: str
     size: float
+    dimension: Dimension | None = None
 
     @property
     def is_worse(self) -> bool:
@@ -181,8 +183,8 @@ def _dimensions(old: Column, new: Column) -> Iterator[Change]:
     moved = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist()
     for index in moved[:_MOST_DIMENSIONS]:
         kind = ChangeKind.NOW_CONSTANT if has_frozen[index] else ChangeKind.VALUES
-        name = Dimension(new, index).name
-        yield Change(kind, name, *described(was, now, index), float(sizes[index]))
+        dimension, size = Dimension(new, index), float(sizes[index])
+        yield Change(kind, dimension.name, *described(was, now, index), size, dimension)
     if rest := moved[_MOST_DIMENSIONS:]:
         count = f"{len(rest):,} more of its {len(sizes):,} dimensions changed"
         yield Change(ChangeKind.VALUES, new.path, "", count, float(sizes[rest[0]]))

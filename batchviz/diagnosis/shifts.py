@@ -89,7 +89,8 @@ def shifts(before: Moments, after: Moments) -> np.ndarray:
 
 def described(before: Moments, after: Moments, dimension: int) -> tuple[str, str]:
     """Return one dimension's distribution in words, before and after."""
-    digits = digits_to_tell_apart([before.mean[dimension], after.mean[dimension]], least=3)
+    pairs = [(before.mean, after.mean), (before.least, before.most), (after.least, after.most)]
+    digits = max(digits_to_tell_apart([a[dimension], b[dimension]], least=3) for a, b in pairs)
 
     def words(moments: Moments) -> str:
         mean, least, most = (

@@ -1,9 +1,10 @@
 """The first batch at which a trend breaks away from its own past.
 
 Each batch is judged against the batches just before it, and confirmed by those just after. There
-are four ways to break away, and ordinary learning and noise take none of them:
+are five ways to break away, and ordinary learning and noise take none of them:
 
 - the number stops being finite;
+- a count falls from a value that it had held;
 - a **jump**: one move far larger than the recent ones, to a level that then holds;
 - a **slide**: a trend that is better high leaves its recent range, and is soon far below it;
 - a **blow-up**: a trend leaves its recent range, and is soon many times as large as ever before.
@@ -37,11 +38,17 @@ _BLOW_UP, _SLOW_BLOW_UP = 10.0, 100.0
 
 
 class Breakaway(NamedTuple):
-    """Where a trend breaks away: an index into its values, and its level before and after."""
+    """Where a trend breaks away: an index into its values, and three of those.
+
+    Attributes:
+        before, after: The value of the batch before, and that of the batch itself.
+        furthest: Where it gets to within the next few batches.
+    """
 
     at: int
     before: float
     after: float
+    furthest: float
 
 
 class _Windows(NamedTuple):
@@ -90,11 +97,12 @@ def first_breakaway(trend: Trend, values: np.ndarray, is_learning: np.ndarray) -
         breaks = _breaks(trend, windows, is_learning[start + _LEAST_PAST : stop])
         if breaks.any():
             first = int(breaks.argmax())
+            at = start + _LEAST_PAST + first
             level, ahead = windows.level[first], windows.ahead[first]
             furthest = ahead[np.nanargmax(abs(ahead - level))]
-            return Breakaway(start + _LEAST_PAST + first, float(level), float(furthest))
+            return Breakaway(at, float(values[at - 1]), float(values[at]), float(furthest))
     if stop < len(values):
-        return Breakaway(stop, float(values[stop - 1]), np.nan)
+        return Breakaway(stop, float(values[stop - 1]), np.nan, np.nan)
     return None
 
 
@@ -116,6 +124,9 @@ def taking_off(trend: Trend, rewards: np.ndarray) -> np.ndarray:
 
 def _breaks(trend: Trend, windows: _Windows, is_learning: np.ndarray) -> np.ndarray:
     """Return whether each batch breaks away. Learning explains all but the most certain jumps."""
+    if trend.is_count:
+        is_steady = windows.past.min(axis=1) == windows.past.max(axis=1)
+        return is_steady & (windows.ahead[:, :_CONFIRMING] < windows.lowest[:, None]).all(axis=1)
     jumps, is_certain = _jumps(trend, windows)
     quick = jumps | _blow_ups(trend, windows, _SOON, _BLOW_UP)
     slow = _blow_ups(trend, windows, _AHEAD, _SLOW_BLOW_UP)

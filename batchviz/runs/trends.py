@@ -12,6 +12,7 @@ import numpy as np
 
 from batchviz.model import DEFAULT_POLICY, Batch, Role
 from batchviz.model.caching import weak_cache
+from batchviz.model.dimensions import is_pooled
 from batchviz.model.tokens.summary import Summary
 from batchviz.model.words import printable
 from batchviz.probe.labels import Part
@@ -31,6 +32,8 @@ _LONGEST_NAME = 80
 # Targets that vary by less than this share of their size leave the critic nothing to explain, as
 # when every episode runs to its time limit. The ratio is then noise.
 _LEAST_TARGET_SPREAD = 0.05
+# So many steps show whether a dimension varies.
+_LEAST_SAMPLED_STEPS, _MOST_SAMPLED_STEPS = 16, 256
 
 Measures = dict[str, float]
 
@@ -45,6 +48,7 @@ class Trend:
         is_reward: Whether its rise is learning, which moves the other trends too.
         is_better_high: Whether a rise is ordinary, and a fall over several batches is not.
         least_change: A smaller change is never marked, however steady the trend has been.
+        is_count: Whether any fall from a steady value is a break.
         is_share: Whether it is shown in percent.
         may_be_setting: Whether it needs no chart for as long as it is constant.
     """
@@ -55,6 +59,7 @@ class Trend:
     is_reward: bool = False
     is_better_high: bool = False
     least_change: float = 0.0
+    is_count: bool = False
     is_share: bool = False
     may_be_setting: bool = False
 
@@ -93,6 +98,23 @@ def _value_scale(batch: Batch, _: Totals) -> float | None:
     return None if values is None else np.abs(values).mean(dtype=float)
 
 
+def _varying_dimensions(batch: Batch, _: Totals) -> float | None:
+    """Return how many of the observation's numbers take three values or more.
+
+    A flag, or a part of a one-hot code, may rightly stop changing. Images are left out.
+    """
+    columns = batch.columns_with(Role.OBSERVATION)
+    columns = [each for each in columns if each.map and each.is_numeric and not is_pooled(each)]
+    if not columns or batch.steps < _LEAST_SAMPLED_STEPS:
+        return None
+    steps, count = np.arange(0, batch.steps, math.ceil(batch.steps / _MOST_SAMPLED_STEPS)), 0
+    for column in columns:
+        values = column.take(column.rows(steps))
+        is_between = (values > np.fmin.reduce(values)) & (values < np.fmax.reduce(values))
+        count += int(is_between.any(axis=0).sum())
+    return count
+
+
 def _sequence_length(batch: Batch, _: Totals) -> float | None:
     return batch.sequences.lengths.mean() if batch.sequences else None
 
@@ -104,7 +126,9 @@ def _padding_share(batch: Batch, _: Totals) -> float | None:
 TRENDS = (
     Trend("return", "Episode return", _episode_return, is_reward=True, is_better_high=True),
     Trend("length", "Episode length", _episode_length),
-    Trend("reward", "Reward a step", _reward, is_reward=True, is_better_high=True),
+    Trend(
+        "reward", "Reward a step", _reward, is_reward=True, is_better_high=True, may_be_setting=True
+    ),
     Trend("entropy", "Entropy", _entropy, least_change=0.15),
     Trend(
         "explained",
@@ -114,6 +138,13 @@ TRENDS = (
         least_change=0.7,
     ),
     Trend("value", "Value scale", _value_scale),
+    Trend(
+        "varying",
+        "Varying dimensions of obs",
+        _varying_dimensions,
+        is_count=True,
+        may_be_setting=True,
+    ),
     Trend("steps", "Steps", lambda batch, _: batch.steps, may_be_setting=True),
     Trend("seq_len", "Mean of seq_lens", _sequence_length),
     Trend("padding", "Padding share", _padding_share, least_change=0.15, is_share=True),

@@ -9,8 +9,10 @@ from batchviz.diagnosis import Diagnosis
 from batchviz.diagnosis.compare import compare, uncompared_columns
 from batchviz.figures import Focus, timeline
 from batchviz.figures.charts import length_histogram
+from batchviz.figures.histograms import histograms_before_and_after
 from batchviz.model import BatchvizError, SettingsError
 from batchviz.model.words import printable
+from batchviz.runs.trends import trends_of
 from batchviz.ui import components, menus, session
 from batchviz.ui.scene import Scene
 from batchviz.ui.templating import show
@@ -70,7 +72,23 @@ def changes(earlier: Scene, scene: Scene) -> None:
         found = compare(earlier.result, scene.result)
         uncompared = uncompared_columns(earlier.result, scene.result)
     show("compare", "changes", found, _MOST_CHANGES, _name(earlier), _name(scene))
+    columns = earlier.result.batch.columns
+    moved = [change.dimension for change in found if change.dimension]
+    if moved:
+        components.chart(histograms_before_and_after(moved, columns), "histograms")
     show("compare", "not_compared", uncompared, earlier.result, scene.result)
+
+
+def trends(earlier: Scene, scene: Scene) -> None:
+    """Draw what Live's trends are at both batches, if each is a file of its own."""
+    before, after = (current().entries.trends_of(each.view.entry) for each in (earlier, scene))
+    rows = [
+        (trend, line, before[line][trend.key], measures[trend.key])
+        for line, measures in after.items()
+        for trend in trends_of(measures.keys() & before.get(line, {}).keys())
+    ]
+    if rows and earlier.view.entry != scene.view.entry:
+        show("compare", "trends", rows)
 
 
 def timelines(earlier: Scene, scene: Scene) -> None:

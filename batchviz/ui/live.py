@@ -108,7 +108,8 @@ def history(shown: Feed) -> None:
     trends.charts(
         shown.run.name, shown.curves, other_name, other if other and other.points else None
     )
-    show("live", "chips", shown.entries, session.view().entry)
+    broken = {shown.curves.points[curve.broken_point or 0].id for curve in shown.curves.breakaways}
+    show("live", "chips", shown.entries, session.view().entry, broken)
 
 
 def batch(scene: Scene) -> None:

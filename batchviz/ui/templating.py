@@ -45,8 +45,8 @@ def _chip_text(name: str) -> str:
     return printable(name.partition(".")[0][:_LONGEST_CHIP]) if number is None else str(number)
 
 
-def _measure_text(value: float) -> str:
-    return spelled(value, 3) if math.isfinite(value) else "NaN"
+def _measure_text(value: float | None) -> str:
+    return spelled(value, 3) if value is not None and math.isfinite(value) else "NaN"
 
 
 def link_attributes(patch: Mapping[str, str]) -> Markup:

@@ -74,7 +74,7 @@ def test_compare_puts_the_largest_change_first(table):
         ("finding gained", "non-finite"),
         ("column gone", "advantages"),
         ("dtype", "obs"),
-        ("values", "vf_preds"),
+        ("mean or spread", "vf_preds"),
     ]
     assert changes[-1].size == pytest.approx(3 / table["vf_preds"].std(), rel=1e-4)
 

@@ -68,6 +68,8 @@ def test_a_break_is_marked_and_a_click_compares_its_batch_with_the_one_before(ap
     expect(changes).to_contain_text("Before: batch 7 of bad")
     expect(changes).to_contain_text("After: batch 8 of bad")
     expect(changes.locator("tbody tr").first).to_contain_text("obs[2]")
+    expect(changes.locator(".bv-trend-values")).to_contain_text("Varying dimensions of obs 4 → 3")
+    expect(changes.locator(".bv-chart")).to_contain_text("obs[2]")
 
     enter(page, "Find a batch to compare with", "good batch 3")
     settle(page)

@@ -30,6 +30,14 @@ def test_a_discrete_policy_that_collapses_is_named_once(column):
     assert found(batches) == [(2, "warning")]
 
 
+@pytest.mark.parametrize("fall", [[0.993, 0.9999], [0.96, 0.9999]])
+def test_a_collapse_in_two_updates_is_named_once(fall):
+    batches = [
+        discrete(p, seed, "logits") for seed, p in enumerate([0.7, 0.7, 0.75, *fall, 0.9999])
+    ]
+    assert [severity for _, severity in found(batches)] == ["warning"]
+
+
 def test_a_gaussian_that_collapses_is_named():
     assert found([gaussian(s, seed) for seed, s in enumerate([1, 0.9, 0.01])]) == [(2, "warning")]
 

@@ -17,7 +17,9 @@ def batch(seed, steps=1000):
 
 
 def changes(before, after):
-    return compare(batchviz.check(before).worst, batchviz.check(after).worst)
+    """The changes in the data itself, which leaves out findings."""
+    found = compare(batchviz.check(before).worst, batchviz.check(after).worst)
+    return [change for change in found if not change.is_worse and not change.is_better]
 
 
 def test_one_feature_of_64_is_named():

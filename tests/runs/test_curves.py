@@ -48,6 +48,7 @@ def test_learning_and_noise_are_not_marked():
         ("entropy", (np.where(T < 100, 0.6, 0.01) + 0.005 * NOISE[0])[:101]),
         ("explained", np.where(T < 100, 0.85, -0.1) + 0.05 * NOISE[0]),
         ("value", 10 * 1.2 ** (T - 99).clip(0)),
+        ("varying", np.where(T < 100, 64, 63)),
         ("scalar loss", [*NOISE[0, :100], None, None]),
     ],
     ids=[
@@ -59,6 +60,7 @@ def test_learning_and_noise_are_not_marked():
         "last batch",
         "critic",
         "blow-up",
+        "dead sensor",
         "NaN",
     ],
 )

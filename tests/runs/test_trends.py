@@ -14,7 +14,7 @@ def rollouts(flag="dones", steps=32, count=10):
     for start in range(0, steps * count, steps):
         t = (start + np.arange(steps))[:, None] % np.array(LENGTHS)
         flags = t == 0 if flag == "episode_starts" else t == np.array(LENGTHS) - 1
-        obs = np.stack([t, -t], axis=-1) + np.arange(ENVS)[:, None] / 10
+        obs = np.stack([t, -t], axis=-1) + 1 + np.arange(ENVS)[:, None] / 10
         yield {"obs": obs, "actions": t % 2, "rewards": np.full(t.shape, 2.0), flag: flags}
 
 
@@ -50,6 +50,13 @@ def test_episodes_are_followed_by_their_ids():
     second = batch([8, 9, 9, 7, 7], [7, 0, 1, 3, 4], [True, False, True, False, True])
     _, _, unfinished = measure(batchviz.load(first), {})
     assert measure(batchviz.load(second), unfinished).lines[""]["length"] == (5 + 2) / 2
+
+
+def test_a_constant_or_a_flag_is_no_varying_dimension():
+    obs = np.stack([np.arange(20), np.zeros(20), np.arange(20) % 2, np.arange(20) % 3], axis=1)
+    assert (
+        measure(batchviz.load({"obs": obs, "rewards": np.ones(20)}), {}).lines[""]["varying"] == 2
+    )
 
 
 def test_the_measures_of_one_batch():

@@ -121,7 +121,7 @@ def test_a_report_with_an_unknown_check_and_rule_draws(run_app, stored, foreign_
     if page == "overview":
         assert "Minibatch 2 is empty" in said
     if page == "share":
-        assert said.count("See this") == 2
+        assert said.count('bv-note">See this') == 2
 
 
 def test_such_a_report_can_be_passed_on(foreign_report):

@@ -14,12 +14,13 @@ from batchviz.runs.entropy import Entropy
 
 # In fewer steps, a policy that explores can by chance take only its likeliest actions.
 _LEAST_STEPS = 32
-# "Before" is the last batch, or the median of this many if that is lower, to discount a lucky one.
+# "Before" is the median of this many batches, which discounts a lucky one.
 _RECENT = 5
-# In nats. Two actions at 93% and 7% have the first, and at 99% and 1% about the second.
-_EXPLORING, _NOTHING = 0.25, 0.05
-# A collapse leaves at most a tenth of the entropy, or of a continuous action's spread.
-_FALL = 10
+# In nats: a policy with two actions at 93% and 7%, and one with less than 1 in 1,000 on the other.
+_EXPLORING, _DETERMINISTIC = 0.25, 0.005
+# A collapse leaves at most a tenth of the entropy, or of a continuous action's spread. It may take
+# two updates, but the last one alone divides it by at least the second number.
+_FALL, _LAST_FALL = 10, 4
 # Over more batches than this, which a Recorder may skip, ordinary learning can fall as far.
 _MOST_SKIPPED = 10
 
@@ -42,7 +43,7 @@ def run(context: CheckContext) -> Iterator[Finding]:
         is_far_apart = fall.elapsed > _MOST_SKIPPED * context.batch.steps
         yield Finding(
             "The policy's entropy has collapsed since the last batch",
-            detail=f"It fell from {fall.before:.3g} to {now.nats:.3g} nats, {source}.",
+            detail=f"It fell from about {fall.before:.3g} to {now.nats:.3g} nats, {source}.",
             hint="Look at the update before this batch: its gradient norm, its KL and the scale of "
             "its advantages. If this batch is an evaluation, record it under another run.",
             column=now.column,
@@ -70,14 +71,14 @@ def fall_of_entropy(past: Run, record: BatchRecord) -> Fall | None:
     history = [each.entropy.nats for each in earlier if each.entropy and _alike(each.entropy, now)]
     if not history:
         return None
-    before, last_step = min(history[0], statistics.median(history)), earlier[0].step
+    before, last_step = statistics.median(history), earlier[0].step
     elapsed = 0 if record.step is None or last_step is None else record.step - last_step
-    return Fall(before, elapsed) if _has_collapsed(before, now) else None
+    return Fall(before, elapsed) if _has_collapsed(before, history[0], now) else None
 
 
 def _is_deterministic(entropy: Entropy) -> bool:
     # Exactly 0 is what trainers with no probabilities, such as DQN, fill the column with.
-    return not entropy.continuous_dimensions and 0 < entropy.nats < _NOTHING / _FALL
+    return not entropy.continuous_dimensions and 0 < entropy.nats < _DETERMINISTIC
 
 
 def _alike(earlier: Entropy, now: Entropy) -> bool:
@@ -85,11 +86,15 @@ def _alike(earlier: Entropy, now: Entropy) -> bool:
     return math.isfinite(earlier.nats) and earlier.column == now.column
 
 
-def _has_collapsed(before: float, now: Entropy) -> bool:
+def _has_collapsed(before: float, last: float, now: Entropy) -> bool:
+    """Return whether this batch is the first whose entropy is a collapse from `before`."""
     if now.continuous_dimensions:
         # A Gaussian's entropy is the sum of the logs of its deviations, plus a constant.
-        return before - now.nats > now.continuous_dimensions * math.log(_FALL)
-    return before > _EXPLORING and abs(now.nats) < min(_NOTHING, before / _FALL)
+        floor = before - now.continuous_dimensions * math.log(_FALL)
+        is_sudden = last - now.nats > now.continuous_dimensions * math.log(_LAST_FALL)
+        return now.nats < floor <= last and is_sudden
+    is_sudden = abs(now.nats) < last / _LAST_FALL
+    return before > _EXPLORING and abs(now.nats) < before / _FALL <= last and is_sudden
 
 
 CHECK = Check(

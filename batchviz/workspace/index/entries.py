@@ -130,6 +130,12 @@ class Entries:
         with stored_values(self._folder.root):
             return [Point._make((*row[:-1], orjson.loads(row[-1]))) for row in reversed(rows)]
 
+    def trends_of(self, entry_id: str) -> dict[str, dict[str, float | None]]:
+        """Return the `Point.trends` of an entry; none if there is no such entry."""
+        rows = self._database.rows("SELECT trends FROM entries WHERE id = ?", entry_id)
+        with stored_values(self._folder.root):
+            return orjson.loads(rows[0][0]) if rows else {}
+
     def newest(self, run: str) -> Entry | None:
         """Return the stored entry that a run has got to. A file that comes late is not it."""
         is_shown = "run = ? AND +state IN ('ready', 'unreadable')"

@@ -59,6 +59,20 @@ def past_of(db: sqlite3.Connection, entry: Entry) -> list[Earlier]:
     return past_among(rows_before(db, entry.run_key, entry.run_order), entry.id, entry.position)
 
 
+def version_of(db: sqlite3.Connection, entry: Entry, past: Sequence[Earlier]) -> tuple[object, ...]:
+    """Return a value that stays the same for as long as `past` is the entry's past.
+
+    It sums up the rows that `past_of` went through, and is far quicker to get.
+    """
+    query = """
+        SELECT group_concat(printf('%d %s %s', position, digest, until)),
+            (SELECT min(run_order) FROM records WHERE run_key = ?1 AND run_order < ?3)
+        FROM records WHERE run_key = ?1 AND run_order >= ?2 AND run_order < ?3
+    """
+    start = past[0].run_order if past else ""
+    return tuple(db.execute(query, (entry.run_key, start, entry.run_order)).fetchone())
+
+
 def past_among(before: Iterable[Earlier], entry_id: str, position: int) -> list[Earlier]:
     """The rows that an entry is compared with, oldest first: as many as fill a `Run`.
 

@@ -18,6 +18,8 @@ from batchviz.workspace.workers.worker_jobs import Checked
 
 # Enough examples of a finding to see what they have in common.
 PINNED_PER_FINDING = 3
+# Finding the hashes to drop takes a tenth as long as checking a small batch.
+_TIDY_EVERY = 16
 # Equals no fingerprint, so the entry is checked again if its file comes back, as on a network disk.
 _FILE_ABSENT = "absent"
 
@@ -41,6 +43,7 @@ class Checking:
         self._fingerprint = fingerprint() if store.folder.is_unchanged(entry) else _FILE_ABSENT
         with store.database.read() as db:
             self._past = run_history.past_of(db, entry)
+            self._version = run_history.version_of(db, entry, self._past)
             self._records = run_history.read(db, self._past)
             self._unfinished = run_history.unfinished_after(db, self._past)
 
@@ -69,7 +72,7 @@ class Checking:
                     _keep_records(db, entry, checked)
                 if entry.state is State.DECODING:
                     _count(db, entry, checked)
-                if entry.run_key:
+                if entry.run_key and _is_time_to_tidy(db, entry):
                     run_history.drop_unneeded_hashes(db, entry.run_key)
             store.count_cache(db, entry.id)
         store.entries.sweep()
@@ -77,7 +80,7 @@ class Checking:
     def _update_entry(self, db: sqlite3.Connection, checked: Checked) -> bool:
         """Updates the entry's row; returns `False` if that has changed since it was read."""
         entry = self._entry
-        has_same_past = run_history.past_of(db, entry) == self._past
+        has_same_past = run_history.version_of(db, entry, self._past) == self._version
         changed = db.execute(
             "UPDATE entries SET state = ?, problem = ?, severity = ?, healthy = ?, summary = ?, "
             "step = ?, trends = ?, checked_by = ?, repeats_from = ? "
@@ -115,6 +118,12 @@ def check_again(store: Store, entry: Entry, *workers: Worker) -> None:
             checked = Checked.unreadable(error)
         break
     checking.keep(checked)
+
+
+def _is_time_to_tidy(db: sqlite3.Connection, entry: Entry) -> bool:
+    """Return whether to drop the run's old hashes now: at the end of a queue, and now and then."""
+    waiting = "SELECT 1 FROM entries WHERE run_key = ? AND state = 'decoding'"
+    return entry.position % _TIDY_EVERY == 0 or not db.execute(waiting, [entry.run_key]).fetchone()
 
 
 def _keep_records(db: sqlite3.Connection, entry: Entry, checked: Checked) -> None:

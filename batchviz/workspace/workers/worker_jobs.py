@@ -27,6 +27,9 @@ from batchviz.workspace.intake.drops import MAX_DROPPED
 
 # Of a longer batch, the next one is compared with the end alone: these hashes take 128 MB.
 MOST_STORED_STEPS = 16_000_000
+# Few of a stream's batches are ever opened. The cache of a smaller one takes milliseconds to write,
+# so that waits until it is.
+_CACHED_FROM_BYTES = 64 << 10
 
 
 class Checked(NamedTuple):
@@ -136,7 +139,8 @@ def check(
     """
     tree = read_original(folder, entry)
     diagnosis = diagnose(tree, entry.settings, entry.name, run_history.run_of(past))
-    if not (needs_cache(folder, entry) and write_cache(folder, entry, tree)):
+    is_deferred = entry.streamed and entry.size < _CACHED_FROM_BYTES
+    if is_deferred or not (needs_cache(folder, entry) and write_cache(folder, entry, tree)):
         folder.cache(entry.id).unlink(missing_ok=True)  # An earlier batchviz may have written one.
     capture = diagnosis.worst.batch.context
     dropped, worst = capture.get("dropped"), diagnosis.worst.severity
