@@ -63,6 +63,14 @@ def test_a_state_of_zeros_in_a_grid_world_is_a_step():
     assert batchviz.check(table | {"reward": np.zeros((20, 4))}).timesteps == 80
 
 
+@pytest.mark.parametrize("reward", [2.0, -1.0])
+def test_a_reset_to_the_origin_with_a_reward_is_a_step(reward):
+    time = np.arange(32)[:, None].repeat(3, axis=1) % 8
+    obs = np.stack([time, -time], axis=-1) + np.arange(3)[:, None] / 10
+    table = {"obs": obs, "action": time % 2, "reward": np.full((32, 3), reward), "done": time == 7}
+    assert batchviz.check(table).timesteps == 96
+
+
 def test_a_mask_of_another_width_is_a_fault():
     table, on = padded(0)
     assert "column-length" in codes(table | {"mask": np.pad(on, ((0, 0), (0, 4)))})
@@ -134,6 +142,12 @@ def test_a_size_beside_slots_that_were_never_written():
     }
     read(ring | {"size": 60}, 60, table["reward"].sum())
     assert batchviz.check(named(stream(120)) | {"size": 60}).timesteps == 120
+
+
+def test_a_pointer_does_not_cut_a_full_ring_of_many_envs():
+    table = named(collect(40, 16))
+    table["next_obs"][:12] = table["obs"][1:13]  # No episode ends before the pointer.
+    assert batchviz.check(table | {"ptr": 12}).timesteps == 640
 
 
 def test_advantages_that_are_yet_to_come():

@@ -15,6 +15,7 @@ from batchviz.model.roles import FLAGS
 _ROWS_TRIED = 64
 # In fewer, episode ends alone may keep the steps from following each other.
 _FEWEST_ROWS = 4
+_MOSTLY, _HARDLY = 0.5, 0.1
 
 
 class BlankTail(NamedTuple):
@@ -51,21 +52,34 @@ def is_never_blank(columns: Sequence[Column], capacity: int, size: int) -> bool:
     return any(Field(c, rows).cells.any(axis=1).all() for c in _vectors(columns, capacity))
 
 
-def steps_go_on(columns: Sequence[Column], capacity: int, size: int, stop: int = 0) -> bool:
-    """Whether an observation and the next follow each other from slot `size` on, up to `stop`."""
-    rows = np.arange(size - 1, stop or min(size + _ROWS_TRIED, capacity))
-    cells = [Field(column, rows).cells for column in _vectors(columns, capacity)]
-    return any(
-        np.mean((now[1:] == then[:-1]).all(axis=1) & now[1:].any(axis=1)) > 0.5
-        for now, then in permutations(cells, 2)
-        if now.shape == then.shape and len(rows) > 1
-    )
+def steps_go_on(columns: Sequence[Column], capacity: int, size: int) -> bool:
+    """Whether an observation and the next still follow each other across slot `size`."""
+    rows = np.arange(size - 1, min(size + _ROWS_TRIED, capacity))
+    return _following_share(columns, capacity, rows) > _MOSTLY
 
 
 def steps_end_at(columns: Sequence[Column], capacity: int, size: int) -> bool:
     """Whether an observation and the next follow each other up to slot `size`, and not after it."""
-    is_before = steps_go_on(columns, capacity, max(size - _ROWS_TRIED, 1), stop=size)
-    return is_before and capacity - size > _FEWEST_ROWS and not steps_go_on(columns, capacity, size)
+    before = np.arange(max(size - _ROWS_TRIED, 0), size)
+    after = np.arange(size, min(size + _ROWS_TRIED, capacity))
+    if len(after) <= _FEWEST_ROWS or _following_share(columns, capacity, before) <= _MOSTLY:
+        return False
+    return _following_share(columns, capacity, after) < _HARDLY
+
+
+def _following_share(columns: Sequence[Column], capacity: int, rows: np.ndarray) -> float:
+    """The most that one column's numbers, zeros aside, are another's of the slot before.
+
+    It counts entries and not slots, as a slot may hold many envs, of which some always reset.
+    """
+    cells = [Field(column, rows).cells for column in _vectors(columns, capacity)]
+    shares = (
+        np.count_nonzero((now[1:] == then[:-1]) & (now[1:] != 0))
+        / max(np.count_nonzero(now[1:]), 1)
+        for now, then in permutations(cells, 2)
+        if now.shape == then.shape
+    )
+    return float(max(shares, default=0))
 
 
 def seam_of(columns: Sequence[Column], capacity: int) -> int:

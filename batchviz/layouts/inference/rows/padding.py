@@ -135,10 +135,13 @@ def _written_slots(columns: Sequence[Column], shape: Shape) -> np.ndarray | None
     is_discrete = not np.any(_edge(vectors[0], shape) % 1)
     if is_discrete and np.count_nonzero(blank) < _BLANK_PER_LINE * min(shape):
         return None
+    filler = vectors[0].cell(int(np.argmax(blank))).flat[0]
     # A flag may stay on after the end, or be off there.
     for column in (column for column in own if column.role not in FLAGS):
         cells = column.take(np.flatnonzero(blank)[:: max(blank.sum() // _SLOTS_TRIED, 1)])
-        if not laws.is_filler(cells):
+        # A constant reward is no filler, unless it is the vectors' own.
+        is_earned = hinted_role(column.keys[0]) is Role.REWARD and np.nan_to_num(cells).any()
+        if not laws.is_filler(cells) or (is_earned and cells.flat[0] != filler):
             return None
     on = ~blank.reshape(shape)
     return on if is_padding(on) and _has_full_edge(on) else None
