@@ -41,6 +41,7 @@ class BatchCallback(BaseCallback):
         self.recorder = Recorder(target, **options)
         self._min_steps = min_steps
         self._recorded_steps = 0
+        self._latest_losses: dict[str, Any] = {}
 
     def _on_training_start(self) -> None:
         self._recorded_steps = self.model.num_timesteps
@@ -85,13 +86,19 @@ class BatchCallback(BaseCallback):
         with self.recorder.suppress_errors():
             buffer = getattr(self.model, "rollout_buffer", None)
             update = None if buffer is None else _UPDATES.pop(buffer, None)
+            losses = self._losses()
             if update:
-                update.training.finish(update.was_stopped, self._losses())
+                update.training.finish(update.was_stopped, losses)
 
     def _losses(self) -> dict[str, Any]:
-        """Return the numbers that the model logged of its last update."""
+        """Return the numbers that the model logged of its last update.
+
+        They are remembered, since the logger forgets them whenever it prints.
+        """
         logged = self.model.logger.name_to_value.items()
-        return {name: value for name, value in logged if name.startswith("train/")}
+        losses = {name: value for name, value in logged if name.startswith("train/")}
+        self._latest_losses = losses or self._latest_losses
+        return self._latest_losses
 
     def _record_new_rows(self, min_steps: int) -> None:
         """Record the steps since the last capture, if there are at least `min_steps` of them."""

@@ -15,7 +15,6 @@ from batchviz.model import DEFAULT_POLICY, Batch
 from batchviz.model.schema import Schema
 from batchviz.model.tokens.summary import facts_of
 from batchviz.model.words import code, counted, listed
-from batchviz.planning import observation_problems
 from batchviz.settings import LAYOUT, Settings
 from batchviz.slicing import Audit, Plan
 
@@ -205,7 +204,6 @@ class Result:
             said.append(f"The rule is taken to be `{plan.rule.name}`, as usual for such a batch.")
         if plan and plan.version_note:
             said.append(plan.version_note)
-        said += observation_problems(self.batch)
         return said + Settings.objections(self.batch.claims.settings)
 
     @property

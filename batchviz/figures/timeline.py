@@ -156,7 +156,7 @@ def _slice_boxes(
         indices = chosen.index.tolist()
         texts = [f"{index}{suffix}" if has_room else str(index) for index in indices]
         tips = [
-            f"{plan.rule.noun} {index:,}{suffix}<br>rows {start:,}–{stop:,}"
+            f"{plan.rule.noun} {index:,}{suffix}<br>rows {start:,}:{stop:,}"
             f"<br>len() {plan.count[index]:,}"
             for index, start, stop in zip(indices, chosen.start, chosen.stop, strict=True)
         ]

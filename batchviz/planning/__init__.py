@@ -2,7 +2,7 @@
 
 from batchviz.planning.observed import (
     has_observed,
-    observation_problems,
+    observation_problem,
     observed_plan,
     stored_minibatches,
 )
@@ -19,7 +19,7 @@ from batchviz.planning.predicted import (
 __all__ = [
     "geometry_of",
     "has_observed",
-    "observation_problems",
+    "observation_problem",
     "observed_plan",
     "plan_for",
     "rule_name",

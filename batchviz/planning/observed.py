@@ -56,12 +56,10 @@ def has_observed(batch: Batch) -> bool:
     return isinstance(_recorded_cuts(batch), Gathered)
 
 
-def observation_problems(batch: Batch) -> list[str]:
-    """Return a sentence on why the batch's recorded minibatches are left out, if they are."""
+def observation_problem(batch: Batch) -> str | None:
+    """Return a clause on why the batch's recorded minibatches are left out, if they are."""
     cuts = _recorded_cuts(batch)
-    if isinstance(cuts, SlicingError):
-        return [f"The record of the minibatches is left out: {cuts}."]
-    return []
+    return str(cuts) if isinstance(cuts, SlicingError) else None
 
 
 def stored_minibatches(plan: Plan) -> dict[str, Any] | None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from batchviz.diagnosis import Result
+from batchviz.model import Trait
 from batchviz.model.caching import weak_cache
 from batchviz.model.places import place_of
 from batchviz.model.words import counted
@@ -45,7 +46,10 @@ def slice_facts(result: Result) -> SliceFacts | None:
     plan = result.plan
     if not plan or plan.status != "ok" or not len(plan) or not isinstance(plan.cuts, Gathered):
         return None
-    said = [_sizes(plan, plan.cuts), _coverage(result.audit, plan.cuts)]
+    said = [
+        _sizes(plan, plan.cuts),
+        _coverage(result.audit, plan.cuts, Trait.REPLAY in result.batch.traits),
+    ]
     if plan.origin == "observed":
         return SliceFacts("Observed", said + _padding(plan.cuts))
     if plan.is_example:
@@ -66,13 +70,14 @@ def _sizes(plan: Plan, cuts: Gathered) -> str:
     return f"{counted(len(plan), plan.rule.noun)} of {least}{counted(sizes[-1], 'step')}{epochs}."
 
 
-def _coverage(audit: Audit, cuts: Gathered) -> str:
+def _coverage(audit: Audit, cuts: Gathered, is_replay: bool) -> str:
     """Return a sentence on which steps are trained on, and how often."""
     plan = audit.plan
     some = f"{audit.dropped:,} of {counted(audit.steps, 'step')}"
     if cuts.unreachable is not None:
         if plan.origin == "observed":
-            return "The update was cut short, or these are samples, so no step counts as left out."
+            why = "These are samples" if is_replay else "Only a part of the update was seen"
+            return f"{why}, so no step counts as left out."
         return f"{some} can never be drawn." if audit.dropped else "Any step can be drawn."
     if audit.dropped:
         return f"{some} {'is' if audit.dropped == 1 else 'are'} never trained on."
@@ -86,7 +91,7 @@ def _coverage(audit: Audit, cuts: Gathered) -> str:
 def _padding(cuts: Gathered) -> list[str]:
     padding = int(cuts.padding.sum())
     return (
-        [f"Padding adds {padding:,} rows to the {len(cuts.row_list):,} real ones."]
+        [f"Padding adds {padding:,} rows to the {len(cuts.row_list):,} that they hold in all."]
         if padding
         else []
     )

@@ -191,9 +191,11 @@ class Failure(Exception):
         reason: One plain sentence with the numbers, without a capital or a full stop.
         culprit: The sequence to blame, if there is one.
         done: The slices handed out before the failure.
+        fix: A sentence on what to change, if that is not the size.
     """
 
     error: str | None
     reason: str
     culprit: int | None = None
     done: Cuts | None = None
+    fix: str = ""

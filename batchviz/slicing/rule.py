@@ -139,6 +139,7 @@ class Rule:
                 error=failure.error,
                 reason=failure.reason,
                 culprit=failure.culprit,
+                fix=failure.fix,
             )
         except SlicingError:
             raise
@@ -177,6 +178,7 @@ class Plan:
         error: The name of the exception.
         reason: Why it raises or never ends.
         culprit: The sequence to blame for that, if there is one.
+        fix: What to change about that, if not the size.
         origin: Whether the slices come from the rule, or were seen in the trainer.
         predicted: For an observed plan, that of the rule which the trainer is said to follow.
     """
@@ -192,6 +194,7 @@ class Plan:
     error: str | None = None
     reason: str | None = None
     culprit: int | None = None
+    fix: str = ""
     origin: Literal["predicted", "observed"] = "predicted"
     predicted: Plan | None = field(default=None, repr=False)
     _rows: dict[int, Ints] = field(default_factory=dict, init=False, repr=False)

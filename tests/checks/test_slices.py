@@ -40,7 +40,7 @@ def test_the_empty_minibatch_is_one_story():
     assert empty.where.tolist() == [35, 36, 37, 38]
     assert empty.message == (
         "Minibatches 35–38 are empty: they have no observations. Minibatch 35 asks for rows "
-        "5,120–5,240, past the end of `obs`, `actions` and `prev_actions` (5,000 rows). "
+        "5,120:5,240, past the end of `obs`, `actions` and `prev_actions` (5,000 rows). "
         "Its `len()` still says 120."
     )
     assert misaligned.title == "Minibatches 0–34 pair observations with other steps' rewards"
@@ -72,7 +72,7 @@ def test_the_endless_loop():
     assert told(source, rule=rule, size=2) == []
     assert [message for _, _, message, _ in told(source, rule=rule, size=3)] == [
         "1 of 8 steps (12%) is never trained on. No slice holds row 7.",
-        "2 steps are in more than one slice. Slice 1 takes rows 2–5, overlapping another.",
+        "2 steps are in more than one slice. Slice 1 takes rows 2:5, overlapping another.",
     ]
 
 
@@ -95,7 +95,7 @@ MESSAGES = {
         "Size 3 or 43 works.",
     ),
     "slice_beyond_batch.npz": (
-        "Slice 1 is empty. It asks for rows 149–169, past the end of every column (129 rows).",
+        "Slice 1 is empty. It asks for rows 149:169, past the end of every column (129 rows).",
         "Keep the bounds within 129 rows.",
     ),
     "slice_inside_sequence.npz": (
@@ -104,7 +104,7 @@ MESSAGES = {
         "`minibatch_size` 8 works.",
     ),
     "slice_tail_unused.npz": (
-        "32 of 72 steps (44%) are never trained on. No minibatch holds rows 40–72.",
+        "32 of 72 steps (44%) are never trained on. No minibatch holds rows 40:72.",
         "`minibatch_size` 36 or 72 works.",
     ),
     "slice_raises.npz": (
@@ -161,7 +161,7 @@ def test_a_short_column_misaligns_the_last_minibatch():
 def test_rows_missed_by_a_misreading_rule_are_no_second_alarm():
     misaligned, dropped, *_ = findings("faults/ok_slices_fit.npz", rule="rllib.cyclic", size=24)
     assert misaligned.detail.startswith(
-        "Minibatch 0 takes rows 0–3, but its `seq_lens` are those of rows 0–24."
+        "Minibatch 0 takes rows 0:3, but its `seq_lens` are those of rows 0:24."
     )
     assert (dropped.code, dropped.severity, dropped.cause) == ("dropped-rows", "note", misaligned)
 

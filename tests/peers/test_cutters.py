@@ -8,7 +8,7 @@ import pytest
 import torch
 from ray.rllib.policy.sample_batch import SampleBatch
 from ray.rllib.utils.minibatch_utils import MiniBatchCyclicIterator
-from stable_baselines3 import PPO
+from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
 
 import batchviz
@@ -123,6 +123,16 @@ def test_the_sb3_callback_notes_the_rows_that_the_policy_was_given(tmp_path):
     assert batch.context["step"] == 30 and "train/loss" in batch.context["scalars"]
     for index, obs in enumerate(seen):
         np.testing.assert_array_equal(batch["observations"][made.rows_of(index)], obs)
+
+
+def test_each_capture_of_an_off_policy_model_has_the_latest_loss(tmp_path):
+    model = DQN("MlpPolicy", "CartPole-v1", learning_starts=0, seed=0)
+    model.learn(400, BatchCallback(tmp_path, min_steps=8), log_interval=1)
+    assert all(
+        "train/loss" in b.context["scalars"]
+        for p in tmp_path.rglob("*.bvz")
+        for b in batchviz.load(p)
+    )
 
 
 @pytest.mark.parametrize("shape", [(12,), (6, 2)])

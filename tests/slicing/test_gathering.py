@@ -34,7 +34,7 @@ def recurrent(has_time_axis):
     shape = (len(LENGTHS), 8) if has_time_axis else (LENGTHS.sum(),)
     state = np.zeros((len(LENGTHS), 3))
     return {
-        "obs": np.zeros((*shape, 2)),
+        "obs": np.random.default_rng(0).random((*shape, 2)),
         "rewards": np.zeros(shape),
         "seq_lens": LENGTHS,
         "state_in_0": state,
@@ -192,8 +192,13 @@ def test_rllibs_size_has_the_name_of_its_release(version, name):
 def test_an_older_learner_is_said_to_hand_out_empty_minibatches_for_ever():
     settings = Settings(rule="rllib.cyclic", size=8, rllib_version="2.35")
     (finding,) = diagnose_lengths("20, 20, 7, 20", settings).findings
-    assert finding.detail.endswith("so RLlib hands out an empty minibatch again and again.")
+    assert finding.detail.endswith("Every minibatch is then empty, so RLlib loops forever.")
     assert finding.hint == "`sgd_minibatch_size` 17 works."
+
+
+def test_a_sampler_without_a_length_is_told_which_parameter_to_give():
+    (finding,) = diagnose_lengths("20, 3", Settings(rule="torchrl.slices", size=16)).findings
+    assert finding.hint == "Give one of them, as in `--param slice_len=8`."
 
 
 def test_an_unknown_version_of_ray_is_not_told_to_upgrade():

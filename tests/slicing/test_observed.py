@@ -103,6 +103,19 @@ def test_rows_that_a_mask_hides_are_rows_of_their_minibatch(recorded):
     assert (codes(result), result.plan.cuts.sizes.tolist()) == ([], [4, 4, 4])
 
 
+@pytest.mark.parametrize(
+    ("indices", "words"),
+    [
+        (range(6), "t = 3 to 5 of any env"),
+        (range(0, 12, 2), "any step of env 1"),
+        (range(9), "rows 5:6 and 10:12, counted env by env with 6 rows each"),
+    ],
+)
+def test_steps_that_are_left_out_are_named_by_env_and_time(recorded, indices, words):
+    (finding,) = recorded([indices]).findings
+    assert finding.detail == f"No minibatch holds {words}."
+
+
 def test_drawing_with_replacement_is_the_cause_of_the_rows_that_it_misses(recorded):
     result = recorded([[0, 1, 2, 3, 4, 5], [0, 1, 2, 3, 6, 7]])
     assert codes(result) == ["repeated-rows", "dropped-rows"]
@@ -176,11 +189,11 @@ def test_wrong_indices_cost_neither_the_batch_nor_the_training(recorded, capfd, 
         {"rows": "ab"},
     ],
 )
-def test_a_record_that_does_not_fit_is_left_out_with_a_word(table):
+def test_a_record_that_does_not_fit_is_a_finding(table):
     capture = {"batchviz_capture": 1, "batch": rollout(), "settings": {"minibatches": table}}
     (result,) = batchviz.check(capture).results
     assert result.plan is None
-    assert any("record of the minibatches is left out" in each for each in result.assumptions)
+    assert codes(result) == ["unexpected-slices"]
 
 
 def test_record_takes_lists_or_masks_and_scalars(tmp_path):

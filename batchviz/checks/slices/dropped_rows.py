@@ -6,9 +6,11 @@ import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, Severity
 from batchviz.checks.slices.messages import BATCH_FAULTS, hint, rows_in, rule_mismatch
+from batchviz.model import Batch
 from batchviz.model.describe import sentences
-from batchviz.model.words import counted
-from batchviz.slicing import Gathered
+from batchviz.model.schema import Axis
+from batchviz.model.words import counted, located
+from batchviz.slicing import Audit, Gathered
 
 _CAUSES = (*BATCH_FAULTS, "empty-slice", "misaligned-slice")
 
@@ -19,7 +21,7 @@ def run(context: CheckContext) -> Iterator[Finding]:
     is_consequence = audit.outcome in ("empty", "misaligned") and plan.size is not None
     if not audit.dropped or (is_consequence and not audit.drops_much):
         return
-    detail = f"No {plan.rule.noun} holds {rows_in(*audit.dropped_ranges.T)}."
+    detail = f"No {plan.rule.noun} holds {_left_out(context.batch, audit)}."
     if not len(plan):
         detail = f"The rule makes no {plan.rule.noun} at all from this batch."
     why, remedy = rule_mismatch(context) if isinstance(plan.cuts, Gathered) else ("", "")
@@ -46,6 +48,30 @@ def run(context: CheckContext) -> Iterator[Finding]:
         severity=Severity.WARNING if is_alarm else Severity.NOTE,
         follows=_CAUSES if is_consequence else causes,
     )
+
+
+def _left_out(batch: Batch, audit: Audit) -> str:
+    """Return the dropped steps in words: as whole envs or times if they are so, or else as rows."""
+    start, stop = audit.dropped_ranges.T
+    is_apart = start[1:] != stop[:-1]
+    start, stop = start[np.append(True, is_apart)], stop[np.append(is_apart, True)]
+    envs = len(batch.segment_starts)
+    steps = batch.row_count // max(envs, 1)
+    is_by_env = np.array_equal(batch.segment_starts, np.arange(envs) * steps)
+    if envs < 2 or not steps or not is_by_env or set(batch.schema.axes) != {Axis.TIME, Axis.ENV}:
+        return rows_in(start, stop)
+    if not (start % steps).any() and not (stop % steps).any():
+        dropped = np.concatenate(list(map(np.arange, start // steps, stop // steps)))
+        return f"any step of {located('env', dropped)}"
+    first, last = int(start[0]), int(stop[0]) - 1
+    same_times = batch.segment_starts + first, batch.segment_starts + last + 1
+    if np.array_equal((start, stop), same_times):
+        return (
+            f"t = {first:,} of any env"
+            if first == last
+            else f"t = {first:,} to {last:,} of any env"
+        )
+    return f"{rows_in(start, stop)}, counted env by env with {steps:,} rows each"
 
 
 CHECK = Check(

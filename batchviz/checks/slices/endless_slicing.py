@@ -9,9 +9,9 @@ from batchviz.checks.slices.messages import capital, hint
 def run(context: CheckContext) -> Iterator[Finding]:
     plan = context.audit.plan
     if plan.status == "hang":
-        effect = "loops forever and keeps allocating memory"
-        if plan.rule.library and plan.rule.feeds_loss:  # It yields each, and keeps none.
-            effect = f"hands out an empty {plan.rule.noun} again and again"
+        effect = "loops forever"
+        if not plan.rule.feeds_loss:  # Then the slices are stored.
+            effect += " and keeps allocating memory"
         yield Finding(
             "Slicing never ends",
             f"{capital(plan.reason or '')}, so {plan.rule.library or 'the trainer'} {effect}.",

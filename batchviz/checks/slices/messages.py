@@ -39,7 +39,7 @@ def first_of(plan: Plan, where: np.ndarray) -> str:
 
 
 def rows_in(starts: np.ndarray, stops: np.ndarray) -> str:
-    """Return half-open ranges of rows in words: "rows 0–4 and 8–12", or "row 7"."""
+    """Return half-open ranges of rows as Python writes them: "rows 0:4 and 8:12", or "row 7"."""
     if not len(starts):
         return "no rows"
     if len(starts) > 1 and (stops - starts).max() == 1:
@@ -47,7 +47,7 @@ def rows_in(starts: np.ndarray, stops: np.ndarray) -> str:
     if len(starts) == 1 and stops[0] - starts[0] == 1:
         return f"row {starts[0]:,}"
     shown = zip(starts[:RANGES_SHOWN], stops[:RANGES_SHOWN], strict=True)
-    ranges = [f"{start:,}–{stop:,}" for start, stop in shown]
+    ranges = [f"{start:,}:{stop:,}" for start, stop in shown]
     if len(starts) > RANGES_SHOWN:
         ranges.append(counted(len(starts) - RANGES_SHOWN, "more range"))
     return f"rows {listed(ranges)}"
@@ -62,7 +62,7 @@ def _numbers(rows: np.ndarray) -> str:
 
 
 def asked(plan: Plan, index: int) -> str:
-    """Return the rows that a slice asks for, in words: "rows 5,120–5,240"."""
+    """Return the rows that a slice asks for, in words: "rows 5,120:5,240"."""
     cuts = plan.cuts
     if isinstance(cuts, Gathered) and cuts.is_scattered and cuts.sizes[index] > 1:
         return f"rows {_numbers(cuts.rows_of(index))}"

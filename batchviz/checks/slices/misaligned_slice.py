@@ -139,7 +139,7 @@ def _other_sequences(plan: Plan, where: np.ndarray) -> _Misalignment:
     if (start, stop) != (pieces.start[0], pieces.stop[0]):
         expected, actual = (start, stop), (pieces.start[0], pieces.stop[0])
         detail = (
-            f"takes {asked(plan, first)}, but its `seq_lens` are those of rows {start:,}–{stop:,}"
+            f"takes {asked(plan, first)}, but its `seq_lens` are those of rows {start:,}:{stop:,}"
         )
     elif states is not None and states[first] < sequences:
         expected, actual = sequences, states[first]

@@ -13,7 +13,7 @@ def run(context: CheckContext) -> Iterator[Finding]:
         yield Finding(
             f"{plan.rule.library or 'Slicing'} raises {code(plan.error)}",
             f"{capital(plan.reason or '')}.",
-            hint(plan),
+            plan.fix or hint(plan),
             unit="slice",
             follows=BATCH_FAULTS if plan.culprit is None else (),
         )

@@ -8,6 +8,7 @@ import numpy as np
 from batchviz.checks.base import Check, CheckContext, Finding, Severity
 from batchviz.checks.slices.messages import BATCH_FAULTS, asked, capital, first_of, slices
 from batchviz.model.words import code, counted
+from batchviz.planning import observation_problem
 from batchviz.slicing import Gathered, Plan
 
 _HINT = (
@@ -17,6 +18,14 @@ _HINT = (
 
 
 def run(context: CheckContext) -> Iterator[Finding]:
+    if problem := observation_problem(context.batch):
+        yield Finding(
+            "The recorded minibatches do not fit the batch",
+            f"The record is left out, since {problem}.",
+            "Record the batch that the indices are for, and count its rows from 0.",
+            unit="slice",
+        )
+        return
     plan = context.audit.plan
     predicted, cuts = plan.predicted, plan.cuts
     if predicted is None or not isinstance(cuts, Gathered):
@@ -107,7 +116,8 @@ def _other_rows(plan: Plan, cuts: Gathered, predicted: Plan) -> list[Finding]:
 CHECK = Check(
     "unexpected-slices",
     Severity.WARNING,
-    fires="The minibatches that a capture observed are not those that its rule and size predict.",
+    fires="The minibatches that a capture observed are not those that its rule and size predict, "
+    "or name rows that the batch does not have.",
     why="The trainer does not cut as its settings say, so it may take other steps, and more or "
     "fewer of them, than you think.",
     fix="Look for code that overrides how the batch is cut, or correct the recorded rule.",

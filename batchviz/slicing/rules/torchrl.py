@@ -41,7 +41,11 @@ def cut(
         draw: The first row of each sequence.
     """
     if pad_output and strict_length:
-        raise Failure("ValueError", "`pad_output` needs `strict_length` to be off")
+        raise Failure(
+            "ValueError",
+            "`pad_output` needs `strict_length` to be off",
+            fix="Turn one of them off.",
+        )
     sequences, length = _shape(batch_size, num_slices, slice_len)
     geometry, rollout = rollout_of(geometry, envs)
     start, stop = _trajectories(rollout, ndim, traj_key)
@@ -49,7 +53,8 @@ def cut(
     if is_short.all():
         longest = (stop - start).max(initial=0)
         reason = f"no trajectory has {length:,} steps for a slice; the longest has {longest:,}"
-        raise Failure("RuntimeError", reason)
+        fix = f"Draw sequences of at most {longest:,}, or turn `strict_length` off."
+        raise Failure("RuntimeError", reason, fix=fix)
     first = _example(start[~is_short], stop[~is_short], sequences, length) if draw is None else draw
     if len(first) != sequences or first.max(initial=0) >= geometry.extent:
         raise SlicingError(f"`draw` must be the first rows of {sequences:,} sequences.")
@@ -70,7 +75,11 @@ def cut(
 def _shape(batch_size: int, num_slices: int | None, slice_len: int | None) -> tuple[int, int]:
     """Return how many sequences a sample has, and how long each is meant to be."""
     if (num_slices is None) == (slice_len is None):
-        raise Failure("TypeError", "exactly one of `num_slices` and `slice_len` must be given")
+        raise Failure(
+            "TypeError",
+            "exactly one of `num_slices` and `slice_len` must be given",
+            fix="Give one of them, as in `--param slice_len=8`.",
+        )
     name, given = ("slice_len", slice_len) if num_slices is None else ("num_slices", num_slices)
     if not given:
         raise Failure("ZeroDivisionError", f"`{name}` is 0")

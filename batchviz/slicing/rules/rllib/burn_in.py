@@ -109,7 +109,7 @@ def cut(
     if fails.any():
         at = int(fails.argmax())
         if no_ids[at]:
-            reason = f"slice {at:,} (rows {begin[at]:,}–{stop[at]:,}) holds no episode id"
+            reason = f"slice {at:,} (rows {begin[at]:,}:{stop[at]:,}) holds no episode id"
             raise Failure("IndexError", reason, at if geometry.sequences else None)
         raise Failure(
             "AttributeError", f"{quoted(nested)} is nested, so RLlib cannot make filler for it"

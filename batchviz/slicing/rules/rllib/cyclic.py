@@ -122,7 +122,9 @@ def _no_quota(geometry: Geometry, size: int, by_sequence: bool, *, is_endless: b
         )
     else:
         error, reason = "ZeroDivisionError", f"{count:,} steps cannot go in minibatches of 0"
-    return Failure(None if is_endless else error, reason)
+    if is_endless:
+        return Failure(None, f"{reason}. Every minibatch is then empty")
+    return Failure(error, reason)
 
 
 def _walk(
