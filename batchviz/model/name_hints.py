@@ -12,7 +12,9 @@ _STATISTIC = re.compile(
 
 # Each is searched for in a path that `_spaced` has turned into lower-case words.
 _RECURRENT = re.compile(r"\b(hidden|lstm|rnn|gru|recurrent|carry|[hc](x|xs|s|t)?)\b")
-_BOOTSTRAP = re.compile(r"\b(next|last|final|boot(strap)?(ped)?) ?(v|vf|val|value)s?\b|\bbootstrap")
+_BOOTSTRAP = re.compile(
+    r"\b(next|last|final|boot(strap)?(ped)?) ?(state )?(v|vf|val|value)s?\b|\bbootstrap"
+)
 _LATER = re.compile(r"\b(next|new|out|final|last)\b")
 _PARAMETERS = {
     "log_std": re.compile(r"\blog ?(std|sigma|scale)s?\b"),
@@ -52,6 +54,11 @@ def holds_bootstrap_value(column: Column) -> bool:
 def is_named_later(column: Column) -> bool:
     """Whether a name tells of what comes after a step, as `next_done` and `final_obs` do."""
     return bool(_LATER.search(_spaced(column)))
+
+
+def is_named_earlier(column: Column) -> bool:
+    """Whether a name tells of the step before, as `prev_action` does."""
+    return bool(re.search(r"\b(prev|previous|last)\b", _spaced(column)))
 
 
 def policy_parameter(column: Column) -> str | None:

@@ -191,6 +191,7 @@ def bugs(seed):
         "no gamma in the trace": (summed(d, goes_on, LAMBDA), "lambda alone"),
         "by moment": (adv - adv.mean(axis=1, keepdims=True), "envs at each moment"),
         "any env": (summed(deltas(t, bootstraps=going), going), "whenever one of them"),
+        "uncut trace": (summed(d, ~t["terminated"]), "run on across"),
         "no future": (t["rewards"] - t["values"], "no future at all"),
         "no baseline in delta": (summed(d + t["values"], goes_on), "GAE for no gamma"),
         "across time limits": (summed(deltas(t, next_values), ~t["terminated"]), "run on across"),
@@ -211,6 +212,10 @@ def bugs(seed):
     frozen[:, 2] = frozen[0, 2]
     by_code = {
         "advantage-mismatch": {
+            "last step": (
+                with_gae(endless, summed(deltas(endless) * ~last, ~ends(endless))),
+                "left at zero",
+            ),
             "last value": (no_last | {"next_value": critic(t["next_obs"][-1])}, "rollout stops"),
         },
         "aliased-observations": {
@@ -234,6 +239,14 @@ def bugs(seed):
             "no own reward": (
                 _reinforce(falls | {"rewards": ones}, summed(ones, ~done, GAMMA) - ones),
                 "own reward",
+            ),
+            "best of all": (
+                dqn
+                | {
+                    "next_q": np.column_stack([next_q, next_q - 1]),
+                    "td_target": dqn["rewards"] + GAMMA * next_q.max() * ~dqn["dones"],
+                },
+                "whole batch",
             ),
             "no values": (t | {"returns": adv}, "advantages alone"),
             "uncut returns": (_reinforce(falls, summed(rewards, done | True, GAMMA)), "no cut"),
@@ -281,6 +294,18 @@ def bugs(seed):
                 without(endless, "advantages", "returns")
                 | {"rewards": np.roll(endless["rewards"], 1, axis=0)},
                 "one step late",
+            ),
+            "own action": (dqn | {"prev_action": dqn["actions"]}, "step's own action"),
+            "one final": (
+                endless
+                | {
+                    "next_obs": np.where(
+                        endless["truncated"][..., None],
+                        endless["next_obs"][:, :1],
+                        endless["next_obs"],
+                    )
+                },
+                "another env's final",
             ),
             "backwards": (t | {"advantages": adv[::-1]}, "backwards in time"),
             "two shuffles": (
@@ -404,6 +429,9 @@ def look_alikes(seed):
             flat(falls), *LEAN, "terminated", "truncated", "state_in", "state_out"
         )
         | {"gamma": GAMMA, "lam": LAMBDA},
+        "one reward": without(t, "advantages", "returns")
+        | {"rewards": 1.0 * (np.arange(STEPS * ENVS) == 203).reshape(STEPS, ENVS)},
+        "previous action": t | {"prev_action": np.roll(t["actions"], 1, axis=0)},
         "frame stack": stacked(falls),
         "importance weights": shuffled(buffer(t))
         | {"priorities": (p := np.linspace(0.1, 2, STEPS * ENVS)), "weights": p**-0.4},

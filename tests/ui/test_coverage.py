@@ -53,7 +53,9 @@ def test_a_verdict_says_what_it_covers(shown, place):
 def test_a_fault_comes_with_what_was_not_checked(shown, place):
     said = shown(place, NO_CUT, WITH_VALUE)
     assert "at 490 steps" in said
-    assert "Checked: lengths, shapes, NaN, advantages ? Not checked: slicing" in said
+    checked = said.partition("Checked: lengths, shapes, NaN")[2].partition("? Not checked: slicing")
+    assert "advantages" in checked[0]
+    assert checked[1]
 
 
 def test_no_finding_at_a_step_does_not_clear_it(shown):

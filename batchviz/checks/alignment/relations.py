@@ -10,6 +10,7 @@ from batchviz.checks.derived.dynamics import Dynamics
 from batchviz.checks.derived.regression import (
     explainer,
     has_enough_rows,
+    middle,
     weights_of,
     with_constant,
 )
@@ -26,6 +27,8 @@ _MOST_ROWS = 384
 _MOST_SQUARED = 6
 _FEWEST_REPEATS = 30
 _FEWEST_ENDS = 5
+# Any one rare reward can be fitted, wherever it is moved to.
+_FEWEST_VARYING = 10
 
 
 class Relation(NamedTuple):
@@ -122,9 +125,15 @@ def _some(mask: np.ndarray) -> np.ndarray:
 
 
 def _misfit(design: np.ndarray) -> Callable[[np.ndarray], float]:
-    """Gives the share of a target that the terms leave; 0 if there is nothing to go by."""
+    """Gives the share of a target that the terms leave; NaN if there is too little to go by."""
     left_of = explainer(design) if has_enough_rows(design) else None
-    return lambda target: float(left_of(target)) if left_of and np.ptp(target) else 0.0
+
+    def misfit(target: np.ndarray) -> float:
+        if left_of is None or np.count_nonzero(target != middle(target)) < _FEWEST_VARYING:
+            return np.nan
+        return float(left_of(target))
+
+    return misfit
 
 
 def _left(design: np.ndarray, target: np.ndarray) -> float:

@@ -4,7 +4,7 @@ import numpy as np
 
 from batchviz.checks.base import Finding, Severity
 from batchviz.checks.derived.dynamics import Dynamics
-from batchviz.checks.derived.pictures import against, around
+from batchviz.checks.derived.pictures import against, around, observations_around
 from batchviz.checks.derived.regression import (
     has_enough_rows,
     middle,
@@ -16,6 +16,7 @@ from batchviz.checks.derived.timeline import following, previous
 from batchviz.checks.episodes.autoreset_step import has_reset_rows
 from batchviz.checks.evidence import Evidence
 from batchviz.model import Role
+from batchviz.model.name_hints import is_named_earlier
 from batchviz.model.schema import FlagsMark
 from batchviz.model.words import code, located
 
@@ -23,13 +24,21 @@ _ONE_INDEX = "Shuffle and sample all columns with one array of indices."
 _EXACT = 1e-8
 _UNRELATED = 0.95
 _FEWEST_ENDS = 3
+_FEWEST_CHANGES = 10
 # A reward that is this many times further from its prediction than usual is another step's.
 _FAR = 5
 
 
 def find(dynamics: Dynamics) -> Finding | None:
     """The finding on the first such column."""
-    kinds = (_shuffled_advantages, _unrelated_pairs, _shifted_rewards, _one_envs_rewards)
+    kinds = (
+        _shuffled_advantages,
+        _unrelated_pairs,
+        _shifted_rewards,
+        _one_envs_rewards,
+        _one_envs_finals,
+        _current_as_previous,
+    )
     return next(filter(None, (kind(dynamics) for kind in kinds)), None)
 
 
@@ -187,3 +196,48 @@ def _one_envs_rewards(dynamics: Dynamics) -> Finding | None:
             style="bars",
         ),
     )
+
+
+def _one_envs_finals(dynamics: Dynamics) -> Finding | None:
+    """Envs that are truncated together, in different states, and have one final observation."""
+    sample, ends = dynamics.sample, np.flatnonzero(dynamics.sample.truncated)
+    if sample.pair_hashes is None or len(ends) < 2 or not dynamics.is_predictable:
+        return None
+    _, first, kind = np.unique(sample.pair_hashes[1][ends], return_index=True, return_inverse=True)
+    is_shared = np.bincount(kind)[kind] > 1
+    is_shared &= sample.time_of(ends) == sample.time_of(ends[first[kind]])
+    wrong = ends[is_shared & (dynamics.jumps_within[ends] > 1)]
+    if 3 * len(wrong) < len(ends) or sample.runs_on is None or sample.runs_on[wrong].any():
+        return None
+    name, steps = sample.batch.columns_with(Role.NEXT_OBSERVATION)[0].keys[0], sample.where(wrong)
+    return Finding(
+        f"{code(name)} is another env's final observation at {located('step', steps)}",
+        "Envs that end at the same moment all have the same one.",
+        'Index `info["final_obs"]` by the env.',
+        column=name,
+        where=steps,
+        evidence=observations_around(dynamics, wrong, "The next observation jumps at the end"),
+    )
+
+
+def _current_as_previous(dynamics: Dynamics) -> Finding | None:
+    """A column that is named like the previous action or reward, and holds the step's own."""
+    sample = dynamics.sample
+    for column in filter(is_named_earlier, sample.batch.columns_without_role):
+        earlier = sample.numbers_of(column)
+        for role in (Role.ACTION, Role.REWARD):
+            own = sample.numbers(role)
+            if earlier is None or own is None or (earlier != own).any():
+                continue
+            if np.count_nonzero((own != following(own)) & sample.inside) >= _FEWEST_CHANGES:
+                name = code(column.path)
+                return Finding(
+                    f"{name} holds the step's own {role}",
+                    "A network that reads it is shown what it is meant to predict.",
+                    "Store it before overwriting it.",
+                    column=column.path,
+                    evidence=around(
+                        sample, np.zeros(1, int), "The two are equal", {name: earlier, role: own}
+                    ),
+                )
+    return None

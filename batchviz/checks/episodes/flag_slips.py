@@ -20,6 +20,7 @@ from batchviz.model.words import code, located
 _NEARLY_ALL = 0.9
 _FEWEST_STEPS = 16
 _FEWEST_ENDS = 3
+_CLOSE = 0.6  # Of the spread of all observations.
 # Flags are taken to lie beside jumps only if chance would put them there less often than this.
 _BY_CHANCE = 0.005
 
@@ -215,7 +216,7 @@ def _stale_start(dynamics: Dynamics) -> Finding:
 
 
 def _lost(dynamics: Dynamics) -> Finding | None:
-    """Restarts at varied lengths, from states that are plainly terminal, with no flag at any."""
+    """Restarts at varied lengths with no flag at any, where episodes plainly end."""
     sample = dynamics.sample
     if (sample.ended & ~sample.truncated).any() or len(dynamics.restarts) <= _FEWEST_ENDS:
         return None
@@ -226,25 +227,26 @@ def _lost(dynamics: Dynamics) -> Finding | None:
         return None
     if sample.batch.episodes.ids is not None and not dynamics.is_predictable:
         return None
-    if not dynamics.look_terminal(ends) or not (
-        sample.cut[ends].all() or _lead_to_starts(dynamics, ends)
-    ):
+    # Resets land close together. A bounce does so too, but only in some of its features.
+    assert dynamics.obs is not None
+    spreads = (
+        dynamics.obs.scaled[ends + 1].std(axis=0) if dynamics.obs.is_continuous else np.ones(1)
+    )
+    if sample.cut[ends].all():
+        is_plain = middle(spreads, 0.49) < _CLOSE or dynamics.look_terminal(ends)
+    else:
+        is_plain = spreads.max() < _CLOSE and dynamics.look_terminal(ends)
+    if not is_plain:
         return None
     return _finding(
         dynamics,
         ends,
         "Episodes end with no flag,",
-        "The observations start afresh there, at varied lengths and from states that are never "
-        f"seen inside an episode, yet {code(_flag(dynamics))} marks no termination.",
-        "Store the `terminated` that `step()` returned, before anything resets it.",
+        f"The observations start afresh there, at varied lengths, yet {code(_flag(dynamics))} "
+        "marks no termination.",
+        "Store the last transition before leaving the loop, with its `terminated`.",
         severity=Severity.WARNING,
     )
-
-
-def _lead_to_starts(dynamics: Dynamics, jumps: np.ndarray) -> bool:
-    """Whether jumps land close together, as resets do and bounces do not."""
-    assert dynamics.obs is not None
-    return bool(dynamics.obs.scaled[jumps + 1].std(axis=0).max() < 0.6)
 
 
 def _swapped_flags(dynamics: Dynamics) -> Finding | None:

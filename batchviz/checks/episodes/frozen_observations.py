@@ -68,7 +68,7 @@ def _one_value(timeline: Timeline) -> Finding | None:
             is_suspect = bool((np.abs(row - row.round(3)) > 1e-6).any())
         else:  # A bandit's placeholder is a single number.
             is_suspect = len(row) > 0 and sum(map(width_of, columns)) > 1
-        if not is_suspect:
+        if not is_suspect or _is_mock_up(timeline):
             continue
         name = columns[0].keys[0]
         line = {code(name): np.broadcast_to(row[0], len(timeline))}
@@ -80,7 +80,6 @@ def _one_value(timeline: Timeline) -> Finding | None:
             _COPY,
             column=name,
             where=np.arange(batch.steps),
-            severity=Severity.NOTE if _is_mock_up(timeline) else Severity.WARNING,
             evidence=around(timeline, np.zeros(1, int), "Its first number never moves", line),
         )
     return None
@@ -207,7 +206,7 @@ CHECK = Check(
     why="The policy acts blind, and the critic has nothing to tell states apart by.",
     fix="Advance the observation after each step, store copies, and sample filled slots only.",
     silent="Static parts beside moving ones, bandits, an agent that stands still for a while or "
-    "pushes against a wall, dead agents, and padding.",
+    "pushes against a wall, dead agents, padding, and a mock-up in which nothing varies.",
     follows=("mask-mismatch", "non-finite", "shape-outlier", "column-length"),
     topic="observations",
     safe_titles=True,

@@ -9,6 +9,7 @@ import numpy as np
 
 from batchviz.checks.base import Severity
 from batchviz.checks.derived.dynamics import Dynamics
+from batchviz.checks.derived.regression import middle
 from batchviz.checks.derived.timeline import Timeline
 from batchviz.checks.episodes.autoreset_step import has_reset_rows
 from batchviz.checks.estimates.gae import TOLERANCE, Estimate
@@ -20,6 +21,7 @@ from batchviz.model.schema import FlagsMark
 
 # An error below this share of what a bootstrap adds is rounding.
 _EXACT = 1e-3
+_CLEARLY = 3
 _FIT_ERROR = 2e-5
 
 TRUNCATION = Mistake(
@@ -52,6 +54,10 @@ FROM_RESET = Mistake(
 LAST_VALUE = Mistake(
     "Nothing is bootstrapped where the rollout stops in the middle of an episode.",
     "Start the sum from the value of the observation after the last step, not from 0.",
+)
+NEVER_SUMMED = Mistake(
+    "The last step of the rollout was left at zero: the loop starts one step too early.",
+    "Loop over `reversed(range(T))`, and bootstrap its first turn from the last value.",
 )
 SWAPPED = Mistake("Gamma and lambda are swapped.", "Check the order of the two arguments.")
 MAYBE_SWAPPED = Mistake("Most often they are the other way round.", SWAPPED.hint)
@@ -162,6 +168,24 @@ def at_open_ends(dynamics: Dynamics, correct: Estimate) -> OpenEnds | None:
             return OpenEnds(RUN_ON, resets)
         if matches(resets, correct.values[after], correct.values[resets]):
             return OpenEnds(RUN_ON if correct.lambda_ == 1 else FROM_RESET, resets)
+        # With the right bootstrap, which is near the step's own value, but the sum left uncut.
+        extra, trace = futures[resets] - correct.values[resets], (worth - correct.values)[after]
+        if (
+            len(resets) > 1
+            and least < middle(np.abs(extra)) > _CLEARLY * np.abs(extra - trace).max()
+        ):
+            return OpenEnds(RUN_ON, resets)
+    tails = np.flatnonzero((next_row < 0) & ~batch.episodes.ended)
+    is_blank = (
+        len(tails)
+        and (correct.stored[tails] == (correct.stored[tails[0]] if len(tails) > 1 else 0)).all()
+    )
+    if (
+        is_blank
+        and len(np.unique(correct.values[tails])) == len(tails)
+        and correct.values[tails].all()
+    ):
+        return OpenEnds(NEVER_SUMMED, tails, Severity.WARNING)
     lasts = _unfinished(batch, np.flatnonzero(next_row < 0))
     if matches(lasts, 0.0, correct.values[lasts]):
         severity = Severity.ERROR if _keeps_last_value(batch) else Severity.NOTE

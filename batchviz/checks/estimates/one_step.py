@@ -1,17 +1,26 @@
 """Targets of the form `reward + gamma * next value`, where that next value is stored too."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from batchviz.checks.base import Finding
 from batchviz.checks.derived.pictures import against
-from batchviz.checks.derived.timeline import Timeline
+from batchviz.checks.derived.regression import middle
+from batchviz.checks.derived.timeline import Timeline, width_of
 from batchviz.checks.estimates import gae_mistakes
 from batchviz.checks.estimates.mistake import Mistake
 from batchviz.model import Column, Role, laws
+from batchviz.model.name_hints import is_named_later
 from batchviz.model.words import code, located
 
+_FEWEST_STEPS = 3
+_EXACT = 1e-4
+
+_WHOLE_BATCH = Mistake(
+    "Every row bootstraps from the best value of the whole batch.", "Take the maximum with `dim=1`."
+)
 _NO_CUT = Mistake(
     "It bootstraps where the episode has terminated.",
     "Multiply the next value by `1 - terminated`.",
@@ -36,16 +45,35 @@ def find(sample: Timeline) -> OneStep | None:
         return None
     added = targets - rewards
     takes_in = np.abs(added) > 1e-6 * (1 + np.abs(targets))
-    for column, numbers in sample.other_numbers():
+    if np.count_nonzero(takes_in) < _FEWEST_STEPS:
+        return None
+    for column, numbers in _next_values(sample):
         gammas = added[takes_in] / numbers[takes_in]
-        is_one = (
-            len(gammas) >= 3
-            and numbers.std() > 0
-            and np.median(np.abs(gammas - np.median(gammas))) < 1e-4
-        )
-        if is_one and (gamma := laws.discount(float(np.median(gammas)))):
+        gamma = middle(gammas)
+        if numbers.std() and middle(np.abs(gammas - gamma)) < _EXACT and laws.discount(gamma):
+            return OneStep(column, added, gamma * numbers)
+        # One number for the whole batch, which is the best of all its rows.
+        gamma = middle(added[takes_in]) / numbers.max()
+        if (
+            numbers.std()
+            and np.ptp(added[takes_in] / numbers.max()) < _EXACT
+            and laws.discount(gamma)
+        ):
             return OneStep(column, added, gamma * numbers)
     return None
+
+
+def _next_values(sample: Timeline) -> Iterator[tuple[Column, np.ndarray]]:
+    """Each column with no role: as it is, or its best entry if named like the next Q-values."""
+    yield from sample.other_numbers()
+    for column in sample.batch.columns_without_role:
+        if (
+            column.is_numeric
+            and not column.mismatch
+            and width_of(column) > 1
+            and is_named_later(column)
+        ):
+            yield column, sample.cells(column).max(axis=1).astype(float)
 
 
 def finding(sample: Timeline, target: OneStep) -> Finding | None:
@@ -56,14 +84,23 @@ def finding(sample: Timeline, target: OneStep) -> Finding | None:
     if not sample.batch.columns_with(Role.TERMINATED):  # One flag may mark time limits too.
         is_wrong &= ~is_terminal | is_wrong[is_terminal].all()
     is_wrong &= ~(sample.truncated & sample.of(sample.batch.episodes.ends_by(Role.TERMINATED)))
-    if not is_wrong.any():
+    if not is_wrong.any() or sample.ended.all():
         return None
-    if not (is_wrong & ~is_terminal).any():
+    if (
+        np.ptp(target.added[~sample.ended]) < _EXACT * np.abs(target.added).max()
+        and target.added[~sample.ended].any()
+    ):
+        mistake = _WHOLE_BATCH
+    elif not (is_wrong & ~is_terminal).any():
         mistake = _NO_CUT
     elif not (is_wrong & ~sample.truncated).any():
         mistake = gae_mistakes.TRUNCATION
-    else:
-        mistake = _INVERTED if not target.added[~sample.ended].any() else gae_mistakes.ONE_ROW_OFF
+    elif not target.added[~sample.ended].any():
+        mistake = _INVERTED
+    elif not target.added[is_wrong & ~is_terminal].any():
+        mistake = gae_mistakes.ONE_ROW_OFF
+    else:  # Double Q-learning bootstraps from another entry than the best, now and then.
+        return None
     name, steps = sample.batch.columns_with(Role.VALUE_TARGET)[0].path, sample.where(is_wrong)
     order = np.argsort(~is_wrong, kind="stable")[: 2 * len(steps) + 20]
     return Finding(

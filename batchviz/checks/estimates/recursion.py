@@ -12,8 +12,8 @@ import numpy as np
 
 from batchviz.checks.derived.regression import unexplained, with_constant
 from batchviz.checks.derived.timeline import Timeline, following, previous
-from batchviz.model import laws
-from batchviz.model.name_hints import holds_bootstrap_value
+from batchviz.model import Column, laws
+from batchviz.model.name_hints import holds_bootstrap_value, policy_parameter
 
 _LONGEST_N_STEP = 20
 # In fewer steps, the order of the rows is as likely misread as the rule is wrong.
@@ -45,7 +45,7 @@ FORWARDS = WrongRule(
     _BACKWARDS,
 )
 ACROSS_ENVS = WrongRule(
-    "was summed along the flattened rows",
+    "was summed across the envs",
     "Each step takes in another env's future.",
     "Sum along time for each env, and flatten afterwards.",
 )
@@ -223,19 +223,16 @@ def _is_standardised_by_moment(sums: Sums) -> bool:
 
 
 def _is_summed_across_envs(sums: Sums) -> bool:
-    """Whether the recursion holds from each stored row to the next, where that is another env's."""
-    sample, batch = sums.sample, sums.sample.batch
-    column = next(column for column in batch.columns.values() if column.map)
-    rows = sample.rows(column)
-    order = np.argsort(rows)
-    is_pair = (np.diff(rows[order]) == 1) & (np.diff(order) != 1) & ~sample.ended[order[:-1]]
-    at, after = order[:-1][is_pair], np.zeros(len(sample), int)
-    after[at] = order[1:][is_pair]
-    own, values, rewards = sums.own, sums.values, sums.rewards
+    """Whether the recursion holds from one env to the next, at the same moment."""
+    sample, own, values = sums.sample, sums.own, sums.values
+    if len(sample.heads) < 2:
+        return False
+    beside = (np.arange(len(sample)) + sample.heads[1]).clip(max=len(sample) - 1)
+    at = sums.links[sums.links < sample.heads[-1]]
     return any(
-        (weights := sums.weights(at, own[after], values, next_values, rewards)) is not None
+        (weights := sums.weights(at, own[beside], values, next_values, sums.rewards)) is not None
         and weights[0] > 0
-        for next_values in (values[after], following(values))
+        for next_values in (values[beside], following(values))
     )
 
 
@@ -282,7 +279,12 @@ def _is_normalised_in_parts(sums: Sums) -> bool:
 def has_other_inputs(sums: Sums) -> bool:
     """Whether a column with no role may be a bonus, a cost or a ratio that went into them."""
     others = sums.sample.other_numbers()
-    return any((each % 1).any() for column, each in others if not holds_bootstrap_value(column))
+    return any((each % 1).any() for column, each in others if not _is_known(column))
+
+
+def _is_known(column: Column) -> bool:
+    """Whether a column with no role is named like something that no sum of rewards takes in."""
+    return holds_bootstrap_value(column) or policy_parameter(column) is not None
 
 
 def _is_nearly_gae(sums: Sums) -> bool:
