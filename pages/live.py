@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from batchviz.ui import header, live, notes, welcome
+from batchviz.ui import header, live, notes, responses, welcome
 from batchviz.ui.panels import panel
 from batchviz.ui.scene import current_scene
 
@@ -15,7 +15,10 @@ if feed := live.feed():
         with panel("batch"):
             live.batch(scene)
             header.brief_findings(scene)
-            notes.noted_timeline(scene)
+            if scene.result.batch.responses:
+                responses.glance(scene)
+            else:
+                notes.noted_timeline(scene)
 else:
     live.waiting()
     with st.container(horizontal=True, key="cards"):

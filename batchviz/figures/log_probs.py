@@ -107,11 +107,12 @@ def _bars(x: np.ndarray, y: np.ndarray, noun: str) -> style.Trace:
 
 
 def _figure(traces: list[style.Trace], label: str, x: str, y: str) -> Figure:
+    title = {"standoff": 6, "font": {"size": 12}}
     return style.figure(
         traces,
         _HEIGHT,
         label,
         margin={"l": 58, "r": 8, "t": 18, "b": 40},
-        xaxis=style.axis(title={"text": x, "standoff": 6}),
-        yaxis=style.axis(title={"text": y, "standoff": 6}, showgrid=True),
+        xaxis=style.axis(title=title | {"text": x}),
+        yaxis=style.axis(title=title | {"text": y}, showgrid=True),
     )

@@ -1,4 +1,4 @@
-"""A language model's batch in the app: its rows, one group as text, one response, and its ranks."""
+"""A language model's batch in the app: its rows, one group as text, and one response."""
 
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -24,12 +24,12 @@ from batchviz.present.responses.faults import (
 )
 from batchviz.present.responses.group import group_table, token_table
 from batchviz.present.responses.numbers import headline_numbers
-from batchviz.present.responses.ranks import ranks_of
 from batchviz.present.responses.rows import PAGE, rows_of
 from batchviz.present.responses.text import Reader, captured_tokenizer
 from batchviz.present.view_params import Params
-from batchviz.ui import components, session
+from batchviz.ui import components, ranks, session
 from batchviz.ui.panels import panel
+from batchviz.ui.response_links import place_params
 from batchviz.ui.scene import Scene
 from batchviz.ui.templating import link_attributes, show
 from batchviz.workspace import current
@@ -40,7 +40,6 @@ _TOKENS_SHOWN = 400
 _TOKENS_AS_TEXT = 20_000
 _PROMPT_TOKENS = 4000
 _MOST_PAGES_LISTED = 40
-_MOST_ROWS_LISTED = 100
 _SEVERITIES = {severity.rank: str(severity) for severity in Severity if severity.is_fault}
 
 
@@ -94,15 +93,6 @@ class Browser:
         return link_attributes(self.patch(response, token))
 
 
-def place_params(
-    scene: Scene, response: int, token: int | None, *, keep_filter: bool = False
-) -> Params:
-    """Return the parameters that lead to a response, and to one of its tokens."""
-    token_text = "" if token is None else str(token)
-    patch = {"batch": str(scene.position), "response": str(response), "at_token": token_text}
-    return patch if keep_filter else patch | {"only": "", "find": ""}
-
-
 def link_to_finding(scene: Scene, finding: Finding) -> Markup | None:
     """Return the link to a finding's first response, or to its micro-batch, if it has either."""
     if finding.unit == "slice":
@@ -116,10 +106,33 @@ def overview(scene: Scene) -> None:
     """Draw the Overview's pictures: the ranks if the fault is there, the rows, and one group."""
     if any(f.unit == "slice" and f.severity.is_fault for f in scene.result.findings):
         with panel("ranks"):
-            ranks(scene)
+            ranks.picture(scene)
     browser = Browser(scene)
     rows(browser)
     group(browser)
+
+
+def glance(scene: Scene) -> None:
+    """Draw the batch's numbers and one page of rows, which lead to the Responses page."""
+    result = scene.result
+    listed = listing.listed(result, "", "")
+    first, _ = opening_place(result) or (listed[0], None)
+    shown, _ = _page_with(listed, first)
+
+    def link(response: int) -> Markup:
+        place = {"entry": scene.view.entry, "page": "responses"}
+        return link_attributes(place_params(scene, response, None) | place)
+
+    show("responses", "numbers", headline_numbers(result))
+    show("responses", "rows", rows_of(result, shown, MASK), None, link)
+    if len(shown) < len(listed):
+        show("browsing", "pager", f"{len(shown)} of {counted(len(listed), 'response')}", [], 0)
+
+
+def _page_with(listed: np.ndarray, response: int) -> tuple[np.ndarray, int]:
+    """Return the responses that share a page with this one, and that page's number."""
+    page = int(np.flatnonzero(listed == response)[0]) // PAGE
+    return listed[page * PAGE : (page + 1) * PAGE], page
 
 
 def rows(browser: Browser) -> None:
@@ -132,8 +145,7 @@ def rows(browser: Browser) -> None:
             show("browsing", "nothing_listed")
             return
         response = browser.place[0]
-        page = int(np.flatnonzero(browser.listed == response)[0]) // PAGE
-        shown = browser.listed[page * PAGE : (page + 1) * PAGE]
+        shown, page = _page_with(browser.listed, response)
         show("responses", "rows", rows_of(result, shown, browser.colouring), response, browser.link)
         _pager(browser, page)
         _about_the_text(browser)
@@ -289,29 +301,3 @@ def log_probs(browser: Browser) -> None:
             with column:
                 components.chart(figure, f"log-probs-{number}")
         show("browsing", "worst_tokens", drawn.worst, browser.link)
-
-
-def has_ranks(scene: Scene) -> bool:
-    """Return whether the batch is a language model's, and its plan deals out whole responses."""
-    return scene.result.batch.responses is not None and ranks_of(scene.result) is not None
-
-
-def ranks(scene: Scene) -> bool:
-    """Draw the ranks by their micro-batches. Return False if the plan is not of that kind."""
-    result = scene.result
-    picture = ranks_of(result) if result.batch.responses else None
-    if picture is None or result.plan is None:
-        return False
-    selected = scene.focus.slice
-
-    def to_slice(number: int) -> Markup:
-        return link_attributes(scene.link(Focus(slice=number)))
-
-    def to_response(response: int) -> Markup:
-        return link_attributes(place_params(scene, response, None) | {"page": "responses"})
-
-    show("responses", "ranks", picture, selected, to_slice)
-    if selected is not None:
-        held = result.plan.rows_of(selected)[:_MOST_ROWS_LISTED].tolist()
-        show("browsing", "micro_batch", selected, held, responses_in(result).count, to_response)
-    return True

@@ -14,7 +14,7 @@ from batchviz.planning.spans import plan_rows
 from batchviz.present.slice_facts import slice_facts, slice_sequences
 from batchviz.present.slice_table import notable_slices, slice_table
 from batchviz.slicing import Gathered
-from batchviz.ui import maps, notes, panels, responses, session
+from batchviz.ui import maps, notes, panels, ranks, session
 from batchviz.ui.scene import Scene
 from batchviz.ui.templating import link_attributes, show
 
@@ -28,7 +28,7 @@ _notable_slices = weak_cache(notable_slices)
 
 def picture(scene: Scene) -> None:
     """Draw the timeline or, for slices that are lists of rows, their facts and a choice of maps."""
-    if responses.ranks(scene):
+    if ranks.picture(scene):
         return
     result, facts = scene.result, slice_facts(scene.result)
     cuts = result.audit.plan.cuts
@@ -94,7 +94,7 @@ def selected_slice(scene: Scene) -> int | None:
 
 def details(scene: Scene) -> None:
     """Draw the table of slices and, beside it, the sequences of the selected or the first one."""
-    if responses.has_ranks(scene):  # That picture has all of this.
+    if ranks.has_ranks(scene):  # That picture has all of this.
         return
     plan, index = scene.result.audit.plan, selected_slice(scene) or 0
     sequences = slice_sequences(scene.result, index, _MOST_SEQUENCES) if len(plan) else None

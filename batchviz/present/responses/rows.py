@@ -28,7 +28,7 @@ class Row(NamedTuple):
 
     Attributes:
         stripes: Each colour's class, with where it stops.
-        marks: Each fault's severity, with where it starts and how wide it is.
+        marks: Each fault's classes (its severity, and "whole" or "part"), start and width.
         reward: Where its mark lies; `None` if it has no finite one.
     """
 
@@ -82,7 +82,8 @@ def rows_of(result: Result, shown: np.ndarray, colouring: Colouring) -> Rows:
         for fault in own[::-1]:
             tokens = fault.tokens or range(max(lengths[response], 1))
             start, width = (100 * each / longest for each in (tokens.start, len(tokens)))
-            marks.append((str(fault.finding.severity), start, width))
+            extent = "whole" if len(tokens) >= lengths[response] else "part"
+            marks.append((f"{fault.finding.severity} {extent}", start, width))
         colours = colouring.colours(responses.block_of(response))
         if not responses.has_tokens:
             colours = colours.repeat(lengths[response])

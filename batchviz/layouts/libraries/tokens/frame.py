@@ -1,4 +1,4 @@
-"""Lines up a table's columns at token 0 of each response, and finds the tokens in the loss.
+"""Lines up a table's columns at token 0 of each response.
 
 A column may cover the response, the prompt, or the whole text, less its first token if it holds
 predictions. All but the prompt end together, so they are lined up by their ends.
@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from batchviz.layouts.frames import flat
-from batchviz.layouts.frames.evidence import first, given_sequences
+from batchviz.layouts.frames.evidence import first
+from batchviz.layouts.libraries.tokens.loss import trained_runs
 from batchviz.layouts.libraries.tokens.storage import Cells, cells_of, packed_lengths
 from batchviz.model import (
     AxisKind,
@@ -48,9 +49,6 @@ _MAY_BE_PER_TOKEN = (Role.REWARD, Role.SCORE, Role.ADVANTAGE, Role.VALUE, Role.V
 _NEVER_PER_TOKEN = (Role.SEQ_LENS, Role.OFFSETS, Role.INFO, Role.METADATA, Role.GROUP_ID)
 # A column with no role is per token if it fits so many of the responses.
 _LEAST_FITTING_SHARE = 2 / 3
-
-Runs = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""For each run of tokens in the loss: its response, its first token, and its length."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -248,7 +246,7 @@ def _batch(columns: Sequence[Column], widths: _Widths, is_padded: bool) -> Batch
         stored = np.full(len(stored), width)
     stop = np.cumsum(stored)
     spans = Spans(stop - stored, stop - widths.response, stop)
-    runs = _trained_runs(columns, widths.response, spans.origin - spans.start)
+    runs = trained_runs(columns, widths.response, spans.origin - spans.start)
     rows = spans.row_map(*runs)
     placed = {
         c.path: replace(c, map=c.spans.row_map(*runs))
@@ -270,41 +268,6 @@ def _batch(columns: Sequence[Column], widths: _Widths, is_padded: bool) -> Batch
         traits=Trait.TOKENS,
         schema=Schema({"axes": axes, "order": Decision("time", Basis.LIBRARY, "it is stored so")}),
     )
-
-
-def _trained_runs(columns: Sequence[Column], widths: np.ndarray, prompts: np.ndarray) -> Runs:
-    """The tokens in the loss: those that every mask has on. A mask that is `None` is all on."""
-    masks = [first(columns, Role.MASK) or first(columns, Role.ATTENTION_MASK)]
-    masks.append(first(columns, Role.TOOL_MASK))
-    lengths = widths * _is_kept(columns, len(widths))
-    given = given_sequences(columns)
-    if masks[0] is None and given and len(given) == len(widths):
-        lengths = np.minimum(lengths, given.lengths - prompts)
-    found = []
-    for responses in block_slices(widths):
-        tokens = range(max(int(widths[responses].max()), 1))
-        trained = np.arange(len(tokens), dtype=np.int32) < lengths[responses, None].astype(np.int32)
-        for mask in masks:
-            if mask and mask.spans and mask.is_numeric and mask.cell_type.shape in ((), (1,)):
-                is_absent = (mask.spans.start == mask.spans.stop)[responses, None]
-                trained &= (read_tokens(mask, responses, tokens) != 0) | is_absent
-        runs = RowMap.of_mask(trained)
-        lines, firsts = np.divmod(runs.row, len(tokens))
-        found.append((lines + responses.start, firsts, runs.length))
-    lines, firsts, lengths = map(np.concatenate, zip(*found, strict=True))
-    return lines, firsts, lengths
-
-
-def _is_kept(columns: Sequence[Column], count: int) -> np.ndarray:
-    """(responses,) whether no flag takes the whole response out of the loss."""
-    is_kept = np.ones(count, bool)
-    for column in columns:
-        if column.shape == (count,) and column.is_numeric:
-            if column.role is Role.RESPONSE_MASK:
-                is_kept &= column.scalars != 0
-            elif column.role is Role.REMOVED:
-                is_kept &= column.scalars == 0
-    return is_kept
 
 
 def _of_text(columns: Sequence[Column]) -> Batch | None:
