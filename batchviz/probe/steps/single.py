@@ -45,6 +45,7 @@ class StepLog(StepCounter):
         self._saved_faults: set[str] = set()
         self._episode = 0
         self._pending_action: Any = None
+        self._declared: Any = None
         self._tracks: dict[Any, Track] = {}
         self._previous_tracks: dict[Any, Track] = {}
         numpy = sys.modules.get("numpy")
@@ -58,8 +59,13 @@ class StepLog(StepCounter):
             if any(track.steps for track in self._tracks.values()):
                 self._episode += 1
                 self._previous_tracks = self._tracks
+            before = self._tracks.get(SINGLE_AGENT)
             self._tracks = {}
-            self._begin(env, result[0] if self._has_info(env, result) else result)
+            if before and self._is_usual_reset(env, before, result):
+                self._tracks[SINGLE_AGENT] = before.restarted(result[0].copy(), self._episode)
+            else:
+                self._declared = getattr(env, "observation_space", None)
+                self._begin(env, result[0] if self._has_info(env, result) else result)
         except Exception as error:
             self._fail(env, repr(error))
 
@@ -107,6 +113,19 @@ class StepLog(StepCounter):
     def on_step_wait(self, env: Any, result: Any) -> None:
         """Check the result of the action that `on_step_async` was given."""
         self.on_step(env, self._pending_action, result)
+
+    def _is_usual_reset(self, env: Any, before: Track, result: Any) -> bool:
+        """Return whether it is (a sound vector like the last episode's, info), in the same space.
+
+        Episodes may be a few steps long, so this case is spared the reading of the space.
+        """
+        if not (before.is_short_vector and type(result) is tuple and len(result) == 2):
+            return False
+        first = result[0]
+        if type(first) is not self._ndarray or first.shape != before.spec:
+            return False
+        is_sound = first.dtype.kind == "f" and isfinite(sum(first.tolist()))
+        return is_sound and getattr(env, "observation_space", None) is self._declared
 
     def _has_info(self, env: Any, result: Any) -> bool:
         """Return whether what `reset` returned is (observation, info)."""

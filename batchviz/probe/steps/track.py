@@ -36,6 +36,14 @@ class Track:
         self.episode = episode
         self.steps = 0
 
+    def restarted(self, first: Any, episode: int) -> Track:
+        """Return a new track for an episode whose first observation is of the same kind."""
+        track = object.__new__(Track)
+        track.rows = collections.deque([(first, None, 0.0, False, False)], self.rows.maxlen)
+        track.spec, track.is_short_vector = self.spec, self.is_short_vector
+        track.episode, track.steps = episode, 0
+        return track
+
     def fault(self, checks_nan: bool = True) -> str:
         """Return what is bad in the latest row: "observation", "reward", or "" for nothing."""
         observation, _, reward, _, _ = self.rows[-1]

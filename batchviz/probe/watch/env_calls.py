@@ -36,19 +36,21 @@ class WatchedEnv:
     """One environment or wrapper. It is an argument of the methods, so that it can be freed.
 
     Its calls go to the env's log if the trainer makes them, or if it is, or lies just inside, a
-    wrapper of the script's own. `before` and `after` run at every step, and never raise.
+    wrapper of the script's own. `after` runs at every step, so it is kept flat. It never raises.
 
     Attributes:
         outer: The environment from whose call it was last called; None for the trainer.
         is_running: Whether it is inside one of its calls.
+        is_logged: Whether its calls go to `log`, while that is on.
     """
 
     def __init__(self, env: Any, watcher: Watcher, is_counted: bool) -> None:
         self.outer: WatchedEnv | None = None
         self.is_running = False
         self._watcher = watcher
+        self.recorder = watcher.recorder
         self._auditor = watcher.auditor
-        self._log = watcher.auditor.log
+        self.log = watcher.auditor.log
         self._checks: StepLog | None = None
         self._counter: StepCounter | None = None
         if _needs_checks(env):
@@ -62,48 +64,46 @@ class WatchedEnv:
         name = type(env if place else unwrapped(env)).__name__
         self._source = Source(name, env_count(env) or 1, place)
         self._source.resets_in_next_step = _resets_in_next_step(env)
-        self._is_logged = True
+        self.is_logged = True
         self._is_checked_outside = False
         self._action: Any = None
-        self._saves = 0
 
     def move_inside(self, outer: WatchedEnv | None) -> bool:
         """Note who calls it now. Return False if its calls will be of no more interest."""
         self.outer = outer
         source = self._source
         source.wrapper = outer._source if outer else None
-        self._is_logged = outer is None or bool(source.place or outer._source.place)
+        self.is_logged = outer is None or bool(source.place or outer._source.place)
         self._is_checked_outside = bool(outer and (outer._checks or outer._is_checked_outside))
         if self._checks:
             self._checks.checks_nan = not self._is_checked_outside
-        return bool(self._is_logged or self._checks or self._counter)
+        return bool(self.is_logged or self._checks or self._counter)
 
-    def before(self, method: str, action: Any) -> None:
-        """Copy the action, which the environment may change in place."""
-        self._saves = self._watcher.recorder.saves
-        if self._is_logged and self._log.is_on and method != "step_wait":
+    def copy_action(self, method: str, action: Any) -> None:
+        """Copy an action before the call, in which the environment may change it in place."""
+        if method != "step_wait":
             try:
-                self._action = self._log.copy(action)
+                self._action = self.log.copy(action)
             except Exception as error:
                 self._stop_logging(error)
 
-    def after(self, method: str, env: Any, action: Any, result: Any) -> None:
-        """Check and log what a call has returned."""
+    def after(self, method: str, env: Any, action: Any, result: Any, saves: int) -> None:
+        """Check and log what a call has returned. `saves` is the recorder's count before it."""
         checks = self._checks
         if checks:
-            recorder = checks.recorder
-            checks.is_muted = recorder.saves != self._saves
+            recorder = self.recorder
+            checks.is_muted = recorder.saves != saves
             if method == "step":
                 checks.on_step(env, action, result)
             else:
                 _check_other_call(checks, method, env, action, result)
             if checks.failure:
                 self._watcher.note_failure(checks.failure)
-            if recorder.saves != self._saves:  # The process may be killed before the next tick.
+            if recorder.saves != saves:  # The process may be killed before the next tick.
                 self._watcher.write_status()
         elif self._counter and method == "step":
             self._counter.steps += 1
-        if self._is_logged and self._log.is_on:
+        if self.is_logged and self.log.is_on:
             try:
                 self._add_to_log(method, env, result)
             except Exception as error:
@@ -116,12 +116,12 @@ class WatchedEnv:
 
     def _add_to_log(self, method: str, env: Any, result: Any) -> None:
         if method in _STEPS:
-            self._log.add_step(self._source, self._action, result)
+            self.log.add_step(self._source, self._action, result)
         elif method == "reset":
-            self._log.add_reset(self._source, _observation_of_reset(result))
+            self.log.add_reset(self._source, _observation_of_reset(result))
 
     def _stop_logging(self, error: Exception) -> None:
-        self._is_logged = False
+        self.is_logged = False
         if not (self._checks and self._checks.failure):
             self._watcher.note_failure(f"cannot log the steps of {self._source.name}: {error!r}")
 
@@ -138,7 +138,7 @@ class _WatchedAgents(WatchedEnv):
 
     def move_inside(self, outer: WatchedEnv | None) -> bool:
         is_wanted = super().move_inside(outer)
-        self._is_logged = outer is None
+        self.is_logged = outer is None
         return is_wanted
 
     def _add_to_log(self, method: str, env: Any, result: Any) -> None:
@@ -163,9 +163,9 @@ class _WatchedAgents(WatchedEnv):
         source, reward = self._agents[agent], self._rewards.pop(agent, 0.0)
         if agent in self._actions:
             result = (observation, reward, terminated, truncated, None)
-            self._log.add_step(source, self._actions.pop(agent), result)
+            self.log.add_step(source, self._actions.pop(agent), result)
         else:
-            self._log.add_reset(source, observation)
+            self.log.add_reset(source, observation)
 
 
 class _WatchedTurns(_WatchedAgents):

@@ -22,6 +22,7 @@ from .watcher import Watcher
 # The wrappers of Stable-Baselines3 never call `step` of what they wrap, but its two halves.
 # `last` is how PettingZoo's turn-based environments give an agent its results.
 _METHODS = ("reset", "step", "step_async", "step_wait", "last")
+_FUNCTION_ATTRIBUTES = ("__code__", "__defaults__", "__kwdefaults__", "__globals__", "__closure__")
 
 
 class EnvWatch:
@@ -49,7 +50,7 @@ class EnvWatch:
         """Replace each of `_METHODS` on whichever class `cls` takes it from."""
         self._classes.add(cls)
         for name in _METHODS:
-            owner = next((base for base in cls.__mro__ if name in vars(base)), object)
+            owner = _owner(cls, name)
             method = vars(owner).get(name)
             if isinstance(method, types.FunctionType):
                 setattr(owner, name, _WatchedMethod(self, method, name))
@@ -76,6 +77,11 @@ class EnvWatch:
     def _forget(self, key: int) -> None:
         self.envs.pop(key, None)
         self.ignored.discard(key)
+
+
+def _owner(cls: type, name: str) -> type:
+    """Return the class from which `cls` takes an attribute, or `object` if it has none."""
+    return next((base for base in cls.__mro__ if name in vars(base)), object)
 
 
 class _Thread(_thread._local):
@@ -122,13 +128,13 @@ class _WatchedMethod:
 
     def __init__(self, watch: EnvWatch, method: Callable[..., Any], name: str) -> None:
         functools.update_wrapper(self, method)
+        # Copied, since a `__getattr__` would slow down every other attribute.
+        for attribute in _FUNCTION_ATTRIBUTES:
+            setattr(self, attribute, getattr(method, attribute))
         self._watch = watch
         self._ignored = watch.ignored
         self._method = method
         self._name = name
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._method, name)
 
     def __reduce__(self) -> Any:
         # A class that goes into a checkpoint must open where there is no batchviz.
@@ -151,11 +157,13 @@ class _WatchedMethod:
             self._ignored.add(id(env))
             return self._method(*args, **kwargs)
         action = args[1] if len(args) > 1 else next(iter(kwargs.values()), None)
-        watched.before(name, action)
+        if watched.is_logged and watched.log.is_on:
+            watched.copy_action(name, action)
+        saves = watched.recorder.saves
         thread.inside, watched.is_running = watched, True
         try:
             result = self._method(*args, **kwargs)
         finally:
             thread.inside, watched.is_running = outer, False
-        watched.after(name, env, action, result)
+        watched.after(name, env, action, result, saves)
         return result
