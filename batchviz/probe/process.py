@@ -30,7 +30,8 @@ def versions() -> dict[str, str]:
 def _multiprocessing_self() -> Any:
     """Return `multiprocessing.current_process()`, or None if the program does not use it."""
     module = sys.modules.get("multiprocessing.process")
-    return module.current_process() if module else None
+    # Another thread may be in the middle of importing it.
+    return getattr(module, "_current_process", None)
 
 
 def is_daemon_process() -> bool:

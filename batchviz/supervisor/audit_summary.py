@@ -63,8 +63,10 @@ class AuditSummary:
             self._checked.update(dict.fromkeys(result.coverage.checked))
             self._blocked.update(result.coverage.blocked)
 
-    def lines(self, statuses: list[ProcessStatus]) -> Iterator[str]:
-        """Yield the lines. `statuses` are those of the job's processes."""
+    def lines(self, statuses: list[ProcessStatus], has_records: bool) -> Iterator[str]:
+        """Yield the lines. `statuses` are those of the job's processes, and `has_records` says
+        whether a library's hook has recorded its train batches.
+        """
         if self._updates:
             total = max((status.updates for status in statuses), default=0)
             numbers = listed(map("{:,}".format, sorted(self._updates)), _MOST_NAMED)
@@ -82,14 +84,16 @@ class AuditSummary:
             yield f"Found the rows of {counted(self._minibatches, 'minibatch')}."
         if self._checked:
             yield f"Checked {counted(self.batches, 'batch')} for: {', '.join(self._checked)}."
-        for what in self._not_checked(statuses):
+        for what in self._not_checked(statuses, has_records):
             yield f"Not checked: {what}."
 
-    def _not_checked(self, statuses: list[ProcessStatus]) -> Iterator[str]:
+    def _not_checked(self, statuses: list[ProcessStatus], has_records: bool) -> Iterator[str]:
         reasons = sorted({status.unwatched for status in statuses if status.unwatched})
         if not reasons and not self._updates:
             reasons = ["no PyTorch update was seen"]
-        if reasons:
+        if has_records:
+            yield from (f"losses and weights, as {reason}" for reason in reasons)
+        elif reasons:
             batches = "" if self.batches else "train batches, "
             yield f"{batches}minibatches, losses and weights, as {listed(reasons)}"
         elif not self.batches and self._has_env:

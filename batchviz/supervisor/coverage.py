@@ -17,11 +17,14 @@ def steps_checked(statuses: list[ProcessStatus]) -> int:
     return _total(status.steps for status in statuses).total()
 
 
-def watched(statuses: list[ProcessStatus], has_bad_step: bool = False) -> Iterator[str]:
+def watched(
+    statuses: list[ProcessStatus], has_bad_step: bool = False, has_records: bool = False
+) -> Iterator[str]:
     """Yield lines on which processes and environments were watched.
 
     Args:
         has_bad_step: Whether an environment returned something bad, which `reset` may have done.
+        has_records: Whether a library's hook has recorded batches, for which no env is needed.
     """
     if not statuses:
         return
@@ -38,7 +41,7 @@ def watched(statuses: list[ProcessStatus], has_bad_step: bool = False) -> Iterat
         yield f"Watched {counted(count, 'step')} of {env}, in {counted(processes, 'process')}."
     if not steps and has_bad_step:
         yield "Watched an environment's `reset`; none got as far as a step."
-    elif not steps:
+    elif not steps and not has_records:
         yield "No Gymnasium, gym, Stable-Baselines3 or RLlib environment was stepped."
 
 

@@ -38,6 +38,7 @@ class Incidents:
     Attributes:
         has_error: Whether any fault is an error.
         has_bad_step: Whether an environment's `reset` or `step` returned something bad.
+        has_records: Whether the hook of a library, such as TRL, has recorded train batches.
         is_endless: Whether a call is stuck in slicing that provably never ends.
         saved_batches: How many captures of a crash, an interrupt or a hang were checked.
         audits: What the audits have covered.
@@ -47,6 +48,7 @@ class Incidents:
         """`workspace` is where the captures are kept, spelled as the user spelled it."""
         self.has_error = False
         self.has_bad_step = False
+        self.has_records = False
         self.is_endless = False
         self.saved_batches = 0
         self.audits = AuditSummary()
@@ -129,6 +131,7 @@ class Incidents:
             self.audits.add(result)
         else:
             self.saved_batches += 1
+            self.has_records = True
         for check in result.failures:
             self.add_doubt(f"the check `{check}` broke")
         lines: list[Line] = []

@@ -25,7 +25,7 @@ def summary(
     """
     failures = list(coverage.failed(statuses))
     steps = coverage.steps_checked(statuses)
-    yield from coverage.watched(statuses, incidents.has_bad_step)
+    yield from coverage.watched(statuses, incidents.has_bad_step, incidents.has_records)
     yield from missed
     yield from failures
     yield from coverage.raised(statuses)
@@ -34,7 +34,7 @@ def summary(
     if incidents.saved_batches:
         yield f"Checked {counted(incidents.saved_batches, 'saved batch')}."
     if statuses:
-        yield from incidents.audits.lines(statuses)
+        yield from incidents.audits.lines(statuses, incidents.has_records)
     yield from incidents.summary()
 
     crash = _crash(statuses, exit_status)

@@ -116,6 +116,14 @@ MADE = {
     "ratio": (audited(ratio=RATIO), {}),
     "no step": (audited(training=TRAINING), {}),
     "two shapes of value": (table(values=np.ones((12, 1)), log_probs=-np.ones(12)), {}),
+    "sign": (
+        audited(objectives=[{"slip": "actor sign", "place": LINE, "looks": 2, "showed": 2}]),
+        {},
+    ),
+    "clipping": (
+        audited(training=TRAINING | {"clipping": [{"place": LINE, "calls": 4, "idle": 4}]}),
+        {},
+    ),
     "gap": (table(), {"bounds": [(0, 4), (8, 12)]}),
     "overlap": (table(), {"bounds": [(0, 8), (4, 12)]}),
     "equal bounds": (table(), {"bounds": [(0, 12), (4, 4)]}),

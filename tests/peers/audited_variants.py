@@ -5,12 +5,12 @@ from collections import defaultdict
 import batchviz
 from tests.peers.launching import supervise
 
-DIFFERS, NO_UPDATE = "differs-from-env", "no-update"
+DIFFERS, NO_UPDATE, WRONG_LOSS = "differs-from-env", "no-update", "wrong-loss"
 BROADCAST, RATIO, MISALIGNED = "loss-broadcast", "ratio-not-one", "misaligned-slice"
 # By script, its honest variants.
 HONEST = {
     "ppo_arrays.py": "ok scaled accumulates normalised_first critic_has_own_rows guarded_one_row "
-    "masked_reset_rows",
+    "masked_reset_rows cleared_by_module",
     "ppo_lists.py": "ok normalised frame_stack shaped action_repeat frozen_encoder evaluates "
     "shuffled_in_place",
     "dqn_deque.py": "ok plain n_step quantiles penalty",
@@ -36,11 +36,14 @@ BUGS = {
         "one_row": ("single-row-slice", ""),
         "broadcast": (BROADCAST, "(value - b_ret[own])"),
         "dropout": (RATIO, "ratio = "),
+        "policy_sign": (WRONG_LOSS, "less likely"),
+        "no_zero_grad": ("gradient-order", "never cleared"),
+        "early_clip": ("gradient-order", "critic.parameters()"),
         "no_step": (NO_UPDATE, "never steps"),
         "no_rate": (NO_UPDATE, "Its learning rate is 0"),
         "late_zero_grad": (NO_UPDATE, "without gradients"),
         "detached_critic": (NO_UPDATE, "given `critic` a gradient"),
-        "critic_left_out": (NO_UPDATE, "no weight of `critic`"),
+        "critic_left_out": (NO_UPDATE, "nothing in `critic`"),
     },
     "ppo_lists.py": {
         "merging_wrapper": (DIFFERS, "turns time limits into terminations"),
@@ -50,6 +53,7 @@ BUGS = {
         "whole_actions": (DIFFERS, "self.a.append(a)"),
         "clipped_action": (RATIO, ""),
         "never_cleared": (RATIO, ""),
+        "std_left_out": (NO_UPDATE, "`agent.std`"),
         "unsummed": (BROADCAST, ""),
     },
     "dqn_deque.py": {
@@ -72,6 +76,10 @@ BUGS = {
         "grid+late_action": (DIFFERS, "one step late"),
         "episodes+inverted": (DIFFERS, "`done` is the opposite"),
         "tree+last_reward_only": (DIFFERS, "loses the env's rewards"),
+        "tree+gathers_rows": (WRONG_LOSS, "pick rows"),
+        "tree+times_done": (WRONG_LOSS, "only where an episode ends"),
+        "tree+no_mask": (WRONG_LOSS, "past terminations"),
+        "tree+live_target": (WRONG_LOSS, "flows through"),
         "tree+detached": (NO_UPDATE, "`network.value`"),
         "tree+no_backward": (NO_UPDATE, "without gradients"),
     },
@@ -83,6 +91,7 @@ BUGS = {
         "two_draws": (MISALIGNED, "rew"),
         "unfilled": ("frozen-observations", ""),
         "broadcast": (BROADCAST, ""),
+        "actor_sign": (WRONG_LOSS, "lowers the critic's values"),
         "detached_actor": (NO_UPDATE, "without gradients"),
         "actor_never_steps": (NO_UPDATE, "self.pi_optimizer = "),
         "one_critic_trained": (NO_UPDATE, "`agent.q2`"),

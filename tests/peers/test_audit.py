@@ -3,7 +3,15 @@
 import pytest
 
 from tests.peers.audited_variants import BUGS, HONEST, audited
-from tests.peers.launching import supervise, train, weights
+from tests.peers.launching import (
+    BATCHVIZ,
+    SCRIPTS,
+    launch,
+    loopback_only,
+    supervise,
+    train,
+    weights,
+)
 
 
 @pytest.fixture(scope="module")
@@ -60,3 +68,34 @@ def test_a_job_keeps_its_weights_and_is_told_what_was_audited(tmp_path):
         "Incident, 3 times: The ratio is not 1 in the first minibatch [ratio-not-one]",
     ):
         assert line in job.stderr
+
+
+@pytest.mark.parametrize(
+    ("variant", "line"),
+    [
+        ("eager", "Traced 2 losses"),
+        ("compiled", "losses and weights, as the script uses `torch.compile`."),
+    ],
+)
+def test_delicate_uses_of_torch_are_not_disturbed(tmp_path, variant, line):
+    job = supervise(tmp_path, "audited/delicate.py", variant)
+    assert weights(job) == weights(train(tmp_path, "audited/delicate.py", variant))
+    assert (line in job.stderr, "Warning" in job.stderr) == (True, False), job.stderr
+    assert "The probe failed" not in job.stderr
+
+
+def test_each_process_of_torchrun_is_audited(tmp_path):
+    options = ["--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    script = SCRIPTS / "audited/ppo_arrays.py"
+    job = launch([*BATCHVIZ, "run", "torchrun", *options, script, "broadcast"], tmp_path)
+    assert (job.returncode, job.stderr.count("✖")) == (1, 1), job.stderr
+    assert "Incident, 6 times: On the way to the loss" in job.stderr
+    assert "--run ppo_arrays-" in job.stderr
+
+
+@pytest.mark.parametrize("arguments", [("ppo", 1), ("lstm", 0)])
+def test_stock_rllib_is_matched_and_clean(tmp_path, arguments):
+    assert loopback_only()
+    job = supervise(tmp_path, "audited/rllib_stock.py", *arguments)
+    assert "`default_policy.rewards` (reward)" in job.stderr
+    assert "No fault found in what was checked: 512 steps, 2 audited batches" in job.stderr

@@ -4,9 +4,23 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from batchviz.checks.base import Check
-from batchviz.checks.job import differs_from_env, loss_broadcast, no_update, ratio_not_one
+from batchviz.checks.job import (
+    differs_from_env,
+    gradient_order,
+    loss_broadcast,
+    no_update,
+    ratio_not_one,
+    wrong_loss,
+)
 
-CHECKS = (differs_from_env.CHECK, loss_broadcast.CHECK, ratio_not_one.CHECK, no_update.CHECK)
+CHECKS = (
+    differs_from_env.CHECK,
+    loss_broadcast.CHECK,
+    ratio_not_one.CHECK,
+    wrong_loss.CHECK,
+    no_update.CHECK,
+    gradient_order.CHECK,
+)
 
 
 def as_consequences(checks: Iterable[Check]) -> tuple[Check, ...]:

@@ -87,7 +87,7 @@ def _of_networks(training: Facts) -> Iterator[Finding]:
         each
         for each in networks
         if each["optimizer"] is not None and optimizers[each["optimizer"]]["steps"]
-        if not each["had_gradient"]
+        if each["has_matrix"] and not each["had_gradient"]
     ]
     if starved:
         detail = f"None of {losses} has given {_names(starved)} a gradient."
@@ -103,11 +103,11 @@ def _of_networks(training: Facts) -> Iterator[Finding]:
         if each["optimizer"] is None and each["is_nearest_loss"] and not each["has_changed"]
     ]
     if left_out:
-        detail = f"After {losses}, no weight of {_names(left_out)} has changed."
+        detail = f"After {losses}, nothing in {_names(left_out)} has changed."
         yield Finding(
-            "A network gets gradients, but is in no optimizer",
+            "Weights get gradients, but are in no optimizer",
             sentences(detail, at(optimizers[0]["place"], "An optimizer is made at")),
-            "Give its parameters to an optimizer, or freeze them with `requires_grad_(False)`.",
+            "Give them to an optimizer, or freeze them with `requires_grad_(False)`.",
         )
 
 
@@ -119,7 +119,7 @@ CHECK = Check(
     "no-update",
     Severity.ERROR,
     fires="Under `batchviz run`, losses are backpropagated but no optimizer steps or no weight "
-    "changes, or a whole network never gets a gradient or is in no optimizer.",
+    "changes, a whole network never gets a gradient, or weights that do are in no optimizer.",
     why="The job runs and logs its losses, and that network stays as it was initialised.",
     fix="Call `zero_grad`, `backward` and `step` in that order, on an optimizer that holds every "
     "network to be trained.",

@@ -13,9 +13,12 @@ from typing import Any
 from ..labels import Event, Part
 from ..recorder import Recorder
 from .env_log import EnvLog
+from .gradients import Clipping
+from .places import caller
 from .schedule import Schedule
 from .search import Search
 from .tracer import Tracer
+from .tracing import KINDS, Trace
 from .weights import Weights, weights_of
 
 # Tracing stops after this many losses: two passes over a usual rollout.
@@ -63,7 +66,7 @@ class Auditor:
 
     def __init__(self, recorder: Recorder, noting_failure: Callable[[str], Any]) -> None:
         self.log = EnvLog()
-        self.tracer = Tracer(self.log.image_sizes, noting_failure)
+        self.tracer = Tracer(self._new_trace, noting_failure)
         self._recorder = recorder
         self._noting_failure = noting_failure
         self.unwatched = ""
@@ -73,6 +76,7 @@ class Auditor:
         """Forget everything, as a forked process must."""
         self.steps = self.wake_at = self.updates = self.losses = 0
         self.envs = 1
+        self.clipping = Clipping()
         self.weights = Weights()
         self.log.switch(False)
         self.log.switch(True)
@@ -129,6 +133,7 @@ class Auditor:
     def before_backward(self, losses: Any) -> None:
         """Begin an audit if one is due, and add the loss to it."""
         self.losses += 1
+        self.clipping.note_backward()
         if self._is_updating and not self._evidence and (self.steps or self._has_boundaries):
             return
         is_first = not self._is_updating
@@ -148,7 +153,8 @@ class Auditor:
         if not self._is_updating:  # The script has left out `backward`, or sets gradients itself.
             self.before_backward([])
         self.tracer.pause()
-        self.weights.note_step(optimizer)
+        self.clipping.note_step()
+        self.weights.note_step(optimizer, self.losses)
         if self._evidence:
             self._stepped.update(map(id, weights_of(optimizer)))
 
@@ -159,6 +165,11 @@ class Auditor:
             self.tracer.resume()
             if len(self._evidence["losses"]) >= MAX_LOSSES or self.tracer.is_spent:
                 self._finish(is_complete=False)
+
+    @_guarded
+    def before_clipping(self) -> None:
+        """Note when gradients are clipped."""
+        self.clipping.note_clip()
 
     @_guarded
     def before_zero_grad(self, optimizer: Any) -> None:
@@ -191,6 +202,9 @@ class Auditor:
         self._evidence = None
         self._schedule.note_audit(self._progress(), self.envs, time.monotonic())
         self.tracer.stop()
+
+    def _new_trace(self) -> Trace:
+        return Trace(sys.modules["torch"], self.log.image_sizes, self.weights.reaches_optimized)
 
     def _progress(self) -> int:
         """Return the count by which audits are spaced: of steps, or else of updates or losses."""
@@ -230,7 +244,7 @@ class Auditor:
 
     def _collect(self) -> dict[str, Any]:
         search = Search(sys._getframe(), self.log.steps() + _SPARE_ROWS, self.log.image_sizes)
-        self.weights.add_networks(search.networks)
+        self.weights.add_networks(search.networks, search.weights)
         sources = self.log.to_columns()
         found = {"columns": search.columns, "settings": search.settings}
         return {**found, "sources": sources, "env_steps": self.steps * self.envs}
@@ -256,10 +270,12 @@ class Auditor:
         if trace is None or len(evidence["losses"]) > MAX_LOSSES:
             return
         tensors = list(losses) if isinstance(losses, (list, tuple)) else [losses]
-        parts: dict[str, Any] = {"data": [], "broadcast": [], "ratio": []}
+        parts: dict[str, Any] = {kind: [] for kind in KINDS}
         origins = frozenset().union(*map(trace.origins, tensors))
         for origin in sorted(origins, key=lambda each: each.number):
             parts[origin.kind].append(origin.facts)
+        if tensors:
+            self.weights.note_cleared(self.losses)
         reached: set[int] = set()
         if len(evidence["losses"]) < _LOSSES_WALKED or parts["ratio"]:
             reached = reached.union(*map(self.weights.note_loss, tensors))
@@ -267,7 +283,7 @@ class Auditor:
             trace.wants_ratio = False
         parts["is_before_step"] = self._stepped.isdisjoint(reached)
         parts["is_finite"] = all(bool(tensor.isfinite().all()) for tensor in tensors)
-        evidence["losses"].append({**parts, "update": self.updates})
+        evidence["losses"].append({**parts, "update": self.updates, "place": caller()})
 
     def _end_update(self) -> None:
         self._is_updating = False
@@ -287,7 +303,7 @@ class Auditor:
 
     def _training(self, is_over: bool) -> dict[str, Any]:
         counts = {"updates": self.updates, "losses": self.losses, "is_over": is_over}
-        return {**counts, **self.weights.to_facts()}
+        return {**counts, **self.weights.to_facts(), "clipping": self.clipping.to_facts()}
 
     def _save(self, evidence: dict[str, Any]) -> None:
         self._recorder.save(evidence, Part.EVIDENCE, Event.AUDIT, {}, folder=os.getcwd())  # noqa: PTH109

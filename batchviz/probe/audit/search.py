@@ -53,6 +53,7 @@ class Search:
         columns: Copies of the arrays and lists. Each has its `name`, such as "agent.memory.state",
             the `owner` (a number) that it shares with its siblings, `files` and `values`.
         networks: The outermost PyTorch modules, by name.
+        weights: The tensors that can be trained and are kept outside modules, by name.
         settings: What an on-policy model of Stable-Baselines3 says of its batches.
     """
 
@@ -60,6 +61,7 @@ class Search:
         """Search a frame and its callers. Of a longer buffer, only the newest `rows` are taken."""
         self.columns: list[dict[str, Any]] = []
         self.networks: dict[str, Any] = {}
+        self.weights: dict[str, Any] = {}
         self.settings: dict[str, Any] = {}
         self._rows = rows
         self._image_sizes = image_sizes
@@ -77,6 +79,8 @@ class Search:
 
     def _look_at(self, value: Any, name: str, namespace: _Namespace, owner: int) -> None:
         names = class_names(type(value))
+        if "Tensor" in names and value.requires_grad and value.is_leaf:
+            self.weights[name] = value
         if id(value) in self._seen or issubclass(type(value), _CODE) or names & _SKIPPED:
             return
         if "OnPolicyAlgorithm" in names:

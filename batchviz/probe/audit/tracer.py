@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import _thread
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any
 
 from ..snapshots import class_names
@@ -27,9 +27,11 @@ class Tracer:
         is_muted: Set while the operations are the probe's own.
     """
 
-    def __init__(self, image_sizes: Collection[int], noting_failure: Callable[[str], Any]) -> None:
+    def __init__(
+        self, new_trace: Callable[[], Trace], noting_failure: Callable[[str], Any]
+    ) -> None:
         self.trace: Trace | None = None
-        self._image_sizes = image_sizes
+        self._new_trace = new_trace
         self._noting_failure = noting_failure
         self._calls: set[int] = set()
         self._hook: Any = None
@@ -46,7 +48,7 @@ class Tracer:
         """Start a new trace, unless there is one."""
         if self.trace is None:
             torch = sys.modules["torch"]
-            self.trace = Trace(torch, self._image_sizes)
+            self.trace = self._new_trace()
             self._mode = self._mode or _mode(torch, self._observe)
             self._hook = torch.nn.modules.module.register_module_forward_pre_hook(self._on_call)
 

@@ -1,15 +1,16 @@
 """Following an update's PyTorch operations, to learn what each loss was made of.
 
-Every traced tensor has *origins*: the tensors of data, the broadcasts and the ratios that it was
-computed from. An operation's result has the origins of its inputs. So those of a loss are its
-minibatch, and whatever happened on the way, with or without a gradient.
+Every traced tensor has *origins*: the tensors of data that it was computed from, and the *events*
+on the way, such as a broadcast or a ratio. An operation's result has the origins of its inputs. So
+those of a loss are its minibatch, and whatever happened to it, with or without a gradient.
 """
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import weakref
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 from .arrays import as_array
@@ -22,6 +23,10 @@ _MAX_TOTAL_SIZE = 2**22
 _MAX_ORIGINS = 300
 # More tensors than this in one `stack` or `cat` are rows of a sample, and fewer are its columns.
 _MAX_COLUMNS = 4
+
+
+KINDS = ("data", "broadcast", "ratio", "target", "pick", "action", "value")
+"""The kinds of `Origin`."""
 
 
 def _names(text: str) -> frozenset[str]:
@@ -42,6 +47,8 @@ _ELEMENTWISE |= _names(
     "add radd iadd rsub isub mul rmul imul multiply rtruediv rdiv min max minimum maximum where "
     "clamp clip mse_loss l1_loss smooth_l1_loss huber_loss"
 )
+# One side of these may be a target.
+_ERRORS = _SUBTRACTIONS | _names("mse_loss l1_loss smooth_l1_loss huber_loss")
 # A difference of log-probabilities is still that after these.
 _KEEP_DIFFERENCE = _RESHAPES | _names("sum clamp clip")
 # What gives a probability: of a log-probability, or out of a softmax.
@@ -56,7 +63,7 @@ class Origin:
     def __init__(self, kind: str, place: Place, **facts: Any) -> None:
         self.kind = kind
         self.number = next(self._numbers)
-        self.facts = {"place": place, **facts}
+        self.facts = {"place": place, "number": self.number, **facts}
 
 
 class _Mark:
@@ -90,7 +97,10 @@ class Trace:
         wants_ratio: Whether ratios of probabilities are still of interest.
     """
 
-    def __init__(self, torch: Any, image_sizes: Collection[int]) -> None:
+    def __init__(
+        self, torch: Any, image_sizes: Collection[int], reaches_optimized: Callable[[Any], bool]
+    ) -> None:
+        self._reaches_optimized = reaches_optimized
         self.operations = 0
         self.wants_ratio = True
         self._torch = torch
@@ -128,7 +138,7 @@ class Trace:
         elif not outputs[0].requires_grad and _picks_rows(name, inputs):
             self._pick(inputs, outputs)
         else:
-            self._compute(name, inputs, outputs)
+            self._compute(name, args, inputs, outputs)
 
     def _tensors_in(self, values: Any) -> list[Any]:
         tensors = []
@@ -164,7 +174,7 @@ class Trace:
             mark = self._marks[id(output)] = _Mark(output, events, is_data=True)
             mark.place = place
 
-    def _compute(self, name: str, inputs: list[Any], outputs: list[Any]) -> None:
+    def _compute(self, name: str, args: Any, inputs: list[Any], outputs: list[Any]) -> None:
         origins: frozenset[Origin] = frozenset()
         for tensor in inputs:
             more = self._use(tensor)
@@ -175,6 +185,8 @@ class Trace:
             origins = origins.union(self._broadcasts(inputs))
         if name == "linear" and outputs[0].element_size() < 4:  # As under `autocast`.
             self._has_seen_half = True
+        if outputs[0].requires_grad:
+            origins = origins.union(self._loss_events(name, args, inputs, outputs[0], origins))
         difference = None
         if self.wants_ratio and inputs and inputs[0].requires_grad:
             origins = origins.union(self._ratios(name, inputs))
@@ -229,6 +241,31 @@ class Trace:
                     return [Origin("broadcast", place, **facts)]
         return []
 
+    def _loss_events(
+        self, name: str, args: Any, inputs: list[Any], output: Any, origins: frozenset[Origin]
+    ) -> list[Origin]:
+        """Return the event of an operation that has a gradient, if it is one of interest."""
+        if name in _ERRORS and len(inputs) == 2:
+            return [event for side in inputs for event in self._targets(side)]
+        if name in ("gather", "getitem") and _indexes_rows_by_column(name, args):
+            return [Origin("pick", caller())]
+        if name in _JOINS and len({each.requires_grad for each in inputs}) == 2:
+            return [Origin("action", caller())]  # A critic's input: data, and an actor's output.
+        is_value = name == "linear" and output.shape[-1] == 1
+        if is_value and any(origin.kind == "action" for origin in origins):
+            return [_with_gradient(Origin("value", caller()), output)]
+        return []
+
+    def _targets(self, side: Any) -> list[Origin]:
+        """Return an origin if one side of an error has a number a row, computed from much data."""
+        inputs = [origin.number for origin in self.origins(side) if origin.kind == "data"]
+        is_column = side.ndim and 1 < len(side) == side.numel()
+        values = self._copy(side) if is_column and len(inputs) > 1 else None
+        if values is None:
+            return []
+        is_trained = side.requires_grad and self._reaches_optimized(side)
+        return [Origin("target", caller(), values=values, inputs=inputs, is_trained=is_trained)]
+
     def _difference(self, name: str, inputs: list[Any]) -> tuple[Any, Any] | None:
         """Return the two sides, if the result is one with a gradient less one without."""
         if name in _SUBTRACTIONS and _is_new_and_old(inputs):
@@ -250,7 +287,31 @@ class Trace:
         is_exact = new.device.type == "cpu" and min(new.element_size(), old.element_size()) >= 4
         is_exact = is_exact and not self._has_seen_half
         facts = {"new": self._copy(new), "old": self._copy(old), "is_full_precision": is_exact}
-        return [Origin("ratio", caller(), **facts)]
+        return [_with_gradient(Origin("ratio", caller(), **facts), inputs[0])]
+
+
+def _with_gradient(origin: Origin, tensor: Any) -> Origin:
+    """Have `backward` add the tensor's `gradient` to an origin's facts, and change nothing."""
+
+    def keep(gradient: Any) -> None:
+        with contextlib.suppress(Exception):
+            origin.facts["gradient"] = as_array(gradient).copy()
+
+    tensor.register_hook(keep)
+    return origin
+
+
+def _indexes_rows_by_column(name: str, args: Any) -> bool:
+    """Return whether (rows, columns) is indexed along its rows, by a column's number for each."""
+    table, index = args[0], args[-1]
+    if name == "gather" and not any(type(arg) is int and arg in (0, -2) for arg in args):
+        return False
+    if name == "gather" and type(index) is int:
+        index = args[1]
+    if not hasattr(index, "is_floating_point") or table.ndim != 2 or "int" not in str(index.dtype):
+        return False
+    rows, columns = table.shape
+    return bool(index.numel() == rows > 2 * columns > 2 and index.max() < columns)
 
 
 def _events(origins: frozenset[Origin]) -> frozenset[Origin]:

@@ -18,6 +18,8 @@ class _OptimizerFacts:
     Attributes:
         place: Where it was made.
         discards: How often `zero_grad` threw away gradients before its first step.
+        is_cleared: Whether its gradients were ever seen to be cleared after a step.
+        stale_steps: How many steps were seen to apply the gradients of the one before again.
         weights: The ids of its weights.
         with_gradient: Those that have had a gradient at some step.
     """
@@ -29,15 +31,19 @@ class _OptimizerFacts:
         self.steps = 0
         self.discards = 0
         self.rate = 0.0
+        self.is_cleared = False
+        self.stale_steps = 0
+        self.last_loss = 0
+        self.has_old_gradients = False
         self.weights = set(map(id, weights_of(optimizer)))
         self.with_gradient: set[int] = set()
 
 
 class _Seen(NamedTuple):
-    """A weight as it was last seen. `module` is the id of the one that holds it."""
+    """A weight as it was last seen. `module` is the id of the one that holds it, if any."""
 
-    module_name: str
-    module: int
+    name: str
+    module: int | None
     is_matrix: bool
     is_frozen: bool
 
@@ -71,24 +77,30 @@ class Weights:
             self._start(live)
         self._optimizers[id(optimizer)] = _OptimizerFacts(optimizer)
 
-    def add_networks(self, networks: dict[str, Any]) -> None:
+    def add_networks(self, networks: dict[str, Any], lone_weights: dict[str, Any]) -> None:
         """Begin to follow networks, and note the weights from which any change is measured."""
         known = set(map(id, self._networks.values()))
         for name, network in networks.items():
             if id(network) not in known:
                 self._networks[name] = network
         self._look()
+        self._note_changes(lone_weights.values())
+        for name, weight in lone_weights.items():
+            self._seen.setdefault(id(weight), _Seen(name, None, False, False))
 
     def note_calls(self, modules: Iterable[int]) -> None:
         """Note the ids of modules that have been called."""
         self._called.update(modules)
 
-    def note_step(self, optimizer: Any) -> None:
-        """Count a step that is about to be taken, and note which weights have a gradient."""
+    def note_step(self, optimizer: Any, losses: int) -> None:
+        """Count a step that follows so many losses, and note which weights have a gradient."""
         facts = self._optimizers.get(id(optimizer))
         if facts is None:
             return
         facts.steps += 1
+        facts.last_loss = losses
+        facts.stale_steps += facts.has_old_gradients
+        facts.has_old_gradients = False
         if facts.step_place is None:
             facts.step_place = caller()
         if len(facts.with_gradient) < len(facts.weights):
@@ -101,8 +113,31 @@ class Weights:
     def note_zero_grad(self, optimizer: Any) -> None:
         """Count gradients that are about to be thrown away by an optimizer that never stepped."""
         facts = self._optimizers.get(id(optimizer))
-        if facts and not facts.steps and any(map(_has_gradient, weights_of(optimizer))):
+        if facts and facts.steps:
+            facts.is_cleared = True
+        elif facts and any(map(_has_gradient, weights_of(optimizer))):
             facts.discards += 1
+
+    def note_cleared(self, loss: int) -> None:
+        """Look whether the last step's gradients are gone, before the loss with this number."""
+        for facts in self._optimizers.values():
+            if facts.with_gradient and not facts.is_cleared:
+                used = (w for w in weights_of(facts.optimizer()) if id(w) in facts.with_gradient)
+                facts.is_cleared = not any(map(_has_gradient, used))
+                # Before a later loss they may be new ones, which are being accumulated.
+                facts.has_old_gradients |= not facts.is_cleared and loss == facts.last_loss + 1
+
+    def reaches_optimized(self, tensor: Any) -> bool:
+        """Return whether a tensor's gradient would flow to a weight of an optimizer."""
+        optimized, seen, pending = self._optimized(), set(), [tensor.grad_fn]
+        while pending:
+            node = pending.pop()
+            if node is not None and node not in seen:
+                if _weight_of(node) in optimized:
+                    return True
+                seen.add(node)
+                pending += [each for each, _ in node.next_functions]
+        return False
 
     def note_loss(self, loss: Any) -> set[int]:
         """Walk a loss's graph, and return the weights that it reaches.
@@ -147,6 +182,8 @@ class Weights:
                     "steps": facts.steps,
                     "discards": facts.discards,
                     "rate": facts.rate,
+                    "is_cleared": facts.is_cleared,
+                    "stale_steps": facts.stale_steps,
                     "is_reached": not facts.weights.isdisjoint(self._reached),
                     "had_gradient": bool(facts.with_gradient),
                     "has_changed": not facts.weights.isdisjoint(self._changed),
@@ -154,11 +191,11 @@ class Weights:
             )
         weights = [
             {
-                "module": seen.module_name,
+                "name": seen.name,
                 "optimizer": numbers.get(key),
                 "first_values": self._first_values[key] if seen.is_matrix else None,
                 "is_frozen": seen.is_frozen,
-                "is_called": seen.module in self._called,
+                "is_called": seen.module in self._called or key in self._reached,
                 "is_nearest_loss": key in self._nearest_loss,
                 "had_gradient": key in with_gradient,
                 "has_changed": key in self._changed,
@@ -181,8 +218,10 @@ class Weights:
         self._note_changes(self._all_optimized())
         for root, network in reversed(list(self._networks.items())):  # The first name wins.
             for name, module in network.named_modules(prefix=root):
-                for weight in module.parameters(recurse=False):
-                    seen = _Seen(name, id(module), weight.ndim > 1, not weight.requires_grad)
+                for key, weight in module.named_parameters(recurse=False):
+                    seen = _Seen(
+                        f"{name}.{key}", id(module), weight.ndim > 1, not weight.requires_grad
+                    )
                     self._seen[id(weight)] = seen
                     self._note_changes([weight])
 

@@ -14,6 +14,7 @@ def attach(hooks: ImportHooks, watcher: Watcher) -> None:
     watch = UpdateWatch(watcher.auditor)
     hooks.after_import("torch.autograd", watch.watch_autograd)
     hooks.after_import("torch.optim.optimizer", watch.watch_optimizers)
+    hooks.after_import("torch.nn.utils", watch.watch_clipping)
     hooks.intercept("torch", "compile", watch.compile)
     hooks.intercept("torch.cuda.graphs", "CUDAGraph.capture_begin", watch.capture_graph)
 
@@ -47,6 +48,11 @@ class UpdateWatch:
         """Attach to `torch.autograd`, through whose `backward` that of a tensor goes."""
         self._intercept(module, "backward", self._backward)
 
+    def watch_clipping(self, module: Any) -> None:
+        """Attach to `torch.nn.utils`."""
+        for name in ("clip_grad_norm_", "clip_grad_value_"):
+            self._intercept(module, name, self._clip)
+
     def compile(self, call: Call) -> Any:
         """Intercept `torch.compile`, which would compile our hooks into the script's graphs."""
         if not call.keywords.get("disable"):
@@ -64,6 +70,10 @@ class UpdateWatch:
 
     def _zero_grad(self, call: Call) -> Any:
         self._auditor.before_zero_grad(call.args[0])
+        return call()
+
+    def _clip(self, call: Call) -> Any:
+        self._auditor.before_clipping()
         return call()
 
     def _backward(self, call: Call) -> Any:

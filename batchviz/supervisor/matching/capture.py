@@ -16,6 +16,7 @@ from batchviz.supervisor.matching.losses import loss_facts
 from batchviz.supervisor.matching.matches import Match
 from batchviz.supervisor.matching.minibatches import Minibatch, minibatches_of, unfilled_rows
 from batchviz.supervisor.matching.networks import training_facts
+from batchviz.supervisor.matching.objectives import objective_facts
 from batchviz.supervisor.matching.plans import plan_settings
 from batchviz.supervisor.matching.source_lines import place_of_writing, spelled
 from batchviz.supervisor.matching.stored import Stored
@@ -53,6 +54,7 @@ def audit_capture(
             "env": batch.placement.truth.name if batch else next((t.name for t in tables), None),
             "wrappers": compare_wrappers(evidence["sources"]),
             "minibatches": sum(each is not None for each in minibatches),
+            "objectives": objective_facts(losses, batch, minibatches),
             **loss_facts(evidence, batch, minibatches),
         }
     if "training" in evidence:

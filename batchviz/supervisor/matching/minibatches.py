@@ -79,9 +79,9 @@ class _Draw(NamedTuple):
 
 
 class _Served(NamedTuple):
-    """Tensors that hold the same steps, and the names of their columns."""
+    """Tensors that hold the same steps, with the roles and the names of their columns."""
 
-    data: set[int]
+    data: dict[int, set[Role | None]]
     names: set[str]
 
 
@@ -91,6 +91,8 @@ class Minibatch:
 
     Attributes:
         is_whole: Whether they are known to be all of its steps, and each is known for sure.
+        is_known: For each row of the loss's tensors, whether it is among `steps`.
+        roles: By its number, the roles of the columns that each tensor of the loss equals.
         strays: By name, the steps of each column that was gathered with other ones.
         places: By name, where the columns were gathered.
     """
@@ -99,6 +101,8 @@ class Minibatch:
     is_whole: bool
     is_finite: bool
     update: int
+    is_known: np.ndarray
+    roles: dict[int, set[Role | None]]
     strays: dict[str, np.ndarray] = field(default_factory=dict)
     places: dict[str, Any] = field(default_factory=dict)
 
@@ -107,7 +111,8 @@ def minibatches_of(
     batch: FoundBatch, losses: Sequence[Mapping[str, Any]]
 ) -> list[Minibatch | None]:
     """Return each loss's minibatch, or None where its rows cannot be told."""
-    roles = {match.candidate: match.role for match in batch.matches}
+    roles = {each: each.column.hint for each in batch.others}
+    roles |= {match.candidate: match.role for match in batch.matches}
     columns = [_Column(name, roles.get(each), each.rows) for each, name in batch.names.items()]
     for original, copy in batch.copies:
         if copy is not original:
@@ -150,7 +155,9 @@ class _Loss:
         main = max(largest.values(), key=lambda draw: len(self._served(draw).names) * draw.size())
         explained, is_known = self._served(main), main.steps != NONE
         is_whole, loss = self._is_whole(main), self._loss
-        found = Minibatch(main.steps[is_known], is_whole, loss["is_finite"], loss["update"])
+        roles = {self._data[index]["number"]: own for index, own in explained.data.items()}
+        steps = main.steps[is_known]
+        found = Minibatch(steps, is_whole, loss["is_finite"], loss["update"], is_known, roles)
         found.places[main.column.name] = self._data[main.data]["place"]
         for column in self._columns:
             if column.name not in explained.names and main.size() >= MIN_ROWS:
@@ -177,14 +184,14 @@ class _Loss:
         key = np.where(draw.is_sure, draw.steps, NONE).tobytes()
         if key in self._served_at:
             return self._served_at[key]
-        served = self._served_at[key] = _Served(set(), set())
+        served = self._served_at[key] = _Served({}, set())
         for order in self._orders(len(draw.steps)):
             is_sure = draw.is_sure[order]
             for column in self._columns:
                 expected = column.rows[draw.steps[order][is_sure]]
                 for index, rows in self._tensors[column.width]:
                     if len(rows) == len(order) and _is_alike(rows[is_sure], expected):
-                        served.data.add(index)
+                        served.data.setdefault(index, set()).add(column.role)
                         served.names.add(column.name)
         return served
 

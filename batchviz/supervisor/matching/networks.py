@@ -18,6 +18,7 @@ def training_facts(training: Mapping[str, Any]) -> dict[str, Any]:
             "name": name,
             **{key: own[0][key] for key in _SHARED},
             "has_changed": any(weight["has_changed"] for weight in own),
+            "has_matrix": any(weight["first_values"] is not None for weight in own),
             "is_called": any(weight["is_called"] for weight in own),
             "is_nearest_loss": any(weight["is_nearest_loss"] for weight in own),
             # A target network starts as a copy of one that is trained.
@@ -32,18 +33,18 @@ def _networks(weights: Sequence[Weight], depth: int) -> Iterator[tuple[str, list
     """Yield the name and weights of each largest module in which all weights fare alike."""
     modules: dict[str, list[Weight]] = {}
     for weight in weights:
-        modules.setdefault(".".join(weight["module"].split(".")[:depth]), []).append(weight)
+        modules.setdefault(".".join(weight["name"].split(".")[:depth]), []).append(weight)
     for name, own in modules.items():
         if len({tuple(weight[key] for key in _SHARED) for weight in own}) == 1:
             yield _common_module(own), own
         else:
-            yield from _networks([weight for weight in own if weight["module"] != name], depth + 1)
+            yield from _networks([weight for weight in own if weight["name"] != name], depth + 1)
 
 
 def _common_module(weights: Sequence[Weight]) -> str:
     """Return the name of the smallest module that holds all of these."""
     common = []
-    for parts in zip(*(weight["module"].split(".") for weight in weights), strict=False):
+    for parts in zip(*(weight["name"].split(".") for weight in weights), strict=False):
         if len(set(parts)) > 1:
             break
         common.append(parts[0])

@@ -113,8 +113,14 @@ def main():
         if step >= 300 and step % 4 == 0:
             s, a, r, s2, done = (torch.tensor(x).float() for x in memory.sample())
             value = network["value"](s).detach() if variant == "detached" else network["value"](s)
-            q = (value + network["edge"](s)).gather(1, a.long()[:, None]).squeeze(1)
-            target = r + 0.9 * (1 - done) * network["edge"](s2).max(1)[0].detach()
+            q = (
+                (value + network["edge"](s))
+                .gather(int(variant != "gathers_rows"), a.long()[:, None])
+                .squeeze(1)
+            )
+            ahead = network["edge"](s2).max(1)[0]
+            ahead = ahead if variant == "live_target" else ahead.detach()
+            target = r + 0.9 * {"times_done": done, "no_mask": 1}.get(variant, 1 - done) * ahead
             optimizer.zero_grad()
             if variant != "no_backward":
                 nn.functional.smooth_l1_loss(q, target).backward()

@@ -75,10 +75,16 @@ for update in range(4):
             value = critic(b_obs[own]) if variant == "broadcast" else critic(b_obs[own]).flatten()
             value = value.detach() if variant == "detached_critic" else value
             loss = torch.max(-advantage * ratio, -advantage * ratio.clamp(0.8, 1.2)).mean()
+            loss = -loss if variant == "policy_sign" else loss
             loss = loss + 0.5 * ((value - b_ret[own]) ** 2).mean()
-            if variant != "accumulates":
+            if variant == "cleared_by_module":
+                nn.ModuleList(trained).zero_grad(set_to_none=False)
+            elif variant not in ("accumulates", "no_zero_grad"):
                 optimizer.zero_grad()
+            if variant == "early_clip":
+                nn.utils.clip_grad_norm_(critic.parameters(), 0.5)
             loss.backward()
+            nn.utils.clip_grad_norm_(actor.parameters(), 0.5)
             if variant == "late_zero_grad":
                 optimizer.zero_grad()
             if variant not in ("no_step", "accumulates"):

@@ -58,11 +58,12 @@ class Agent(nn.Module):
         self.encoder = nn.Linear(width, 32).requires_grad_(variant != "frozen_encoder")
         self.mean, self.critic = nn.Linear(32, 1), nn.Linear(32, 1)
         self.optimizer = torch.optim.Adam(self.parameters(), 1e-3)
+        self.std = nn.Parameter(torch.tensor(1.5), requires_grad=variant == "std_left_out")
         self.memory = Memory()
 
     def forward(self, s):
         hidden = self.encoder(torch.as_tensor(s)).tanh()
-        return Normal(self.mean(hidden), 1.5), self.critic(hidden).squeeze(-1)
+        return Normal(self.mean(hidden), self.std), self.critic(hidden).squeeze(-1)
 
     def learn(self, last):
         m, carry, advantages = self.memory, 0, []

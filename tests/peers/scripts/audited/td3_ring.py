@@ -75,7 +75,8 @@ class TD3:
             action = self.pi(o).tanh()
             action = action.detach() if variant == "detached_actor" else action
             self.pi_optimizer.zero_grad()
-            (-self.q1(torch.cat([o, action], 1)).mean()).backward()
+            value = self.q1(torch.cat([o, action], 1)).mean()
+            (value if variant == "actor_sign" else -value).backward()
             if variant != "actor_never_steps":
                 self.pi_optimizer.step()
 
