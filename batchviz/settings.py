@@ -16,7 +16,9 @@ from batchviz.model.assumptions import split_assumptions
 from batchviz.model.words import code
 from batchviz.slicing import RULES
 
-SLICING = ("rule", "size", "num_shards", "rllib_version", "params", "bounds")
+CUTTING = ("rule", "size", "num_shards", "bounds")
+"""The settings that ask for another way of slicing, where the rest of `SLICING` refine one."""
+SLICING = (*CUTTING, "rllib_version", "params")
 LAYOUT = ("roles", "time_axis", "assume")
 """The settings that decide how a tree is read, where the others decide how it is checked."""
 _WRONG = "Wrong setting: "

@@ -11,7 +11,7 @@ from batchviz.checks.needs import Needs, NotApplicable
 from batchviz.model import Batch, SettingsError, Trait
 from batchviz.planning import observed_plan, plan_for
 from batchviz.runs import BatchRecord, Run
-from batchviz.settings import SLICING, Settings
+from batchviz.settings import CUTTING, SLICING, Settings
 
 SETTING_NAMES = frozenset(setting.name for setting in fields(Settings))
 
@@ -66,7 +66,7 @@ class PreparedBatch:
         """
         predicted = self._predicted_plan()
         own = Settings.recorded(self.batch.claims.settings).over(self.defaults)
-        if self.settings.differences(own) & {"rule", "size", "num_shards", "bounds"}:
+        if self.settings.differences(own) & set(CUTTING):
             return predicted
         return observed_plan(self.batch, self.settings, predicted) or predicted
 

@@ -11,7 +11,7 @@ from batchviz.figures.positions import Positions, positions_of
 from batchviz.figures.spans import Spans, bin_edges, runs
 from batchviz.figures.style import Figure, Paint, literal
 from batchviz.model import Batch, Column, Role
-from batchviz.model.caching import weak_cache
+from batchviz.model.caching import weak_cache, weak_cache_by_key
 from batchviz.model.digits import spelled_apart
 from batchviz.model.dimensions import Dimension
 from batchviz.model.roles import STRUCTURE
@@ -62,18 +62,9 @@ def _envelopes(batch: Batch) -> dict[Role, Envelope]:
     return {role: Envelope(values) for role, values in series.items() if values is not None}
 
 
-@weak_cache
-def _last_envelope(batch: Batch) -> dict[str, Envelope]:
-    return {}
-
-
+@weak_cache_by_key(keep=1)  # It holds a number a step.
 def _envelope_of(batch: Batch, dimension: Dimension) -> Envelope:
-    """Return a dimension's envelope. Only the last is kept, since it holds a number a step."""
-    kept = _last_envelope(batch)
-    if (envelope := kept.get(dimension.name)) is None:
-        kept.clear()
-        envelope = kept[dimension.name] = Envelope(dimension.at(np.arange(batch.steps)))
-    return envelope
+    return Envelope(dimension.at(np.arange(batch.steps)))
 
 
 def column_lanes(result: Result, focus: Focus, dimension: Dimension | None = None) -> Figure:

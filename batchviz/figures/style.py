@@ -9,7 +9,7 @@ import numpy as np
 from pybase64 import b64decode, b64encode_as_string
 
 from batchviz.checks import Severity
-from batchviz.model.digits import spelled_apart
+from batchviz.model.digits import rounded_up, spelled_apart
 from batchviz.model.words import printable
 
 Figure = dict[str, Any]
@@ -51,6 +51,9 @@ CATEGORY_COLOURS = (
     _themed("#e79fc6", "#b8709a"),
     _themed("#8c7460", "#7d6855"),
 )
+# An image cannot follow the page's theme, so these suit both.
+IMAGE_CURVES = ("#4c84d0", "#d9952b", "#2fa383", "#9a72dc")
+IMAGE_GREY, IMAGE_RED = "#8792a6", "#e04a4a"
 CLEAR = "rgba(0,0,0,0)"
 SHADE = "rgba(110,140,190,0.16)"
 
@@ -117,8 +120,7 @@ def unpacked(data: dict[str, str]) -> np.ndarray:
 
 def round_gap(length: float) -> int:
     """Return the distance between the ticks of a long axis: 1, 2 or 5 times a power of ten."""
-    gaps = (digit * 10**power for power in range(20) for digit in (1, 2, 5))
-    return next(gap for gap in gaps if length <= _MOST_TICKS * gap)
+    return int(rounded_up(max(length / _MOST_TICKS, 1)))
 
 
 def axis(**options: Any) -> dict[str, Any]:
@@ -147,6 +149,12 @@ def with_legend(traces: Sequence[Trace]) -> list[Trace]:
         trace | {"showlegend": bool(name) and names.index(name) == number}
         for number, (trace, name) in enumerate(zip(traces, names, strict=True))
     ]
+
+
+def line(x: np.ndarray, y: np.ndarray) -> Trace:
+    """Return the trace of a curve. NaN leaves a gap."""
+    points = {"type": "scatter", "mode": "lines", "x": packed(x), "y": packed(y)}
+    return points | {"line": {"color": BLUE, "width": 1.3}}
 
 
 def markers(mark: Mark, x: Sequence[float], y: Sequence[float | None], **options: Any) -> Trace:

@@ -157,6 +157,15 @@ class Batch(StepTable):
             return True
         return self.has_roles and not self.columns_without_role
 
+    def step_rewards(self) -> np.ndarray | None:
+        """(steps,) each step's reward, summed over all reward columns; `None` if there is none."""
+        columns = [c for c in self.columns_with(Role.REWARD) if c.map and c.is_numeric]
+        if not columns or any(column.mismatch for column in columns):
+            return None
+        rewards = [self.per_step(column) for column in columns]
+        with np.errstate(all="ignore"):
+            return rewards[0] if len(rewards) == 1 else np.sum(rewards, axis=0, dtype=float)
+
     @cached_property
     def reward_sum(self) -> float | None:
         """The reward over all steps; `None` if there is none or it is not finite."""

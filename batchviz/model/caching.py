@@ -6,7 +6,9 @@ from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 Owner = TypeVar("Owner")
+Key = TypeVar("Key")
 Value = TypeVar("Value")
+Keyed = Callable[[Owner, Key], Value]
 
 
 def weak_cache(make: Callable[[Owner], Value]) -> Callable[[Owner], Value]:
@@ -20,3 +22,22 @@ def weak_cache(make: Callable[[Owner], Value]) -> Callable[[Owner], Value]:
         return answers[owner]
 
     return remembered
+
+
+def weak_cache_by_key(keep: int) -> Callable[[Keyed[Owner, Key, Value]], Keyed[Owner, Key, Value]]:
+    """Like `weak_cache`, for a function of an owner and a key. It keeps the last few answers."""
+
+    def decorate(make: Keyed[Owner, Key, Value]) -> Keyed[Owner, Key, Value]:
+        answers: WeakKeyDictionary[Owner, dict[Key, Value]] = WeakKeyDictionary()
+
+        @wraps(make)
+        def remembered(owner: Owner, key: Key) -> Value:
+            known = answers.get(owner, {})
+            if key not in known:
+                # A new dict, since another viewer's thread may be reading the old one.
+                known = answers[owner] = dict([*known.items(), (key, make(owner, key))][-keep:])
+            return known[key]
+
+        return remembered
+
+    return decorate

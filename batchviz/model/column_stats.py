@@ -1,7 +1,7 @@
 """The distribution of each dimension of a column, from a sample of its rows if it is large."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -60,7 +60,13 @@ def column_stats(column: Column) -> ColumnStats | None:
     cells = np.concatenate([column.take(_real(column, rows)) for rows in runs])
     if not cells.size:
         return None
-    values = np.array(cells.reshape(-1, dimensions).T, float, order="C")
+    stats = stats_of(cells.reshape(-1, dimensions))
+    return replace(stats, rows=len(cells), is_sample=sum(map(len, runs)) < column.row_count)
+
+
+def stats_of(table: np.ndarray) -> ColumnStats:
+    """Return the statistics of (rows, dimensions) numbers."""
+    values = np.array(table.T, float, order="C")
     finite = np.isfinite(values)
     values[~finite] = np.nan
     count = np.count_nonzero(finite, axis=1)
@@ -72,8 +78,8 @@ def column_stats(column: Column) -> ColumnStats | None:
         is_whole = (values == np.rint(values)).all(axis=1, where=finite) & (count > 0)
         counted = np.flatnonzero(is_whole & (most - least < _MOST_COUNTED)).tolist()
         return ColumnStats(
-            rows=len(cells),
-            is_sample=sum(map(len, runs)) < column.row_count,
+            rows=len(table),
+            is_sample=False,
             least=least,
             mean=least + mean_above,
             most=most,

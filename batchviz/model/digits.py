@@ -9,6 +9,12 @@ _MOST_DIGITS = 14
 _LARGEST_PLAIN = 1e9
 
 
+def rounded_up(value: float) -> float:
+    """Return the least number that is 1, 2 or 5 times a power of ten, and no less than `value`."""
+    power = 10.0 ** math.floor(math.log10(value))
+    return next((digit * power for digit in (1, 2, 5) if digit * power >= value), 10 * power)
+
+
 def spelled(value: float, digits: int = 4) -> str:
     """Return a number with so many significant digits, or more if its whole part needs them."""
     if 1 <= abs(value) < _LARGEST_PLAIN:

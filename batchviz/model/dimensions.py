@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from batchviz.model.batch import Batch
-from batchviz.model.caching import weak_cache
+from batchviz.model.caching import weak_cache_by_key
 from batchviz.model.column import Column
 from batchviz.model.ragged import Ragged
 
@@ -86,32 +86,20 @@ class Dimension:
         rows = self.column.rows(steps)
         held = has_usual_cell(self.column, rows)
         values = np.full(len(steps), np.nan)
-        values[held] = self._by_row()[rows[held]]
-        return values
-
-    def _by_row(self) -> np.ndarray:
-        column = self.column
-        if math.prod(column.cell_type.shape or ()) == 1:
-            return column.scalars
-        kept = _kept_dimensions(column)
-        if (values := kept.get(self.index)) is None:
-            if len(kept) >= _KEPT_DIMENSIONS:
-                kept.clear()
-            values = kept[self.index] = self._read()
-        return values
-
-    def _read(self) -> np.ndarray:
-        column = self.column
-        dtype = np.result_type(np.float32, column.take(np.zeros(0, np.int64)).dtype)
-        values = np.zeros(column.row_count, dtype)
-        for rows, cells in column.blocks():
-            if cells.shape[1:] == column.cell_type.shape and cells.dtype.kind in "biuf":
-                flat = cells.reshape(len(cells), -1)
-                with np.errstate(all="ignore"):
-                    values[rows] = flat.mean(axis=1) if is_pooled(column) else flat[:, self.index]
+        values[held] = _by_row(self.column, self.index)[rows[held]]
         return values
 
 
-@weak_cache
-def _kept_dimensions(column: Column) -> dict[int, np.ndarray]:
-    return {}
+@weak_cache_by_key(keep=_KEPT_DIMENSIONS)
+def _by_row(column: Column, index: int) -> np.ndarray:
+    """Return (rows,) the numbers of a column's dimension, read in one pass."""
+    if math.prod(column.cell_type.shape or ()) == 1:
+        return column.scalars
+    dtype = np.result_type(np.float32, column.take(np.zeros(0, np.int64)).dtype)
+    values = np.zeros(column.row_count, dtype)
+    for rows, cells in column.blocks():
+        if cells.shape[1:] == column.cell_type.shape and cells.dtype.kind in "biuf":
+            flat = cells.reshape(len(cells), -1)
+            with np.errstate(all="ignore"):
+                values[rows] = flat.mean(axis=1) if is_pooled(column) else flat[:, index]
+    return values

@@ -7,9 +7,10 @@ import numpy as np
 
 from batchviz.model.batch import Batch
 from batchviz.model.caching import weak_cache
-from batchviz.model.roles import Role
-from batchviz.model.schema import Axis
-from batchviz.model.tracks import Tracks, tracks_of
+from batchviz.model.roles import FLAGS, Role
+from batchviz.model.schema import FlagsMark
+from batchviz.model.tracks import TrackKind, Tracks, tracks_of
+from batchviz.model.traits import Trait
 
 
 class Ending(IntEnum):
@@ -31,12 +32,14 @@ class Outcomes:
     Attributes:
         tracks: The episodes' steps.
         returns: The sums of the rewards, undiscounted; `None` if the batch has no rewards.
+        has_start: Whether the episode is known to begin in the batch.
     """
 
     tracks: Tracks
     lengths: np.ndarray
     returns: np.ndarray | None
     endings: np.ndarray
+    has_start: np.ndarray
     _orders: dict[str, np.ndarray] = field(default_factory=dict)
 
     def ordered(self, sort: str) -> np.ndarray:
@@ -57,27 +60,42 @@ class Outcomes:
 @weak_cache
 def outcomes_of(batch: Batch) -> Outcomes:
     """Return the outcomes of a batch that `has_episodes`."""
-    tracks = tracks_of(batch, Axis.EPISODE)
+    tracks = tracks_of(batch, TrackKind.EPISODE)
     lengths = np.diff(tracks.starts, append=batch.steps)
-    last_steps = tracks.starts + lengths - 1
+    first_steps, last_steps = tracks.starts, tracks.starts + lengths - 1
     if tracks.order is not None:
-        last_steps = tracks.order[last_steps]
-    return Outcomes(tracks, lengths, _returns(batch, tracks), _endings(batch, last_steps))
+        first_steps, last_steps = tracks.order[first_steps], tracks.order[last_steps]
+    endings = _endings(batch, last_steps)
+    has_start = _has_start(batch, first_steps, endings)
+    return Outcomes(tracks, lengths, _returns(batch, tracks), endings, has_start)
 
 
 def _returns(batch: Batch, tracks: Tracks) -> np.ndarray | None:
-    """Return each episode's sum over all reward columns, as `Batch.reward_sum` adds them."""
-    columns = [c for c in batch.columns_with(Role.REWARD) if c.map and c.is_numeric]
-    if not columns:
+    if (rewards := batch.step_rewards()) is None:
         return None
-    returns = np.zeros(tracks.count)
-    for column in columns:
-        rewards = batch.per_step(column)
-        if tracks.order is not None:
-            rewards = rewards[tracks.order]
-        with np.errstate(all="ignore"):
-            returns += np.add.reduceat(rewards, tracks.starts, dtype=float)
-    return returns
+    with np.errstate(all="ignore"):
+        in_order = rewards if tracks.order is None else rewards[tracks.order]
+        return np.add.reduceat(in_order, tracks.starts, dtype=float)
+
+
+def _has_start(batch: Batch, first_steps: np.ndarray, endings: np.ndarray) -> np.ndarray:
+    """Return whether each episode is known to begin at its first step in the batch.
+
+    An env's first episode may have begun in the batch before, unless a step number or a flag says
+    otherwise, or the batch was collected in whole episodes.
+    """
+    episodes = batch.episodes
+    if episodes.ids is not None and episodes.numbers is not None:
+        return episodes.numbers[first_steps] <= 1  # Some libraries count from 1.
+    if Trait.EPISODIC in batch.traits or Ending.UNFINISHED not in endings:
+        return np.ones(len(first_steps), bool)
+    envs_first = np.zeros(1, np.int64)
+    if (streams := tracks_of(batch)).kind.is_stream:
+        envs_first = streams.steps_in(np.arange(streams.count) * streams.width)
+    marks_first = batch.schema.value("flags") == FlagsMark.FIRST
+    roles = FLAGS if marks_first else (Role.EPISODE_START,)
+    is_flagged = np.any([episodes.flagged(role)[first_steps] for role in roles], axis=0)
+    return is_flagged | ~np.isin(first_steps, envs_first)
 
 
 def _endings(batch: Batch, last_steps: np.ndarray) -> np.ndarray:

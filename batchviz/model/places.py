@@ -31,7 +31,7 @@ def place_of(batch: Batch, step: int, is_final: bool = False) -> str:
         return f"response {response:,}" + (
             f", token {token:,}" if batch.responses.has_tokens else ""
         )
-    owners, time = _owners_and_time(batch, inside)
+    owners, time = owners_and_time(batch, inside)
     words = [f"{noun} {index:,}" for noun, index in owners]
     if batch.schema.value("oldest") and (slot := _slot(batch, inside)) is not None:
         return ", ".join([*words, f"slot {slot + is_final:,}"])
@@ -71,7 +71,7 @@ def index_of(batch: Batch, column: Column, row: int, entry: Sequence[int] = ()) 
     return f"{_typed(column, rest)} of item `[{item}]`"
 
 
-def _owners_and_time(batch: Batch, step: int) -> tuple[list[tuple[str, int]], int]:
+def owners_and_time(batch: Batch, step: int) -> tuple[list[tuple[str, int]], int]:
     """Which env, agent, sequence or episode holds a step, and how far into it the step lies."""
     axes, envs = batch.schema.axes, batch.schema.value("envs", 1)
     if len(axes) > 1 and (index := _grid_index(batch, step)):

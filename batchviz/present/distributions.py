@@ -1,15 +1,16 @@
 """The table of what each column holds: a histogram, least, mean and most of each dimension."""
 
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from batchviz.diagnosis import Result
-from batchviz.figures.sketches import histogram_image
+from batchviz.figures.svg.histogram import spread_of
 from batchviz.model import Column, Role
 from batchviz.model.caching import weak_cache
 from batchviz.model.column_stats import BINS, ColumnStats, column_stats
-from batchviz.model.digits import spelled, spelled_apart
+from batchviz.model.digits import spelled
 from batchviz.model.dimensions import Dimension, is_pooled
 from batchviz.model.roles import FLAGS, IDS, STRUCTURE
 from batchviz.model.words import counted, listed
@@ -41,11 +42,21 @@ _MAY_BE_CONSTANT = (
 )
 
 
+class Oddness(IntEnum):
+    """How odd a dimension is. The oddest are listed first."""
+
+    NONE = 0
+    TAIL = 1
+    SCALE = 2
+    CONSTANT = 3
+    NOT_FINITE = 4
+
+
 class Remark(NamedTuple):
-    """A few words on a dimension. One with a higher `oddness` is listed earlier."""
+    """A few words on a dimension."""
 
     text: str = ""
-    oddness: int = 0
+    oddness: Oddness = Oddness.NONE
 
 
 class Line(NamedTuple):
@@ -94,7 +105,7 @@ def distributions(result: Result, unfolded: str = "") -> Distributions:
     blamed = {path for finding in result.findings for path in finding.columns}
 
     def rank(group: Group) -> tuple[bool, int]:
-        oddness = group.lines[0].remark.oddness if group.lines else 0
+        oddness = group.lines[0].remark.oddness if group.lines else Oddness.NONE
         return group.row.column.path not in blamed, -oddness
 
     stats = (column_stats(row.column) for row in table.rows)
@@ -116,14 +127,7 @@ def _ranked(column: Column) -> list[tuple[int, Remark]]:
 def _line(column: Column, index: int, remark: Remark) -> Line:
     stats = column_stats(column)
     assert stats
-    least, mean, most = stats.least[index], stats.mean[index], stats.most[index]
-    numbers = [] if np.isnan(least) else spelled_apart([least, mean, most], least=3)
-    bars = stats.histogram[index].tolist()
-    if least == most:
-        bars = [1]
-    elif index in stats.counts and most - least < BINS:
-        bars = [stats.counts[index].get(value, 0) for value in range(int(least), int(most) + 1)]
-    return Line(Dimension(column, index), histogram_image(bars), numbers, remark)
+    return Line(Dimension(column, index), *spread_of(stats, index), remark)
 
 
 def _remark(column: Column, stats: ColumnStats, index: int, usual_spread: float) -> Remark:
@@ -133,13 +137,14 @@ def _remark(column: Column, stats: ColumnStats, index: int, usual_spread: float)
     of_sample = " of the sample" if stats.is_sample else ""
     if non_finite := int(stats.non_finite[index]):
         may_be_masked = column.role is Role.LOGITS  # A forbidden action's logit is often -inf.
-        return Remark(f"{non_finite:,} NaN or infinite", 0 if may_be_masked else 4)
+        oddness = Oddness.NONE if may_be_masked else Oddness.NOT_FINITE
+        return Remark(f"{non_finite:,} NaN or infinite", oddness)
     if column.role in FLAGS and is_whole:
         return Remark(f"on in {counted(stats.counts.get(index, {}).get(1, 0), 'row')}{of_sample}")
     if least == most:
         is_odd = stats.rows >= _LEAST_ROWS and column.role not in _MAY_BE_CONSTANT
         always = "in the sample, always" if stats.is_sample else "always"
-        return Remark(f"{always} {spelled(least)}", 3 if is_odd else 0)
+        return Remark(f"{always} {spelled(least)}", Oddness.CONSTANT if is_odd else Oddness.NONE)
     if column.role is Role.ACTION and index in stats.counts:
         counts = _action_counts(column, stats.counts[index])
         return Remark(f"in the sample, {counts}" if stats.is_sample else counts)
@@ -148,15 +153,15 @@ def _remark(column: Column, stats: ColumnStats, index: int, usual_spread: float)
     if column.role in IDS or stats.rows < _LEAST_ROWS:
         return Remark()
     if usual_spread and spread > _ODD_SCALE * usual_spread:
-        return Remark(f"{spread / usual_spread:,.0f} times as wide as most others", 2)
+        return Remark(f"{spread / usual_spread:,.0f} times as wide as most others", Oddness.SCALE)
     if spread * _ODD_SCALE < usual_spread and not is_whole:
-        return Remark(f"under 1/{_ODD_SCALE} as wide as most others", 2)
+        return Remark(f"under 1/{_ODD_SCALE} as wide as most others", Oddness.SCALE)
     share_at_ends = stats.at_ends[index] / stats.rows
     if column.role is Role.ACTION and share_at_ends > _ODD_SHARE_AT_ENDS:
-        return Remark(f"{share_at_ends:.0%} at the least or the most", 1)
+        return Remark(f"{share_at_ends:.0%} at the least or the most", Oddness.TAIL)
     farthest = max(most - mean, mean - least)
     if not is_whole and column.role is not Role.REWARD and farthest > _ODD_DEVIATIONS * spread > 0:
-        return Remark(f"an outlier, {farthest / spread:.0f} deviations out", 1)
+        return Remark(f"an outlier, {farthest / spread:.0f} deviations out", Oddness.TAIL)
     return Remark()
 
 

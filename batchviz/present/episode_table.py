@@ -7,13 +7,13 @@ import numpy as np
 from batchviz.checks import Finding
 from batchviz.diagnosis import Result
 from batchviz.figures.maps.marks import landmarks
-from batchviz.figures.sketches import histogram_image
+from batchviz.figures.svg.histogram import Spread, spread_of
 from batchviz.model import Batch
 from batchviz.model.caching import weak_cache
-from batchviz.model.column_stats import BINS
+from batchviz.model.column_stats import stats_of
 from batchviz.model.digits import spelled_apart
 from batchviz.model.outcomes import Ending, outcomes_of
-from batchviz.model.tracks import track_name, track_nouns, tracks_of
+from batchviz.model.tracks import track_kinds, track_name, tracks_of
 
 # As many rows as stand beside the player and its curves.
 PAGE_ROWS = 15
@@ -39,13 +39,6 @@ class EpisodePage(NamedTuple):
     total: int
     step_before: int | None
     step_after: int | None
-
-
-class Spread(NamedTuple):
-    """A histogram of returns or lengths, with their least, mean and most."""
-
-    histogram: str
-    numbers: list[str]
 
 
 class Summary(NamedTuple):
@@ -76,6 +69,8 @@ def episode_page(result: Result, sort: str, selected: int) -> EpisodePage:
         step, length = first_step(episode), int(outcomes.lengths[episode])
         ending = _name(Ending(outcomes.endings[episode]))
         start = _start(batch, step)
+        if not outcomes.has_start[episode]:
+            start += " or earlier"
         return EpisodeRow(episode, step, start, length, return_text, ending, next(inside, None))
 
     before, after = first - PAGE_ROWS, first + PAGE_ROWS
@@ -90,30 +85,19 @@ def episode_page(result: Result, sort: str, selected: int) -> EpisodePage:
 
 @weak_cache
 def summary(batch: Batch) -> Summary:
-    """Return the summary. Unfinished episodes would lower the means, so they are left out."""
+    """Return the summary. Parts of episodes would lower the means, so they are left out."""
     outcomes = outcomes_of(batch)
     counts = np.bincount(outcomes.endings, minlength=len(Ending))
     endings = {_name(e): int(counts[e]) for e in Ending if counts[e] and e is not Ending.UNKNOWN}
-    chosen, counted = outcomes.endings != Ending.UNFINISHED, "of those that ended"
-    if chosen.all() or not chosen.any():
-        chosen, counted = np.ones(len(chosen), bool), ""
+    chosen = outcomes.has_start & (outcomes.endings != Ending.UNFINISHED)
+    counted = "" if chosen.all() else f"of the {np.count_nonzero(chosen):,} that are whole"
+    if not chosen.any():
+        chosen, counted = ~chosen, "of the parts in this batch"
     spreads = {}
     for name, values in (("Return", outcomes.returns), ("Length", outcomes.lengths)):
         if values is not None and len(finite := values[chosen & np.isfinite(values)]):
-            spreads[name] = _spread(finite)
+            spreads[name] = spread_of(stats_of(finite[:, None]))
     return Summary(endings, counted, spreads)
-
-
-def _spread(values: np.ndarray) -> Spread:
-    least, most = float(values.min()), float(values.max())
-    bars = [1]
-    with np.errstate(all="ignore"):
-        if least < most:
-            shares = np.nan_to_num((values - least) / (most - least))
-            bins = int(min(BINS, most - least + 1)) if (values % 1 == 0).all() else BINS
-            bars = np.histogram(shares, bins, (0, 1))[0].tolist()
-        numbers = spelled_apart([least, values.mean(), most], least=3)
-    return Spread(histogram_image(bars), numbers)
 
 
 def _name(ending: Ending) -> str:
@@ -122,7 +106,7 @@ def _name(ending: Ending) -> str:
 
 def _start(batch: Batch, step: int) -> str:
     """Return where an episode's first step lies: "env 2, t = 20", or else "step 96"."""
-    if track_nouns(batch)[0] not in ("env", "agent"):
+    if not track_kinds(batch)[0].is_stream:
         return f"step {step:,}"
     streams = tracks_of(batch)
     track, time = streams.place(step)

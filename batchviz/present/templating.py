@@ -8,7 +8,8 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from batchviz.checks import Severity
-from batchviz.figures import sketches, style
+from batchviz.figures import style
+from batchviz.figures.svg.evidence import evidence_sketch, legible
 from batchviz.model.words import counted, printable, spans
 from batchviz.present.coverage import coverage_rows
 from batchviz.present.distributions import ALL_COLUMNS
@@ -43,11 +44,11 @@ def environment(package: str) -> Environment:
     made.globals |= {
         "COLOURS": {name: (colour, style.DARK[colour]) for name, colour in light.items()},
         "MARKS": MARKS | {Severity.NOTE: "○"},  # As the timeline marks it.
-        "legible": sketches.legible,
-        "evidence_sketch": sketches.evidence_sketch,
+        "legible": legible,
+        "evidence_sketch": evidence_sketch,
         "ALL_COLUMNS": ALL_COLUMNS,
-        "END_COLOUR": sketches.END_COLOUR,
-        "FAULT_COLOUR": sketches.FAULT_COLOUR,
+        "END_COLOUR": style.IMAGE_GREY,
+        "FAULT_COLOUR": style.IMAGE_RED,
         "mark": mark,
         "coverage_rows": coverage_rows,
         "readings": readings,

@@ -74,7 +74,7 @@ def episode_totals(
         step: The trainer's step at this batch.
         before: What the previous batch of the same policy left open.
     """
-    rewards, episodes = batch.series(Role.REWARD), batch.episodes
+    rewards, episodes = batch.step_rewards(), batch.episodes
     if rewards is None or not _is_in_time_order(batch):
         return Totals(np.zeros(0), np.zeros(0)), None
     if Trait.EPISODIC in batch.traits and (episodes.ids is None or not episodes.has_flags):

@@ -9,10 +9,10 @@ import streamlit as st
 from markupsafe import Markup
 
 from batchviz.figures import Focus
+from batchviz.figures.episode_curves import episode_curves
 from batchviz.figures.maps import usual_dimension
-from batchviz.figures.maps.episode_curves import episode_curves
 from batchviz.model import Batch, Column, Role, Trait
-from batchviz.model.caching import weak_cache
+from batchviz.model.caching import weak_cache_by_key
 from batchviz.model.digits import spelled_apart
 from batchviz.model.dimensions import Dimension, dimension_count, is_pooled
 from batchviz.model.outcomes import Outcomes, outcomes_of
@@ -168,22 +168,13 @@ def _clip(
         "time": selection.time,
         "first": first,
         "count": len(steps),
-        "cameras": [[printable(column.path), _frames(column, steps)] for column in cameras],
+        "cameras": [[printable(c.path), _frames(c, tuple(steps))] for c in cameras],
         "readings": [[printable(d.label), spelled_apart(d.at(steps))] for d in dimensions],
     }
 
 
-@weak_cache
-def _last_frames(column: Column) -> dict[bytes, list[str]]:
-    return {}
-
-
-def _frames(column: Column, steps: np.ndarray) -> list[str]:
+@weak_cache_by_key(keep=1)
+def _frames(column: Column, steps: tuple[int, ...]) -> list[str]:
     """Return each step's image as an address; an empty one where the step has no image."""
-    kept = _last_frames(column)
-    if (frames := kept.get(steps.tobytes())) is None:
-        cells = (column.cell(row) for row in column.rows(steps).tolist())
-        frames = [data_url(cell) if is_image(np.shape(cell)) else "" for cell in cells]
-        kept.clear()
-        kept[steps.tobytes()] = frames
-    return frames
+    cells = (column.cell(row) for row in column.rows(np.array(steps)).tolist())
+    return [data_url(cell) if is_image(np.shape(cell)) else "" for cell in cells]

@@ -6,13 +6,14 @@ from typing import Any
 import streamlit as st
 
 from batchviz.figures import Focus
-from batchviz.figures.maps import Area, Colouring, batch_map, picked_step, usual_dimension
+from batchviz.figures.maps import Area, Colouring, batch_map, dimension_named, picked_step
 from batchviz.model import Batch
 from batchviz.model.dimensions import Dimension, dimension_count
-from batchviz.model.tracks import STRETCH, track_nouns, tracks_of
-from batchviz.model.words import counted, printable
+from batchviz.model.tracks import track_kinds, tracks_of
+from batchviz.model.words import printable
 from batchviz.present.pictures import first_picture
 from batchviz.present.view_params import area_params
+from batchviz.settings import CUTTING
 from batchviz.ui import components, notes, session, slicing_controls
 from batchviz.ui.scene import Scene
 from batchviz.ui.templating import show
@@ -20,7 +21,6 @@ from batchviz.ui.templating import show
 # The menu is sent again on every zoom, so it lists the first dimensions of the first columns.
 # Any other can be typed into it, or picked from the table of columns.
 _LISTED_DIMENSIONS, _LISTED_COLUMNS = 400, 60
-_CUTTING = ("rule", "size", "num_shards", "bounds")
 
 
 def map_or_timeline(scene: Scene) -> None:
@@ -86,7 +86,7 @@ def _picture(scene: Scene) -> str:
     if view.picture in ("map", "timeline"):
         return view.picture
     given = view.given_settings()
-    is_cut = given and not given.to_dict().keys().isdisjoint(_CUTTING)
+    is_cut = given and not given.to_dict().keys().isdisjoint(CUTTING)
     if not scene.entry or is_cut or (view.focus and view.focus.step is None):
         return "timeline"
     return first_picture(scene.result)
@@ -99,24 +99,20 @@ def _menu_row(name: str) -> Any:
 def _menus(scene: Scene) -> Colouring | None:
     """Draw the menus for the map's colours and rows, and return the colouring in force."""
     batch = scene.result.batch
-    dimension = Dimension.named(batch, scene.view.dimension) or usual_dimension(scene.result)
+    dimension = dimension_named(scene.result, scene.view.dimension)
     if dimension:
         dimension_menu(scene, "Colour by", dimension)
-    if len(nouns := track_nouns(batch)) > 1:
+    if len(kinds := track_kinds(batch)) > 1:
         session.synced_widget(
             st.selectbox,
             "Rows",
-            tracks_of(batch, scene.view.tracks).noun,
-            lambda noun: session.follow_link({"tracks": noun, "area": ""}),
-            options=nouns,
-            format_func=_plural,
+            tracks_of(batch, scene.view.tracks).kind,
+            lambda kind: session.follow_link({"tracks": str(kind), "area": ""}),
+            options=kinds,
+            format_func=lambda kind: kind.plural,
             width=220,
         )
     return Colouring.of_dimension(dimension) if dimension else None
-
-
-def _plural(noun: str) -> str:
-    return "as stored" if noun == STRETCH else counted(2, noun).removeprefix("2 ")
 
 
 def _listed_dimensions(batch: Batch) -> list[Dimension]:

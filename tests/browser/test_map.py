@@ -24,7 +24,7 @@ def test_from_all_envs_to_one_step(app, visit, tmp_path):
     expect(chart).not_to_contain_text("Zoom in for more")
     page.get_by_role("button", name="Move down").click()
     eventually(lambda: address(page)["area"].endswith("x150-214"))
-    expect(chart).to_contain_text("rewards in env 150")
+    expect(chart).to_contain_text("rewards · env 150")
 
     page.mouse.move(*map_place(page, row=10, time=200))
     expect(chart).to_contain_text("env 160, t = 200")
@@ -32,7 +32,7 @@ def test_from_all_envs_to_one_step(app, visit, tmp_path):
     page.mouse.click(*map_place(page, row=10, time=200))
     expect(page.locator(".bv-steps th.selected")).to_contain_text("env 160, t = 200")
     choose(page, "Colour by", "values")
-    expect(chart).to_contain_text("values in env 160")
+    expect(chart).to_contain_text("values · env 160")
 
     page.mouse.move(*map_place(page, row=10, time=200))
     page.mouse.down()

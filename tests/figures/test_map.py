@@ -46,7 +46,7 @@ def test_each_env_is_a_row_with_its_ends_and_findings():
     assert named(figure, "truncated")["y"] == [0.5, 1.5, None]
     assert (named(figure, "error")["x"], named(figure, "error")["y"]) == ([2], [1])
     np.testing.assert_array_equal(unpacked(figure["data"][-1]["y"]), rewards[:, 1])
-    assert "rewards in env 1" in notes(figure)
+    assert "rewards · env 1" in notes(figure)
     assert "Zoom in" not in notes(figure)
 
 
@@ -96,8 +96,8 @@ def test_many_envs_are_sampled_but_one_with_a_finding_is_shown():
 
 def test_categories_are_not_averaged():
     result = result_of(rewards=np.zeros((1024, 2)))
-    numbers = np.append(np.arange(2044) % 3, [-1] * 4)
-    figure = batch_map(result, Colouring.of_categories("part", numbers, ["a", "<b>", "c"]))
+    numbers = np.append(np.arange(2044) % 3, [np.nan] * 4)
+    figure = batch_map(result, Colouring("part", numbers.__getitem__, ["a", "<b>", "c"]))
     assert cells(figure)[0, :3].tolist() == [0, 2, 1]
     assert figure["data"][0]["text"][0][:3] == ["a", "c", "&lt;b&gt;"]
     assert np.isnan(cells(figure)[1, -2:]).all()

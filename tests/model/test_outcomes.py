@@ -19,9 +19,9 @@ def two_envs():
 def test_each_episode_has_its_row():
     rows = episode_page(two_envs(), "", 0).rows
     assert [(row.start, row.length, row.return_text, row.ending) for row in rows] == [
-        ("env 0, t = 0", 2, "3", "terminated"),
+        ("env 0, t = 0 or earlier", 2, "3", "terminated"),
         ("env 0, t = 2", 3, "12", "unfinished"),
-        ("env 1, t = 0", 4, "100", "truncated"),
+        ("env 1, t = 0 or earlier", 4, "100", "truncated"),
         ("env 1, t = 4", 1, "nan", "unfinished"),
     ]
     assert [row.finding and row.finding.code for row in rows] == [None, None, None, "non-finite"]
@@ -39,11 +39,27 @@ def test_they_sort_by_each_measure():
     ]
 
 
-def test_the_summary_leaves_out_unfinished_episodes():
+def test_the_summary_leaves_out_parts_of_episodes():
+    """Episodes last 200 steps, and the batch begins 20 steps before an end."""
+    columns = {"rewards": np.ones(500), "dones": np.arange(500) % 200 == 19}
+    totals = summary(batchviz.load(columns)[0])
+    assert (totals.endings, totals.counted) == (
+        {"ended": 3, "unfinished": 1},
+        "of the 2 that are whole",
+    )
+    assert totals.spreads["Return"].numbers == ["200", "200", "200"]
+
+
+def test_with_no_whole_episode_it_says_that_it_counts_parts():
     totals = summary(two_envs().batch)
-    assert totals.endings == {"terminated": 1, "truncated": 1, "unfinished": 2}
-    assert totals.spreads["Return"].numbers == ["3", "51.5", "100"]
-    assert totals.spreads["Length"].numbers == ["2", "3", "4"]
+    assert totals.counted == "of the parts in this batch"
+    assert totals.spreads["Length"].numbers == ["1", "2.5", "4"]
+
+
+def test_a_return_adds_all_reward_columns():
+    rewards = {"a": np.ones(4), "b": np.arange(4.0)}
+    (batch,) = batchviz.load({"rewards": rewards, "dones": np.array([0, 1, 0, 1], bool)})
+    assert outcomes_of(batch).returns.tolist() == [3, 7]
 
 
 def test_the_page_is_the_one_with_the_selected_episode():

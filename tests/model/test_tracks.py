@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import batchviz
-from batchviz.model.tracks import track_name, track_nouns, tracks_of
+from batchviz.model.tracks import track_kinds, track_name, tracks_of
 
 
 def laid_out(batch, noun=""):
@@ -32,7 +32,7 @@ FLAT = {"rewards": REWARDS.ravel(), "dones": DONES.ravel()}
 )
 def test_envs_and_their_episodes_however_they_are_stored(columns, settings):
     (batch,) = batchviz.check(columns, **settings).batches
-    assert track_nouns(batch) == ["env", "episode"]
+    assert track_kinds(batch) == ["env", "episode"]
     assert laid_out(batch) == [[0, 1, 2, 3], [10, 11, 12, 13]]
     assert track_name(batch, tracks_of(batch), 1) == "env 1"
     episodes = [[0, 1, None], [2, 3, None], [10, 11, 12], [13, None, None]]

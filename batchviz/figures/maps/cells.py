@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from batchviz.figures import style
 from batchviz.figures.maps.colouring import Colouring
 from batchviz.model.tracks import Tracks
 
@@ -64,16 +63,15 @@ class Cells:
         values = self._read(colouring)
         return self._placed(values[np.arange(len(values)), np.argmax(~np.isnan(values), axis=1)])
 
-    def curve(self, colouring: Colouring) -> tuple[style.Trace, np.ndarray]:
-        """Return the first row as a line through each bin's extremes, and the line's heights."""
+    def extremes(self, colouring: Colouring) -> tuple[np.ndarray, np.ndarray]:
+        """Return the times and numbers of the first row: each step's, or each bin's extremes."""
         values = self._read(colouring)
         x = (self.edges[:-1] + self.edges[1:] - 1) / 2
         y = self._placed(np.fmin.reduce(values, axis=1))[0]
         if self.bin_width > 1:
             greatest = self._placed(np.fmax.reduce(values, axis=1))[0]
             x, y = x.repeat(2), np.column_stack([y, greatest]).ravel()
-        points = {"type": "scatter", "mode": "lines", "x": style.packed(x), "y": style.packed(y)}
-        return points | {"line": {"color": style.BLUE, "width": 1.3}}, y
+        return x, y
 
     def holding(self, slots: np.ndarray, edges: np.ndarray) -> np.ndarray:
         """Return (rows, bins) whether any of the ascending `slots` lies between these times."""

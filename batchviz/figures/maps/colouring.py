@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from batchviz.checks import Finding
 from batchviz.diagnosis import Result
 from batchviz.figures import style
-from batchviz.model import Column, Role
+from batchviz.model import Batch, Column, Role
 from batchviz.model.digits import spelled_apart
 from batchviz.model.dimensions import Dimension, dimension_count
 from batchviz.model.roles import STRUCTURE
+from batchviz.model.words import spans
 
 # What an engineer looks at first. A column whose values are all alike is passed over.
 _TELLING_ROLES = (Role.ADVANTAGE, Role.REWARD, Role.VALUE, Role.OBSERVATION, Role.ACTION)
@@ -42,16 +44,6 @@ class Colouring:
     categories: Sequence[str] = ()
 
     @classmethod
-    def of_values(cls, name: str, values: np.ndarray) -> "Colouring":
-        """Return the colouring by (steps,) numbers."""
-        return cls(name, lambda steps: values[steps])
-
-    @classmethod
-    def of_categories(cls, name: str, numbers: np.ndarray, names: Sequence[str]) -> "Colouring":
-        """Return the colouring by (steps,) positions in `names`; a negative one is blank."""
-        return cls(name, lambda steps: np.where(numbers[steps] < 0, np.nan, numbers[steps]), names)
-
-    @classmethod
     def of_dimension(cls, dimension: Dimension) -> "Colouring":
         """Return the colouring by one dimension of a column."""
         return cls(dimension.label, dimension.at)
@@ -63,17 +55,9 @@ def usual_dimension(result: Result) -> Dimension | None:
     It is one that the first fault names, or else the most telling one that varies.
     """
     batch = result.batch
-    if result.is_faulty:
-        finding = result.findings[0]
-        entry = str(list(finding.entry)) if finding.entry else ""
-        blamed = Dimension.named(batch, f"{finding.column}{entry}")
-        if (
-            blamed and finding.evidence and finding.evidence.curves and not entry
-        ):  # Its first curve may be of one dimension.
-            drawn = Dimension.named(batch, finding.evidence.curves[0].name.strip("`"))
-            blamed = drawn if drawn and drawn.column is blamed.column else blamed
-        if blamed and _is_worth_reading(blamed.column):
-            return blamed
+    blamed = _blamed_dimension(batch, result.findings[0]) if result.is_faulty else None
+    if blamed and _is_worth_reading(blamed.column):
+        return blamed
     columns = dict.fromkeys([*batch.columns_with(*_TELLING_ROLES), *batch.columns.values()])
     dimensions = [Dimension(column) for column in columns if _is_worth_reading(column)]
     steps = np.linspace(0, batch.steps - 1, min(batch.steps, _STEPS_TRIED)).astype(np.int64)
@@ -83,10 +67,28 @@ def usual_dimension(result: Result) -> Dimension | None:
     return dimensions[0] if dimensions else None
 
 
+def dimension_named(result: Result, name: str) -> Dimension | None:
+    """Return the dimension of this name, or else the usual one, if there is any."""
+    return Dimension.named(result.batch, name) or usual_dimension(result)
+
+
 def colouring_named(result: Result, name: str = "") -> Colouring | None:
-    """Return the colouring by the dimension of this name, or else by the usual one, if any."""
-    dimension = Dimension.named(result.batch, name) or usual_dimension(result)
+    """Return the colouring by what `dimension_named` gives."""
+    dimension = dimension_named(result, name)
     return Colouring.of_dimension(dimension) if dimension else None
+
+
+def _blamed_dimension(batch: Batch, finding: Finding) -> Dimension | None:
+    """Return the dimension of its column that a finding names, or that its evidence draws."""
+    if finding.entry:
+        return Dimension.named(batch, f"{finding.column}{list(finding.entry)}")
+    legends = [curve.name for curve in finding.evidence.curves] if finding.evidence else []
+    names = [text for legend in legends for text, is_name in spans(legend) if is_name]
+    for name in [*names, finding.column or ""]:
+        dimension = Dimension.named(batch, name)
+        if dimension and dimension.column.path == finding.column:
+            return dimension
+    return None
 
 
 def _is_worth_reading(column: Column) -> bool:

@@ -16,8 +16,7 @@ from batchviz.figures.maps.colouring import Colouring, colour_scale
 from batchviz.figures.style import Figure, Trace, axis, literal
 from batchviz.figures.timeline import NoteMarker
 from batchviz.model.digits import digits_to_tell_apart
-from batchviz.model.tracks import STRETCH, Tracks, track_name, tracks_of
-from batchviz.model.words import counted
+from batchviz.model.tracks import Tracks, track_name, tracks_of
 
 # In pixels. Rows share the usual height, within these limits.
 _USUAL_HEIGHT, _LOWEST_ROW, _HIGHEST_ROW = 240, 5, 28
@@ -69,16 +68,15 @@ def batch_map(
         height += _ABOVE_CURVE + _CURVE_HEIGHT
         row = _row_of_curve(cells, selected)
         one_row = replace(cells, shown=shown[row : row + 1])  # It has more bins than many rows do.
-        curve, along = one_row.curve(colouring)
-        traces.append(curve | {"yaxis": "y2", "hoverinfo": "skip"})
-        where = names[row] if tracks.noun == STRETCH else f"in {names[row]}"
-        layout = _curve_layout(along, f"{literal(colouring.name, 40)} {where}", height)
+        times, along = one_row.extremes(colouring)
+        traces.append(style.line(times, along) | {"yaxis": "y2", "hoverinfo": "skip"})
+        layout = _curve_layout(along, f"{literal(colouring.name, 40)} · {names[row]}", height)
     layout["annotations"] += _footnotes(cells, area, colouring, has_ends=ends is not None)
     meta = {"area": area, "size": [tracks.width, tracks.count], "shown": shown.tolist()}
     return style.figure(
         style.with_legend(traces),
         height + _MARGIN["t"] + _MARGIN["b"],
-        f"Map of {counted(tracks.count, tracks.noun)} by time: {result.verdict}",
+        f"Map of {tracks.kind.plural} by time: {result.verdict}",
         margin=_MARGIN,
         showlegend=True,
         dragmode="pan",
@@ -93,7 +91,7 @@ def batch_map(
 def _heatmap(cells: Cells, colouring: Colouring | None, row_height: int) -> Trace:
     is_categories = colouring and colouring.categories
     numbers = (cells.firsts if is_categories else cells.means)(colouring or _PLAIN)
-    time = "plus %{x:,.0f}" if cells.tracks.noun == STRETCH else "t = %{x:,.0f}"
+    time = cells.tracks.kind.time_label + " = %{x:,.0f}"
     where = f"%{{y}}, {time}" if cells.bin_width == 1 else f"%{{y}}, around {time}"
     trace: Trace = {
         "type": "heatmap",
@@ -186,7 +184,7 @@ def _footnotes(
     """Return the name of the time axis, and a line on what was left out or sampled."""
     notes, in_view = [], area.tracks[1] - area.tracks[0]
     if len(cells.shown) < in_view:
-        notes.append(f"a sample of {len(cells.shown)} of {counted(in_view, cells.tracks.noun)}")
+        notes.append(f"a sample of {len(cells.shown)} of {in_view:,} {cells.tracks.kind.plural}")
     if colouring and cells.bin_width > 1:
         steps = f"{cells.bin_width:,} steps"
         if colouring.categories:
@@ -197,7 +195,7 @@ def _footnotes(
             notes.append(f"a cell is the mean of {steps}")
     if not has_ends:
         notes.append("too many episode ends to mark")
-    unit = "plus" if cells.tracks.noun == STRETCH else "t"
+    unit = cells.tracks.kind.time_label
     below = {"y": 0, "yanchor": "top", "xanchor": "right"}
     texts = [style.paper_text(unit, x=0, xshift=-14, **below)]
     if notes:

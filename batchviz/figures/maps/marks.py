@@ -15,9 +15,9 @@ from batchviz.figures.spans import bin_edges
 from batchviz.figures.style import FOLLOWS, MARKS, NOTE, Trace, literal
 from batchviz.figures.timeline import MOST_NOTES, NoteMarker
 from batchviz.model import Trait
-from batchviz.model.caching import weak_cache
+from batchviz.model.caching import weak_cache_by_key
 from batchviz.model.outcomes import tells_endings_apart
-from batchviz.model.tracks import Tracks
+from batchviz.model.tracks import TrackKind, Tracks
 
 # The findings that are marked. The worst come first.
 _MOST_FINDINGS = 8
@@ -40,25 +40,18 @@ class Landmarks(NamedTuple):
     ends: dict[str, np.ndarray]
 
 
+@weak_cache_by_key(keep=len(TrackKind))
 def landmarks(result: Result, tracks: Tracks) -> Landmarks:
-    """Return where findings and episode ends lie. It is worked out once for each kind of track."""
-    known = _known_landmarks(result)
-    if tracks not in known:
+    """Return where findings and episode ends lie."""
 
-        def slots(steps: np.ndarray) -> np.ndarray:
-            return np.sort(tracks.slots_of(steps), kind="stable")
+    def slots(steps: np.ndarray) -> np.ndarray:
+        return np.sort(tracks.slots_of(steps), kind="stable")
 
-        placed = [f for f in result.findings if f.spot[0] != "slice" and len(f.spot[1])]
-        known[tracks] = Landmarks(
-            {finding: slots(_steps_of(result, finding)) for finding in placed[:_MOST_FINDINGS]},
-            {name: slots(steps) for name, steps in _last_steps(result).items()},
-        )
-    return known[tracks]
-
-
-@weak_cache
-def _known_landmarks(result: Result) -> dict[Tracks, Landmarks]:
-    return {}
+    placed = [f for f in result.findings if f.spot[0] != "slice" and len(f.spot[1])]
+    return Landmarks(
+        {finding: slots(_steps_of(result, finding)) for finding in placed[:_MOST_FINDINGS]},
+        {name: slots(steps) for name, steps in _last_steps(result).items()},
+    )
 
 
 def _steps_of(result: Result, finding: Finding) -> np.ndarray:

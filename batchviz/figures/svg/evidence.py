@@ -1,22 +1,17 @@
-"""Small pictures that need no script: a finding's evidence, and histograms for a table's rows.
-
-Each is an SVG image that stretches to its box. It has no text, which the page puts around it, and
-its colours suit both a light and a dark page.
-"""
+"""A finding's evidence as an image, with the numbers of its axes."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeGuard
-from urllib.parse import quote
 
 import numpy as np
 
 from batchviz.checks.evidence import Curve, Evidence
-from batchviz.model.digits import spelled_apart
+from batchviz.figures.style import IMAGE_CURVES, IMAGE_GREY, IMAGE_RED
+from batchviz.figures.svg.image import image_address
+from batchviz.model.digits import rounded_up, spelled_apart
 
-_CURVE_COLOURS = ("#4c84d0", "#d9952b", "#2fa383", "#9a72dc")
-END_COLOUR, FAULT_COLOUR = "#8792a6", "#e04a4a"
 # In pixels: a dash, and the room that it takes with its gap.
 _DASH, _DASH_ROOM = 5, 10
 # Two curves that are closer than this share of the picture's height look like one.
@@ -26,10 +21,8 @@ _UNDERLINE = 3
 # The share of an axis that is left free at either end.
 _MARGIN = 0.04
 _MOST_X_TICKS, _MOST_Y_TICKS = 8, 4
-# A histogram's height, in units of which a bar and its gap take four.
-_BAR_HEIGHT = 20
-# Fewer bars than this stand in the middle, and grow no wider.
-_LEAST_BARS = 8
+# A lone bar stands among so many empty places, or it would fill the picture.
+_PLACES_OF_LONE_BAR = 8
 
 
 class Tick(NamedTuple):
@@ -66,9 +59,7 @@ class _Scale(NamedTuple):
 
     def ticks(self, most: int, are_whole: bool = False) -> list[Tick]:
         """Return up to `most` numbers, 1, 2 or 5 times a power of ten apart."""
-        wanted = self.most / most - self.least / most
-        power = 10.0 ** math.floor(math.log10(wanted))
-        gap = next((digit * power for digit in (1, 2, 5) if digit * power >= wanted), 10 * power)
+        gap = rounded_up(self.most / most - self.least / most)
         gap = max(gap, 1) if are_whole else gap
         multiples = range(math.ceil(self.least / gap), math.floor(self.most / gap) + 1)
         values = [multiple * gap for multiple in multiples]
@@ -100,30 +91,17 @@ def evidence_sketch(evidence: Evidence) -> Sketch:
     is_bars = evidence.style == "bars"
     room = 0.0
     if is_bars:
-        room = gap / 2 if len(xs) > 1 else gap * _LEAST_BARS / 2
+        room = gap / 2 if len(xs) > 1 else gap * _PLACES_OF_LONE_BAR / 2
     across = _Scale.around(xs, room)
     up = _Scale.around([0, *ys] if is_bars else ys)
     y_ticks = up.ticks(_MOST_Y_TICKS)
     grid = "".join(f"M0 {tick.percent}H100" for tick in y_ticks)
-    parts = [_path(grid, END_COLOUR, 'opacity=".25"'), *_landmarks(evidence, across, gap)]
+    parts = [_path(grid, IMAGE_GREY, 'opacity=".25"'), *_landmarks(evidence, across, gap)]
     for number in range(len(evidence.curves)):
         parts.append(_curve(evidence, number, across, up, gap))
     upright = f'<g transform="matrix(1 0 0 -1 0 100)" fill="none">{"".join(parts)}</g>'
     x_ticks = across.ticks(_MOST_X_TICKS, are_whole=all(x % 1 == 0 for x in xs))
-    return Sketch(_image(upright, 100, 100), _CURVE_COLOURS, x_ticks, y_ticks)
-
-
-def histogram_image(counts: Sequence[int]) -> str:
-    """Return the `data:` address of a row of bars. A bar that counts anything can be seen."""
-    most, slots = max([*counts, 1]), max(len(counts), _LEAST_BARS)
-    left = 2 * (slots - len(counts)) + 2
-    bars = "".join(
-        f"M{left + 4 * number} {_BAR_HEIGHT}v-{max(round(_BAR_HEIGHT * count / most), 1)}"
-        for number, count in enumerate(counts)
-        if count
-    )
-    path = f'<path d="{bars}" stroke="#6f9bd4" stroke-width="3"/>'
-    return _image(path, 4 * slots, _BAR_HEIGHT)
+    return Sketch(image_address(upright, 100, 100), IMAGE_CURVES, x_ticks, y_ticks)
 
 
 def _is_drawn(value: float | None) -> TypeGuard[float]:
@@ -138,14 +116,14 @@ def _landmarks(evidence: Evidence, across: _Scale, gap: float) -> Iterator[str]:
     for x in filter(_is_drawn, evidence.faults):
         left, right = across.percent(x - gap / 2), across.percent(x + gap / 2)
         band = f"M{left} 0H{right}V{top}H{left}"
-        yield f'<path d="{band}" fill="{FAULT_COLOUR}" opacity="{opacity}"/>'
+        yield f'<path d="{band}" fill="{IMAGE_RED}" opacity="{opacity}"/>'
     ends = "".join(f"M{across.percent(x + gap / 2)} 0V100" for x in evidence.ends if _is_drawn(x))
-    yield _path(ends, END_COLOUR, 'stroke-width="1.5"')
+    yield _path(ends, IMAGE_GREY, 'stroke-width="1.5"')
 
 
 def _curve(evidence: Evidence, number: int, across: _Scale, up: _Scale, gap: float) -> str:
     """Return one of the curves as a line, as dots or as bars. Bars of one `x` share its room."""
-    colour, path, is_joined = _CURVE_COLOURS[number], "", False
+    colour, path, is_joined = IMAGE_CURVES[number], "", False
     width = 0.8 * gap / len(evidence.curves)
     for x, y in zip(evidence.x, evidence.curves[number].values, strict=True):
         if not _is_drawn(x) or not _is_drawn(y):
@@ -180,9 +158,3 @@ def _stroke(evidence: Evidence, number: int) -> str:
 
 def _path(path: str, colour: str, attributes: str) -> str:
     return f'<path d="{path}" stroke="{colour}" {attributes} vector-effect="non-scaling-stroke"/>'
-
-
-def _image(body: str, width: int, height: int) -> str:
-    box = f'viewBox="0 0 {width} {height}" preserveAspectRatio="none"'
-    svg = f'<svg xmlns="http://www.w3.org/2000/svg" {box}>{body}</svg>'
-    return "data:image/svg+xml," + quote(svg.replace('"', "'"), safe=" '=/:")

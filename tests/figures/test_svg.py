@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from batchviz.checks.evidence import Curve, Evidence
-from batchviz.figures.sketches import evidence_sketch, histogram_image, legible
+from batchviz.figures.svg.evidence import evidence_sketch, legible
+from batchviz.figures.svg.histogram import histogram_image
 
 
 def paths(address):

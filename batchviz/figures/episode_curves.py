@@ -28,7 +28,8 @@ def episode_curves(
     traces = []
     layout: dict[str, Any] = {"annotations": []}
     for number, dimension in enumerate(dimensions):
-        curve, values = cells.curve(Colouring.of_dimension(dimension))
+        middles, values = cells.extremes(Colouring.of_dimension(dimension))
+        curve = style.line(middles, values)
         suffix = str(number + 1) if number else ""
         bottom = (len(dimensions) - 1 - number) / len(dimensions)
         top = bottom + _CURVE_HEIGHT / height
