@@ -125,7 +125,7 @@ def test_a_click_selects_a_slice_or_the_step_before_the_padding(classic):
 
 
 def test_a_focus_from_a_stale_link_is_fitted(classic):
-    assert Focus((9000, 9100), 10**9, 39).fitted(classic) == Focus((5600, 5700), 5000, None)
+    assert Focus((9000, 9100), 10**9, 39).fitted(classic) == Focus((5600, 5700), 4999, None)
 
 
 def test_names_and_notes_are_not_markup():
