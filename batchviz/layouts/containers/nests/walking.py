@@ -130,7 +130,8 @@ def leaves_of(tree: Tree) -> list[Leaf]:
         if len(found) > _MOST_LEAVES:
             raise TooManyLeavesError
     arrays = [leaf for leaf in found if len(leaf.sizes) > 1 and leaf.kind]
-    if len(arrays) == 1 and (parts := _unpacked(arrays[0])):
+    is_alone = len(arrays) == 1 and all(leaf.sizes != arrays[0].sizes[:-1] for leaf in found)
+    if is_alone and (parts := _unpacked(arrays[0])):
         return [*parts, *(leaf for leaf in found if leaf is not arrays[0])]
     return found
 

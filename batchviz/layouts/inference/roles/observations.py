@@ -11,7 +11,7 @@ from batchviz.layouts.inference.pairs import Pair, find_pairs
 from batchviz.layouts.inference.roles.assignment import Assignment
 from batchviz.layouts.inference.sample import Field, is_smooth, joint_hashes
 from batchviz.model import Role
-from batchviz.model.roles import MAIN_ROLES
+from batchviz.model.roles import FLAGS, MAIN_ROLES
 from batchviz.model.schema import Basis
 
 BOTH = (Role.OBSERVATION, Role.NEXT_OBSERVATION)
@@ -81,6 +81,7 @@ def give_vector(roles: Assignment) -> None:
         roles.give(Role.OBSERVATION, roles.parts_with(first[0]), Basis.HABIT, "it comes first")
         return
     is_like_steps = len(fields) >= _FEWEST_FIELDS and bool(roles.switches())
+    is_like_steps |= len(fields) >= len(MAIN_ROLES) and roles.has(*FLAGS, Role.LOG_PROB)
     has_returns = next(estimator.sums(roles.sample.fields, roles.by_path), None) is not None
     if not (is_like_steps or has_returns or roles.has(Role.ACTION, Role.REWARD)):
         return

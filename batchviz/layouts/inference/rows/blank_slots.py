@@ -74,10 +74,9 @@ def _following_share(columns: Sequence[Column], capacity: int, rows: np.ndarray)
     """
     cells = [Field(column, rows).cells for column in _vectors(columns, capacity)]
     shares = (
-        np.count_nonzero((now[1:] == then[:-1]) & (now[1:] != 0))
-        / max(np.count_nonzero(now[1:]), 1)
+        np.mean((now[1:] == then[:-1])[now[1:] != 0])
         for now, then in permutations(cells, 2)
-        if now.shape == then.shape
+        if now.shape == then.shape and now[1:].any()
     )
     return float(max(shares, default=0))
 
