@@ -163,6 +163,14 @@ class TestSpellings:
         np.savetxt(tmp_path / "memory.csv", np.column_stack([*self.TABLE.values()]), delimiter=",")
         read(tmp_path / "memory.csv", 60, self.TABLE["reward"].sum())
 
+    @pytest.mark.parametrize(
+        ("others", "is_packed"), [(1, False), (2, True), (7, True), (8, False)]
+    )
+    def test_how_much_a_packed_row_holds_beside_its_observations(self, others, is_packed):
+        rest = np.random.default_rng(1).normal(size=(60, others))
+        matrix = np.hstack([self.TABLE["obs"], rest, self.TABLE["next_obs"]])
+        assert (len(batchviz.load(matrix)[0].columns) > 1) == is_packed
+
     def test_agents_in_names(self):
         table = named(collect(30, 2))
         sides = enumerate(("red", "blue"))

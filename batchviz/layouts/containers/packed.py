@@ -10,6 +10,10 @@ from batchviz.layouts.inference.pairs import PLAINLY_FOLLOWS
 _ROWS_TRIED = 256
 _FEWEST_ROWS = 4
 _OFFSETS_TRIED = 64
+# Beside its two observations, a row has an action and a reward at least. At most, it has an action
+# as wide as the observation and a few single numbers. With more, it is a window over a time series.
+_FEWEST_OTHERS = 2
+_MOST_SINGLES = 4
 _WIDTHS = range(4, 4096)
 
 
@@ -50,7 +54,7 @@ def _edges(rows: np.ndarray, width: int, offset: int) -> list[int]:
     """Where the quantities begin, given the observation's width and the next one's place."""
     after = offset + width
     # The reward and a flag, unless they come last, lie between the action and the next observation.
-    not_last = max(2 - (rows.shape[1] - after), 0)
+    not_last = max(_FEWEST_OTHERS - (rows.shape[1] - after), 0)
     singles = min(not_last, offset - width - 1)
     if singles == 2 and not np.isin(rows[:, offset - 1], (0, 1)).all():
         singles = 1
@@ -69,6 +73,7 @@ def _observation_at(rows: np.ndarray) -> tuple[int, int] | None:
         follows = np.mean(now == then, axis=0) >= PLAINLY_FOLLOWS
         width = min(int(np.argmin(np.append(follows, False))), offset - 1)
         has_moved = np.mean((rows[:-1, :width] != then[:, :width]).any(axis=1)) >= PLAINLY_FOLLOWS
-        if width > 0 and has_moved and 2 * width + 2 <= rows.shape[1] <= 3 * width + 4:
+        rest = rows.shape[1] - 2 * width
+        if width > 0 and has_moved and _FEWEST_OTHERS <= rest <= width + _MOST_SINGLES:
             return width, offset
     return None

@@ -170,7 +170,7 @@ def _is_memory(tree: Tree) -> bool:
     if not isinstance(tree, list) or not are_records(tree):
         return False
     parts = fields_of(tree[0]).values()
-    return len(parts) > 3 and any(map(is_array, parts))
+    return len(parts) > len(MAIN_ROLES) and any(map(is_array, parts))
 
 
 def _by_episode(table: Table, context: LayoutContext) -> list[Table] | None:

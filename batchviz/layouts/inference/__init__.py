@@ -8,7 +8,7 @@ from batchviz.layouts.inference.completing import completed
 from batchviz.layouts.inference.doubts import doubt_about
 from batchviz.layouts.inference.hints import hinted_role, is_not_per_step, is_shifted
 from batchviz.layouts.inference.pipeline import infer_episodes, infer_table
-from batchviz.layouts.inference.rows.slots import is_ring_counter
+from batchviz.layouts.inference.rows.ring import is_ring_counter
 from batchviz.layouts.inference.time_axis import find_time_axis
 
 __all__ = [

@@ -11,7 +11,7 @@ import numpy as np
 from batchviz.layouts.frames import evidence, flat, grid
 from batchviz.layouts.inference.hints import hinted_role
 from batchviz.layouts.inference.rows.padding import with_padding_roles
-from batchviz.layouts.inference.rows.slots import Ring
+from batchviz.layouts.inference.rows.ring import Ring
 from batchviz.layouts.inference.time_axis import find_time_axis
 from batchviz.model import Batch, Claims, Column, Ragged, Role, SettingsError, Tree
 from batchviz.model.roles import FLAGS

@@ -149,7 +149,8 @@ def flag_roles(sample: Sample, flags: Sequence[Flag]) -> dict[Role, Field]:
     ends = np.any([flag.on for flag in flags], axis=0)
     # Gymnasium's order is terminated, truncated. A time limit shows by its episodes' equal lengths.
     parts = sorted(parts[:2], key=lambda flag: sample.fields.index(flag.field))
-    parts.sort(key=lambda flag: _is_time_limit(sample, flag.on, ends))
+    if all(flag.on.any() for flag in parts):
+        parts.sort(key=lambda flag: _is_time_limit(sample, flag.on, ends))
     if len(parts) == 1 and _is_time_limit(sample, parts[0].on, ends):
         return roles | {Role.TRUNCATED: parts[0].field}
     named = zip((Role.TERMINATED, Role.TRUNCATED), parts, strict=False)

@@ -24,6 +24,10 @@ Decisions = dict[str, Decision]
 # In a rollout only a fragment's last step lacks a successor; in a shuffled sample most do.
 _IN_ORDER = 0.75
 _MOST_LAGS = 1024
+# Every lag is tried on each feature, and a few show it as well as many.
+_FEATURES_TRIED = 8
+# A swinging state may be nearer still after a whole swing. Interleaved envs differ far more.
+_ALMOST_NEAREST = 1.5
 _LONGEST_N_STEP = 10
 # Below this there is too little to tell, and nobody shuffles so few steps.
 _FEWEST_STEPS = 16
@@ -184,12 +188,11 @@ def _nearest_lag(sample: Sample) -> int | None:
     fields = sample.with_role(Role.OBSERVATION) or unknown[:1]
     if not fields or len(sample) < _FEWEST_STEPS or not (features := joint_features(fields)).size:
         return None
-    by_lag = laws.distances_by_lag(features[:, :8], min(len(sample) // 2, _MOST_LAGS))
+    features = features[:, :_FEATURES_TRIED]
+    by_lag = laws.distances_by_lag(features, min(len(sample) // 2, _MOST_LAGS))
     usual = np.median(by_lag)
-    if (
-        laws.distance(features[:, :8], sample.links) < laws.NEAR * usual
-        and by_lag[0] < 1.5 * by_lag.min()
-    ):
+    is_near = laws.distance(features, sample.links) < laws.NEAR * usual
+    if is_near and by_lag[0] < _ALMOST_NEAREST * by_lag.min():
         return 1
     lag = 1 + int(np.argmin(by_lag))
     if by_lag[lag - 1] >= laws.NEAR * usual:

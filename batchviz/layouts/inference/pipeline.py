@@ -13,11 +13,11 @@ from batchviz.layouts.inference.flags import find_convention
 from batchviz.layouts.inference.hints import hinted_role, is_not_per_step, is_shifted
 from batchviz.layouts.inference.roles import find_roles
 from batchviz.layouts.inference.roles.early import with_early_roles
-from batchviz.layouts.inference.rows.bounds import with_episode_bounds
+from batchviz.layouts.inference.rows.episode_lengths import with_episode_lengths
 from batchviz.layouts.inference.rows.extra_rows import without_extra_rows
 from batchviz.layouts.inference.rows.idle_rows import with_idle_mask
 from batchviz.layouts.inference.rows.masks import with_masks_judged
-from batchviz.layouts.inference.rows.slots import Ring, find_ring
+from batchviz.layouts.inference.rows.ring import Ring, find_ring
 from batchviz.layouts.inference.sample import Sample
 from batchviz.model import Batch, Claims, Column, Role, Trait, Tree
 from batchviz.model.roles import FLAGS
@@ -32,7 +32,7 @@ def infer_table(
     Args:
         fields: The table itself, whose single values may tell of a ring.
     """
-    columns, bounds = with_episode_bounds(with_early_roles(columns, context))
+    columns, bounds = with_episode_lengths(with_early_roles(columns, context))
     ring = find_ring(columns, fields, context.assumed)
     columns = with_masks_judged(columns, context.roles, ring)
     batch = arrange(columns, claims, context.time_axis, context.assumed, ring)

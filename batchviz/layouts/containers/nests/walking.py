@@ -36,6 +36,8 @@ _COUNTED = re.compile(
     r"update|batch|chunk|step|t)[-_ ]?)?\d+",
     re.IGNORECASE,
 )
+# In a column, this share of the cells has one shape despite any fault; episodes seldom do.
+_USUAL = 0.75
 # A nest with more fields than this has keys that are data, such as a table of states.
 _MOST_LEAVES = 4096
 
@@ -85,7 +87,7 @@ class Leaf:
         for shape, count in self.shapes.items():
             shapes[shape[max(depth - len(self.lists), 0) :]] += count
         tallies = [shapes, *(Counter(lengths.tolist()) for lengths in self.lists[depth:])]
-        return all(4 * max(each.values(), default=0) >= 3 * each.total() for each in tallies)
+        return all(max(each.values(), default=0) >= _USUAL * each.total() for each in tallies)
 
     def levels(self, depth: int) -> list[np.ndarray]:
         """As `lists`, for the first `depth` axes, be they containers or arrays."""

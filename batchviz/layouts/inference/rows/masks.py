@@ -7,7 +7,7 @@ import numpy as np
 
 from batchviz.layouts.frames import evidence
 from batchviz.layouts.inference.hints import hinted_role
-from batchviz.layouts.inference.rows.slots import Ring
+from batchviz.layouts.inference.rows.ring import Ring
 from batchviz.model import Column, Ragged, Role, laws
 from batchviz.model.arrays import whole
 from batchviz.model.roles import FLAGS

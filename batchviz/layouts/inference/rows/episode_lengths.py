@@ -16,7 +16,7 @@ _BOUNDS = re.compile("len|size|end|start|offset|bound|split|ptr|pointer|done|ter
 _NAME = "episode number"
 
 
-def with_episode_bounds(columns: Sequence[Column]) -> tuple[list[Column], dict[str, Decision]]:
+def with_episode_lengths(columns: Sequence[Column]) -> tuple[list[Column], dict[str, Decision]]:
     """The columns, with one of episode ids added if another gives the bounds, and the decision."""
     if evidence.first(columns, Role.SEQ_LENS, Role.OFFSETS, Role.EPISODE_ID):
         return list(columns), {}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from batchviz.layouts.frames import evidence
-from batchviz.layouts.inference.rows.blank_slots import (
+from batchviz.layouts.inference.rows.ring_evidence import (
     BlankTail,
     blank_tail,
     is_never_blank,
