@@ -13,7 +13,7 @@ from batchviz.figures.histograms import histograms_before_and_after
 from batchviz.model import BatchvizError, SettingsError
 from batchviz.model.words import printable
 from batchviz.runs.trends import trends_of
-from batchviz.ui import components, menus, session
+from batchviz.ui import components, menus, responses, session
 from batchviz.ui.scene import Scene
 from batchviz.ui.templating import show
 from batchviz.ui.view import View
@@ -93,6 +93,9 @@ def trends(earlier: Scene, scene: Scene) -> None:
 
 def timelines(earlier: Scene, scene: Scene) -> None:
     """Draw both timelines, which zoom together, and both distributions of `seq_lens`."""
+    if earlier.result.batch.responses and scene.result.batch.responses:
+        _responses(earlier, scene)
+        return
     focus = Focus(scene.view.focus.window if scene.view.focus else None)
     for when, each in (("Before", earlier), ("After", scene)):
         show("header", "caption", when, f"{_name(each)} · {each.result.verdict}")
@@ -102,6 +105,13 @@ def timelines(earlier: Scene, scene: Scene) -> None:
     if before and after:
         show("header", "caption", "seq_lens", "")
         components.chart(length_histogram({"before": before, "after": after}), "lengths")
+
+
+def _responses(earlier: Scene, scene: Scene) -> None:
+    """Draw the numbers and the rows of two batches of a language model."""
+    for when, each in (("Before", earlier), ("After", scene)):
+        show("header", "caption", when, f"{_name(each)} · {each.result.verdict}")
+        responses.glance(each)
 
 
 def _candidates(scene: Scene, search: str) -> list[Entry]:

@@ -35,3 +35,14 @@ def test_dropping_a_tokenizer_turns_ids_into_text(app, visit):
     expect(page.locator(".bv-prompt")).to_contain_text("Be brief.")
     refused = app.http.post("/api/upload", params={"name": "tokenizer.json"}, content=b"{}")
     assert (refused.status_code, refused.json()["error"][:23]) == (400, "It is no tokenizer.json")
+
+
+def test_a_row_on_compare_leads_to_its_own_batch(app, visit):
+    (before,) = app.upload(TOKENS / "trl_tools_generation.pt.gz")
+    (after,) = app.upload(SAMPLES / "silent_retokenized.pkl")
+    page = visit(app, f"/compare?entry={after}&other={before}")
+    expect(page.locator(".bv-rows")).to_have_count(2)
+    settle(page)
+    page.locator("button.row").nth(2).click()
+    expect(page.locator(".st-key-panel-response")).to_be_visible()
+    assert (address(page)["entry"], address(page)["response"]) == (before, "2")
