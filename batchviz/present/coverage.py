@@ -25,7 +25,9 @@ def coverage_rows(result: Result) -> list[CoverageRow]:
     if batch.responses is None and batch.steps > (most := most_sampled(batch)):
         kinds = "slips in resets, alignment, scale, log-probabilities and recurrent state"
         rows.append(
-            CoverageRow("Sampled", f"{kinds} were sought in the first {most:,} steps", "absent")
+            CoverageRow(
+                "Sampled", f"{kinds} were sought in {most:,} of the steps at most", "absent"
+            )
         )
     if doubt := result.schema.doubt:
         role = doubted_role(result.schema)

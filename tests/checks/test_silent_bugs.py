@@ -3,6 +3,7 @@
 import json
 from functools import cache
 
+import numpy as np
 import pytest
 
 import batchviz
@@ -72,3 +73,11 @@ def test_infinity_and_nan_are_each_named_where_they_are():
 def test_a_given_gamma_is_held_against_the_fitted_one():
     (finding,) = alarms(planting.collect(), gamma=0.9)
     assert "They fit gamma 0.97 and lambda 0.9." in finding.detail
+
+
+def test_a_large_batch_is_sampled_from_all_its_envs():
+    table = {name: np.concatenate([each] * 80) for name, each in planting.collect().items()}
+    table["log_probs"][:, -1] = np.exp(table["log_probs"][:, -1])
+    (finding,) = (each for each in alarms(table) if each.code == "log-prob-mismatch")
+    assert finding.title.endswith(", and maybe more")
+    assert finding.where.min() == 3 * 80 * planting.STEPS

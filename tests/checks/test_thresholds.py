@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import batchviz
-from batchviz.checks.estimates.gae import Estimate
+from batchviz.checks.estimates.sums.gae import Estimate
 from tests import synthetic
 
 IN_TIME = {"order": "time", "flags": "last"}

@@ -10,7 +10,7 @@ from batchviz.checks.alignment import relations, unmatched
 from batchviz.checks.alignment.rearrangements import Rearrangement, rearrangements
 from batchviz.checks.alignment.relations import Read, Relation
 from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
-from batchviz.checks.derived.pictures import around
+from batchviz.checks.derived.evidence_builders import around
 from batchviz.checks.derived.timeline import Timeline
 from batchviz.model import Column, Role
 from batchviz.model.describe import sentences
@@ -23,7 +23,7 @@ _SHIFTS = {
 }
 
 
-class Mending(NamedTuple):
+class Repair(NamedTuple):
     """Columns, the rearrangement under which they obey a relation, and what misfit is left."""
 
     columns: tuple[Column, ...]
@@ -43,13 +43,13 @@ def run(context: CheckContext) -> Iterator[Finding]:
     def stored(column: Column) -> np.ndarray:
         return _numbers(column, sample.rows(column))
 
-    def mendings(tried: Iterable[Relation]) -> Iterator[Mending]:
-        return filter(None, (_mending(timeline, relation, stored) for relation in tried))
+    def repairs(tried: Iterable[Relation]) -> Iterator[Repair]:
+        return filter(None, (_repair(timeline, relation, stored) for relation in tried))
 
-    if found := list(mendings(relations.with_observations(dynamics))):
+    if found := list(repairs(relations.with_observations(dynamics))):
         yield _finding(timeline, found, stored, _blames_observations(timeline, found))
-    elif mending := next(mendings(relations.among_estimates(sample)), None):
-        yield _finding(timeline, [mending], stored, blames_observations=False)
+    elif repair := next(repairs(relations.among_estimates(sample)), None):
+        yield _finding(timeline, [repair], stored, blames_observations=False)
     elif finding := unmatched.find(dynamics):
         yield finding
 
@@ -60,13 +60,13 @@ def _numbers(column: Column, rows: np.ndarray) -> np.ndarray:
     return numbers
 
 
-def _mending(timeline: Timeline, relation: Relation, stored: Read) -> Mending | None:
+def _repair(timeline: Timeline, relation: Relation, stored: Read) -> Repair | None:
     """The rearrangement that best mends a relation, if that is broken and any does."""
     before = relation.misfit(stored)
     if not before > relation.broken:
         return None
     for columns in relation.suspects:
-        mendings = []
+        repairs = []
         tried = [rearrangements(timeline, column, relation.along_time) for column in columns]
         for each in zip(*tried, strict=False):
             moved = {c: _numbers(c, own.rows) for c, own in zip(columns, each, strict=True)}
@@ -78,21 +78,21 @@ def _mending(timeline: Timeline, relation: Relation, stored: Read) -> Mending | 
             if not is_varied or not (after := relation.misfit(read)) * relation.gain < before:
                 continue
             if relation.unless is None or relation.unless(read) > relation.broken:
-                mendings.append(Mending(columns, each[0], relation, after))
-        if mendings:
-            return min(mendings, key=lambda mending: round(mending.misfit, 6))
+                repairs.append(Repair(columns, each[0], relation, after))
+        if repairs:
+            return min(repairs, key=lambda repair: round(repair.misfit, 6))
     return None
 
 
-def _mended_alike(found: list[Mending]) -> list[Column]:
+def _repaired_alike(found: list[Repair]) -> list[Column]:
     """The columns that need the same rearrangement as the first."""
     fault = found[0].rearrangement.fault
     return [c for each in found if each.rearrangement.fault == fault for c in each.columns]
 
 
-def _blames_observations(timeline: Timeline, found: list[Mending]) -> bool:
+def _blames_observations(timeline: Timeline, found: list[Repair]) -> bool:
     """Whether so much is out of step with the observations that those are the odd ones out."""
-    roles = {column.role for column in _mended_alike(found)}
+    roles = {column.role for column in _repaired_alike(found)}
     if roles >= {Role.VALUE, Role.ACTION}:
         return True
     # Values that obey GAE are in step with the rewards and the advantages.
@@ -101,11 +101,11 @@ def _blames_observations(timeline: Timeline, found: list[Mending]) -> bool:
 
 
 def _finding(
-    timeline: Timeline, found: list[Mending], stored: Read, blames_observations: bool
+    timeline: Timeline, found: list[Repair], stored: Read, blames_observations: bool
 ) -> Finding:
     batch, sample, first = timeline.batch, timeline.sample, found[0]
     move, column = first.rearrangement, first.columns[0]
-    subject, fault = _mended_alike(found), move.fault
+    subject, fault = _repaired_alike(found), move.fault
     # An env may act on each action a step after it is given.
     may_be_delay = [each.role for each in subject] == [Role.ACTION] and move.shift == -1
     if blames_observations:
@@ -136,7 +136,7 @@ CHECK = Check(
     "misaligned-column",
     Severity.ERROR,
     fires="A column fits the others only once it is shifted by a step, reversed, read with env and "
-    "time or agent swapped, or matched to other rows. It names the column and the mending.",
+    "time or agent swapped, or matched to other rows. It names the column and the repair.",
     why="Each action is credited with another step's outcome, so the gradient is noise.",
     fix="Store, flatten and shuffle all columns together, with one index.",
     silent="Columns that are all shuffled or flattened alike. Actions that take effect a step "

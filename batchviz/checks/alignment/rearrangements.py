@@ -56,7 +56,7 @@ def rearrangements(
 
 
 def _in_time(timeline: Timeline, column: Column) -> Iterator[Rearrangement]:
-    positions = np.arange(len(timeline.sample))
+    positions = timeline.sampled
 
     def rows_at(moved: np.ndarray) -> np.ndarray:
         return column.rows(timeline.steps[moved.clip(0, len(timeline) - 1)])

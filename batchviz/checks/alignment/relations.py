@@ -10,12 +10,12 @@ from batchviz.checks.derived.dynamics import Dynamics
 from batchviz.checks.derived.regression import (
     explainer,
     has_enough_rows,
-    middle,
+    median,
     weights_of,
     with_constant,
 )
 from batchviz.checks.derived.timeline import Timeline, following, previous, width_of
-from batchviz.checks.estimates.policies import policies
+from batchviz.checks.estimates.policies.distributions import policies
 from batchviz.model import Column, Role, laws
 from batchviz.model.hashing import hash_ids, mix
 from batchviz.model.words import code
@@ -29,6 +29,11 @@ _FEWEST_REPEATS = 30
 _FEWEST_ENDS = 5
 # Any one rare reward can be fitted, wherever it is moved to.
 _FEWEST_VARYING = 10
+_ROUNDING = 1e-3
+# So many next observations may be the following one by chance.
+_BY_CHANCE = 0.1
+# A settled policy's actions leave less than this share unexplained.
+_MOSTLY_RANDOM = 0.7
 
 
 class Relation(NamedTuple):
@@ -78,7 +83,7 @@ def among_estimates(sample: Timeline) -> Iterator[Relation]:
     if advantage and target and value:
 
         def total(read: Read) -> float:
-            return _left(with_constant(read(advantage), read(value)), read(target))
+            return _misfit_of(with_constant(read(advantage), read(value)), read(target))
 
         suspects = [(advantage, target), (advantage,), (target,)]
         yield _identity(suspects, total, "returns are advantages plus values")
@@ -88,7 +93,7 @@ def among_estimates(sample: Timeline) -> Iterator[Relation]:
     if readings := policies(sample, np.nan_to_num(sample.cells(action).astype(float))):
         right = with_constant(np.nan_to_num(readings[0].log_probs().sum(axis=1), neginf=0))
         claim = f"{{}} is that of the action under {code(readings[0].column.path)}"
-        yield _identity([(log_prob,)], lambda read: _left(right, read(log_prob)), claim)
+        yield _identity([(log_prob,)], lambda read: _misfit_of(right, read(log_prob)), claim)
 
 
 def _recursion(
@@ -105,9 +110,9 @@ def _recursion(
 
     def misfit(read: Read) -> float:
         own, terms = sides(read)
-        left = _left(design := with_constant(*terms), own)
+        left = _misfit_of(design := with_constant(*terms), own)
         # A sum that ran forwards obeys the same equation, with a discount above 1.
-        return np.nan if left < 1e-3 and weights_of(design, own)[0] > 1.001 else left
+        return np.nan if left < _ROUNDING and weights_of(design, own)[0] > 1 + _ROUNDING else left
 
     own, terms = sides(lambda column: column.scalars[sample.rows(column)].astype(float))
     if not laws.exact_fit(own, *terms):  # A few steps that break it are another fault.
@@ -129,14 +134,14 @@ def _misfit(design: np.ndarray) -> Callable[[np.ndarray], float]:
     left_of = explainer(design) if has_enough_rows(design) else None
 
     def misfit(target: np.ndarray) -> float:
-        if left_of is None or np.count_nonzero(target != middle(target)) < _FEWEST_VARYING:
+        if left_of is None or np.count_nonzero(target != median(target)) < _FEWEST_VARYING:
             return np.nan
         return float(left_of(target))
 
     return misfit
 
 
-def _left(design: np.ndarray, target: np.ndarray) -> float:
+def _misfit_of(design: np.ndarray, target: np.ndarray) -> float:
     return _misfit(design)(target)
 
 
@@ -146,7 +151,11 @@ def _chain(sample: Timeline) -> Iterator[Relation]:
     if sample.runs_on is None or len(columns) != 2 or len(sample.batch.schema.axes) < 2:
         return
     (obs, next_obs), links = columns, _some(sample.adjacent & ~sample.ended)
-    if obs.is_numeric and len(links) > _FEWEST_REPEATS and sample.runs_on[links].mean() < 0.1:
+    if (
+        obs.is_numeric
+        and len(links) > _FEWEST_REPEATS
+        and sample.runs_on[links].mean() < _BY_CHANCE
+    ):
         yield Relation(
             [(next_obs,)],
             lambda read: float(np.mean(read(next_obs)[links] != read(obs)[links + 1])),
@@ -184,9 +193,11 @@ def _by_regression(dynamics: Dynamics) -> Iterator[Relation]:
             lambda read: by_both(read(action)[moves]),
             "{} explains how the observation changes",
             # A policy makes each action follow from one observation. Only its effect needs both.
-            unless=lambda read: min(_left(with_constant(one), read(action)[moves]) for one in pair),
+            unless=lambda read: min(
+                _misfit_of(with_constant(one), read(action)[moves]) for one in pair
+            ),
         )
-    if (reward := _scalar(sample, Role.REWARD)) and np.ptp(reward.scalars[: len(sample)]):
+    if reward := _scalar(sample, Role.REWARD):
         squares = [each[:, :_MOST_SQUARED] ** 2 for each in pair]
         by_step = _misfit(with_constant(*pair, *squares, dynamics.action_terms[moves]))
         yield Relation(
@@ -201,7 +212,7 @@ def _acts_at_random(dynamics: Dynamics) -> bool:
         return False
     actions = dynamics.actions.scaled[:_MOST_ROWS, 0]
     terms = with_constant(dynamics.obs.scaled[:_MOST_ROWS], previous(actions, 0.0))
-    return _left(terms, actions) > 0.7
+    return _misfit_of(terms, actions) > _MOSTLY_RANDOM
 
 
 def _flags_at_resets(dynamics: Dynamics) -> Iterator[Relation]:

@@ -4,21 +4,20 @@ import numpy as np
 
 from batchviz.checks.base import Finding, Severity
 from batchviz.checks.derived.dynamics import Dynamics
-from batchviz.checks.derived.pictures import against, around, observations_around
+from batchviz.checks.derived.evidence_builders import against, around, observations_around
 from batchviz.checks.derived.regression import (
     has_enough_rows,
-    middle,
+    median,
     unexplained,
     weights_of,
     with_constant,
 )
 from batchviz.checks.derived.timeline import following, previous
-from batchviz.checks.episodes.autoreset_step import has_reset_rows
 from batchviz.checks.evidence import Evidence
 from batchviz.model import Role
 from batchviz.model.name_hints import is_named_earlier
 from batchviz.model.schema import FlagsMark
-from batchviz.model.words import code, located
+from batchviz.model.words import code
 
 _ONE_INDEX = "Shuffle and sample all columns with one array of indices."
 _EXACT = 1e-8
@@ -27,6 +26,10 @@ _FEWEST_ENDS = 3
 _FEWEST_CHANGES = 10
 # A reward that is this many times further from its prediction than usual is another step's.
 _FAR = 5
+# The best of several unrelated features seems a little related.
+_SLIGHTLY_RELATED = 0.85
+_MOST_ENDS = 0.7
+_CLEARLY_LESS = 0.8
 
 
 def find(dynamics: Dynamics) -> Finding | None:
@@ -76,7 +79,7 @@ def _unrelated_pairs(dynamics: Dynamics) -> Finding | None:
     design = with_constant(obs.scaled, dynamics.action_terms)
     if sample.ended.mean() > 0.5 or len(obs.entries) < 2 or not has_enough_rows(design[::4]):
         return None
-    if unexplained(design, next_obs.scaled).min() < _UNRELATED - 0.1:
+    if unexplained(design, next_obs.scaled).min() < _SLIGHTLY_RELATED:
         return None
     name = next_obs.columns[0].keys[0]
     return Finding(
@@ -100,9 +103,9 @@ def _shifted_rewards(dynamics: Dynamics) -> Finding | None:
     if rewards is None or not sample.batch.schema.is_in_time or not sample.ended.any():
         return None
     is_plain = sample.inside & previous(sample.inside) & following(sample.inside)
-    lasts = np.flatnonzero(sample.ended & sample.adjacent & previous(is_plain | sample.inside))
+    lasts = np.flatnonzero(sample.ended & sample.adjacent & previous(sample.inside))
     lasts = lasts[sample.inside[lasts + 1]]
-    if len(lasts) < _FEWEST_ENDS or not is_plain.any() or has_reset_rows(dynamics):
+    if len(lasts) < _FEWEST_ENDS or not is_plain.any() or dynamics.has_reset_rows:
         return None
     usual = rewards[is_plain]
     opens_with_zero = usual.all() and not rewards[lasts + 1].any()
@@ -126,7 +129,7 @@ def _shifted_rewards(dynamics: Dynamics) -> Finding | None:
             return Finding(
                 f"{code(name)} is one step {fault}",
                 f"It passes from one episode to the next a step away from the flags, as at "
-                f"{located('step', steps)}.",
+                f"{sample.located(steps)}.",
                 "Store each reward in the row of the action that earned it.",
                 column=name,
                 where=steps,
@@ -150,8 +153,10 @@ def _belong_to_neighbours(
         return False
     errors = np.abs(rewards - design @ weights_of(design[usual], rewards[usual]))
     from_neighbour = np.abs(rewards[at] - rewards[at - shift])
-    ordinary = max(middle(errors[usual]), middle(from_neighbour) / 2)
-    return middle(errors[at]) > _FAR * ordinary and bool(np.mean(errors[at] > from_neighbour) > 0.7)
+    ordinary = max(median(errors[usual]), median(from_neighbour) / 2)
+    return median(errors[at]) > _FAR * ordinary and bool(
+        np.mean(errors[at] > from_neighbour) > _MOST_ENDS
+    )
 
 
 def _fit_better_earlier(dynamics: Dynamics, rewards: np.ndarray, at: np.ndarray) -> bool:
@@ -160,7 +165,7 @@ def _fit_better_earlier(dynamics: Dynamics, rewards: np.ndarray, at: np.ndarray)
         return False
     design = with_constant(dynamics.obs.scaled, dynamics.obs.scaled**2)[at]
     own, later = (unexplained(design, each[at]) for each in (rewards, following(rewards)))
-    return has_enough_rows(design) and bool(later < 0.8 * own)
+    return has_enough_rows(design) and bool(later < _CLEARLY_LESS * own)
 
 
 def _one_envs_rewards(dynamics: Dynamics) -> Finding | None:
@@ -178,7 +183,7 @@ def _one_envs_rewards(dynamics: Dynamics) -> Finding | None:
     if not has_enough_rows(designs[0]):
         return None
     left = np.array([unexplained(design, by_stream[0]) for design in designs])
-    if not middle(np.sort(left)[1:]) > max(0.25, 10 * left.min()):
+    if not median(np.sort(left)[1:]) > max(0.25, 10 * left.min()):
         return None
     name = sample.batch.columns_with(Role.REWARD)[0].path
     owner = sample.steps[sample.heads[np.argmin(left)]]
@@ -211,7 +216,7 @@ def _one_envs_finals(dynamics: Dynamics) -> Finding | None:
         return None
     name, steps = sample.batch.columns_with(Role.NEXT_OBSERVATION)[0].keys[0], sample.where(wrong)
     return Finding(
-        f"{code(name)} is another env's final observation at {located('step', steps)}",
+        f"{code(name)} is another env's final observation at {sample.located(steps)}",
         "Envs that end at the same moment all have the same one.",
         'Index `info["final_obs"]` by the env.',
         column=name,

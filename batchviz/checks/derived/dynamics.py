@@ -6,7 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from batchviz.checks.derived.features import Features, leaves
-from batchviz.checks.derived.regression import has_enough_rows, middle, weights_of, with_constant
+from batchviz.checks.derived.regression import (
+    has_enough_rows,
+    median,
+    quantile,
+    weights_of,
+    with_constant,
+)
 from batchviz.checks.derived.timeline import Timeline, following, previous
 from batchviz.model import Role
 
@@ -26,6 +32,9 @@ _MOST_ONE_HOT = 8
 _LEAST_MEMORY, _FEWEST_CORRELATED = 0.3, 32
 # No time limit is shorter than this, while many games and bandits are.
 SHORTEST_LIMIT = 5
+# Below this, a run of zero rewards is too unlikely to be chance.
+_BY_CHANCE = 1e-3
+_FEWEST_ALIKE = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +139,35 @@ class Dynamics:
         is_longer = (lengths > limit) & ~is_limit & (ends != restarts[0])
         return ends[is_limit] if 4 * is_longer.sum() <= counts[limit] else restarts[:0]
 
+    @cached_property
+    def has_reset_rows(self) -> bool:
+        """Whether the row after each flag starts from the final observation and only resets."""
+        sample = self.sample
+        rewards, flags = sample.numbers(Role.REWARD), np.flatnonzero(sample.ended & sample.adjacent)
+        after = flags + 1
+        if rewards is None or not len(flags) or rewards[after].any() or sample.ended[after].any():
+            return False
+        if self.obs is None or (sample.runs_on is not None and not sample.runs_on[flags].all()):
+            return False
+        if np.mean(rewards == 0) ** len(flags) < _BY_CHANCE and sample.runs_on is not None:
+            return True
+        if self.is_predictable:
+            resets = self.jumps_after[after[sample.adjacent[after]]]
+            return median(resets) > max(1, 2 * median(self.jumps_after[flags]))
+        return self._lead_to_fixed_start(after[sample.adjacent[after]])
+
+    def _lead_to_fixed_start(self, rows: np.ndarray) -> bool:
+        """Whether these rows hold various states that all lead to one same state."""
+        states = self.sample.hashes(Role.OBSERVATION)
+        if (
+            states is None
+            or len(rows) < _FEWEST_ALIKE
+            or (states[rows + 1] != states[rows[0] + 1]).any()
+        ):
+            return False
+        # With one start state, and one move from it, the rows after flags would all be alike too.
+        return bool((states[rows] != states[rows[0]]).any())
+
     def look_terminal(self, finals: np.ndarray) -> bool:
         """Whether the observation or the reward tells these last steps from all earlier ones.
 
@@ -215,6 +253,6 @@ class Dynamics:
         for _ in range(_FIT_ROUNDS):
             weights = weights_of(terms[used], targets[used])
             errors = np.square(targets - terms @ weights).sum(axis=1)
-            ordinary = middle(errors, _ORDINARY_SHARE)
+            ordinary = quantile(errors, _ORDINARY_SHARE)
             used = errors <= ordinary
         return design @ weights, max(_JUMP_FACTOR * ordinary**0.5, _LEAST_JUMP)

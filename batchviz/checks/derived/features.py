@@ -80,6 +80,11 @@ class Features:
         return code(f"{column.path}{index or ''}")
 
 
+def has_all_digits(values: np.ndarray) -> np.ndarray:
+    """Whether each number has more than three decimals, as computed ones do."""
+    return np.abs(values - values.round(3)) > 1e-6
+
+
 def leaves(sample: Timeline, role: Role) -> list[Column]:
     """A role's columns, in an order that is the same for `obs` and `next_obs`."""
     return sorted(sample.batch.columns_with(role), key=lambda column: column.keys[1:])

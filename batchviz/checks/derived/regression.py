@@ -59,9 +59,25 @@ def unexplained(design: np.ndarray, target: np.ndarray) -> np.ndarray:
     return explainer(design)(target)
 
 
-def middle(values: np.ndarray, share: float = 0.5) -> float:
-    """The value that this share of the others lie below; NaN if there are none."""
+def quantile(values: np.ndarray, share: float) -> float:
+    """The value that this share of the others lie below; NaN if there are none.
+
+    On a few hundred values it is many times as fast as NumPy's own.
+    """
     if not len(values):
         return np.nan
     rank = min(int(share * len(values)), len(values) - 1)
     return float(np.partition(values, rank)[rank])
+
+
+def median(values: np.ndarray) -> float:
+    """The middle one; NaN if there are none."""
+    return quantile(values, 0.5)
+
+
+def distance_from_standard(values: np.ndarray) -> float:
+    """How far from mean 0 and spread 1, by either definition of the spread."""
+    if len(values) < 2 or not np.isfinite(values).all():
+        return np.inf
+    spreads = values.std(dtype=float) * np.sqrt([1, len(values) / (len(values) - 1)])
+    return max(abs(values.mean(dtype=float)), np.abs(spreads - 1).min())

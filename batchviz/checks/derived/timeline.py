@@ -9,13 +9,16 @@ import numpy as np
 
 from batchviz.checks.derived.continuity import MOST_BREAKS, is_n_step, observation_hashes
 from batchviz.model import Batch, Column, Role, Trait
+from batchviz.model.rowmap import starts_of
 from batchviz.model.schema import Axis, Basis
+from batchviz.model.words import located
 
-# Statistics rest on the first positions: enough for eight episodes of a thousand steps, unless
-# that many observations would pass the bytes.
-_MOST_SAMPLED = 8192
+# Statistics rest on so many steps at most, unless their observations would pass the bytes.
+_MOST_SAMPLED = 16_384
 _MOST_SAMPLED_BYTES = 8 << 20
 _FEWEST_SAMPLED = 64
+# A stream's share of the sample is long enough to pass the usual time limits.
+_SHORTEST_STRETCH = 1024
 
 
 def previous(values: np.ndarray, first: object = False) -> np.ndarray:
@@ -35,6 +38,14 @@ def width_of(column: Column) -> int:
     return math.prod(column.cell_type.shape or ())
 
 
+def series(batch: Batch, role: Role) -> np.ndarray | None:
+    """(steps,) a role's column as floats; `None` unless it is one finite number a step."""
+    column, values = batch.step_column(role), batch.series(role)
+    if column is None or values is None or width_of(column) != 1:
+        return None
+    return values.astype(float) if len(values) and np.isfinite(values).all() else None
+
+
 def most_sampled(batch: Batch) -> int:
     """How many of a batch's steps its statistics may rest on."""
     columns = batch.columns_with(Role.OBSERVATION)
@@ -51,23 +62,48 @@ class Timeline:
 
     Attributes:
         steps: The step at each position.
+        origins: In a shortened sample, each position's place in the whole timeline.
     """
 
     batch: Batch
     steps: np.ndarray
+    origins: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.steps)
 
     @property
     def sample(self) -> "Timeline":
-        """The first positions, few enough to hold their observations in memory."""
+        """The beginnings of its streams, few enough to hold their observations in memory."""
         return self._shortened or self
 
     @cached_property
     def _shortened(self) -> "Timeline | None":
-        most = most_sampled(self.batch)
-        return Timeline(self.batch, self.steps[:most]) if len(self) > most else None
+        if len(self) <= (most := most_sampled(self.batch)):
+            return None
+        lengths = np.diff(self.heads, append=len(self))
+        lengths = lengths.clip(max=min(most, max(most // len(lengths), _SHORTEST_STRETCH)))
+        some = np.s_[:: -(-int(lengths.sum()) // most)]  # Of many streams, every so-manyth.
+        heads, lengths = self.heads[some], lengths[some]
+        origins = (np.arange(lengths.sum()) + (heads - starts_of(lengths)).repeat(lengths))[:most]
+        return Timeline(self.batch, self.steps[origins], origins)
+
+    @property
+    def sampled(self) -> np.ndarray:
+        """The positions that its `sample` holds."""
+        origins = self.sample.origins
+        return np.arange(len(self)) if origins is None else origins
+
+    def among(self, positions: np.ndarray) -> np.ndarray:
+        """In a sample, the places of those positions of the whole timeline that it holds."""
+        if self.origins is None:
+            return positions
+        places = np.searchsorted(self.origins, positions).clip(max=len(self) - 1)
+        return places[self.origins[places] == positions]
+
+    def located(self, steps: np.ndarray) -> str:
+        """Words for the steps at fault. A shortened sample has not seen all of them."""
+        return located("step", steps) + ("" if self.origins is None else ", and maybe more")
 
     def of(self, per_step: np.ndarray) -> np.ndarray:
         """An array with one entry per step, by position."""
@@ -162,6 +198,26 @@ class Timeline:
         episodes = self.batch.episodes
         return self.of(episodes.truncated | episodes.ends_by(Role.TRUNCATED))
 
+    @property
+    def terminated(self) -> np.ndarray:
+        """Whether it ends its episode for good."""
+        return self.ended & ~self.truncated
+
+    @cached_property
+    def starts_episode(self) -> np.ndarray:
+        """Whether it follows a flagged end in its stream."""
+        return previous(self.ended & self.adjacent)
+
+    @property
+    def is_on_policy(self) -> bool:
+        """Whether the batch holds a critic's estimates, as a policy gradient's rollout does."""
+        return bool(self.batch.columns_with(Role.ADVANTAGE, Role.VALUE, Role.VALUE_TARGET))
+
+    def first_two_streams(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The first two streams' values at the moments that both have; empty if there is one."""
+        length = int(np.diff(self.heads, append=len(self))[:2].min()) if len(self.heads) > 1 else 0
+        return values[:length], values[self.heads[min(1, len(self.heads) - 1)] :][:length]
+
     @cached_property
     def adjacent(self) -> np.ndarray:
         """Whether the next position holds the next stored step of the same stream."""
@@ -171,6 +227,8 @@ class Timeline:
         if batch.sequences and batch.episodes.ids is None:  # They may be in any order.
             has_neighbour[batch.rows.steps_before(batch.sequences.first_rows) - 1] = False
         adjacent = self.of(has_neighbour)
+        if self.origins is not None:
+            adjacent[:-1] &= np.diff(self.origins) == 1
         adjacent[-1] = False
         return adjacent
 

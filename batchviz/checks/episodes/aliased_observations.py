@@ -6,8 +6,8 @@ import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
 from batchviz.checks.derived.continuity import observation_hashes
-from batchviz.checks.derived.pictures import observations_around
-from batchviz.checks.episodes import frame_stacks
+from batchviz.checks.derived.evidence_builders import observations_around
+from batchviz.checks.episodes.boundaries import frame_stacks
 from batchviz.model import Role
 from batchviz.model.words import code
 
@@ -49,7 +49,9 @@ def run(context: CheckContext) -> Iterator[Finding]:
         column=obs,
         where=np.flatnonzero(same),
         evidence=observations_around(
-            context.dynamics, np.flatnonzero(context.timeline.of(same)), "The two lie on each other"
+            context.dynamics,
+            np.flatnonzero(context.dynamics.sample.of(same)),
+            "The two lie on each other",
         ),
     )
 

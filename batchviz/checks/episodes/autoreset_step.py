@@ -5,16 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
-from batchviz.checks.derived.dynamics import Dynamics
-from batchviz.checks.derived.pictures import observations_around
-from batchviz.checks.derived.regression import middle
+from batchviz.checks.derived.evidence_builders import observations_around
 from batchviz.checks.derived.timeline import Timeline, previous
 from batchviz.model import Role
 from batchviz.model.words import located
-
-# Below this, a run of zero rewards is too unlikely to be chance.
-_BY_CHANCE = 1e-3
-_FEWEST_ALIKE = 3
 
 
 def run(context: CheckContext) -> Iterator[Finding]:
@@ -22,9 +16,9 @@ def run(context: CheckContext) -> Iterator[Finding]:
     batch, timeline = context.batch, context.timeline
     if not batch.episodes.has_flags or not batch.schema.is_in_time:
         raise NotApplicable("done flags in time order")
-    if not has_reset_rows(context.dynamics):
+    if not context.dynamics.has_reset_rows:
         return
-    positions = np.flatnonzero(previous(timeline.ended & timeline.adjacent))
+    positions = np.flatnonzero(timeline.starts_episode)
     if _are_left_out(timeline, positions):
         return
     steps = timeline.where(positions)
@@ -37,7 +31,9 @@ def run(context: CheckContext) -> Iterator[Finding]:
         column=batch.columns_with(Role.OBSERVATION)[0].path,
         where=steps,
         evidence=observations_around(
-            context.dynamics, positions, "The observation starts afresh a row after the end"
+            context.dynamics,
+            context.dynamics.sample.among(positions),
+            "The observation starts afresh a row after the end",
         ),
     )
 
@@ -49,36 +45,6 @@ def _are_left_out(timeline: Timeline, resets: np.ndarray) -> bool:
         (on[resets] == on[resets[0]]).all() and (on[is_ordinary] != on[resets[0]]).all()
         for on in timeline.other_switches()
     )
-
-
-def has_reset_rows(dynamics: Dynamics) -> bool:
-    """Whether the row after each flag starts from the final observation and only resets."""
-    sample = dynamics.sample
-    rewards, flags = sample.numbers(Role.REWARD), np.flatnonzero(sample.ended & sample.adjacent)
-    after = flags + 1
-    if rewards is None or not len(flags) or rewards[after].any() or sample.ended[after].any():
-        return False
-    if dynamics.obs is None or (sample.runs_on is not None and not sample.runs_on[flags].all()):
-        return False
-    if np.mean(rewards == 0) ** len(flags) < _BY_CHANCE and sample.runs_on is not None:
-        return True
-    if dynamics.is_predictable:
-        resets = dynamics.jumps_after[after[sample.adjacent[after]]]
-        return middle(resets) > max(1, 2 * middle(dynamics.jumps_after[flags]))
-    return _lead_to_fixed_start(dynamics, after[sample.adjacent[after]])
-
-
-def _lead_to_fixed_start(dynamics: Dynamics, rows: np.ndarray) -> bool:
-    """Whether these rows hold states that are never acted in, and all lead to one same state."""
-    states = dynamics.sample.hashes(Role.OBSERVATION)
-    if (
-        states is None
-        or len(rows) < _FEWEST_ALIKE
-        or (states[rows + 1] != states[rows[0] + 1]).any()
-    ):
-        return False
-    # With one start state, and one move from it, the rows after flags would all be alike too.
-    return bool((states[rows] != states[rows[0]]).any())
 
 
 CHECK = Check(

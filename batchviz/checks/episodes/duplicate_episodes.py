@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
+from batchviz.checks.derived.features import has_all_digits
 from batchviz.checks.derived.timeline import Timeline, following, previous
 from batchviz.checks.evidence import MOST_CURVES, MOST_POINTS, Evidence
 from batchviz.model import Batch, Role, Trait
@@ -17,6 +18,11 @@ _BY_CHANCE = 1e-6
 _NEARLY_ALL = 0.9
 _FEWEST_STARTS = 3
 _LONGEST_CYCLE = 16
+_SHORTEST_STREAM = 16
+# Where one start is this common, nearly all orders agree anyway.
+_USUAL_START = 0.6
+# A drawn start may still have a velocity of zero, or the like.
+_MOSTLY_DRAWN = 0.7
 _SEED_HINT = "Give each env its own seed, once: `env.reset(seed=seed + index)`."
 
 
@@ -64,7 +70,7 @@ def _same_streams(context: CheckContext, states: np.ndarray) -> Finding | None:
     starts = states[_starts(timeline)]
     is_fixed_start = len(starts) and (starts == starts[0]).all() and not _look_drawn(obs.raw[0])
     if not is_varied and (
-        length < _LONGEST_CYCLE
+        length < _SHORTEST_STREAM
         or len(np.unique(starts)) < _FEWEST_STARTS
         or len(copies) < len(timeline.heads) / 2
     ):
@@ -95,7 +101,7 @@ def _same_starts(context: CheckContext, states: np.ndarray) -> Finding | None:
     if not is_repeat.any():
         return None
     original, repeat = starts[first[kind]][is_repeat][0], starts[is_repeat][0]
-    is_random = original < len(obs.raw) and _look_drawn(obs.raw[original])
+    is_random = any(map(_look_drawn, obs.raw[context.dynamics.sample.among(starts)[:1]]))
     if len(first) == 1:
         if not is_random or len(starts) < _FEWEST_STARTS or _share_a_feature(context, starts):
             return None
@@ -138,7 +144,9 @@ def _come_in_same_order(
     if is_random and np.count_nonzero(earlier != order) >= len(starts) / 2 and agree.all():
         return bool(len(agree) >= 2)
     chance = np.square(np.bincount(kind) / len(kind)).sum()
-    return bool(chance ** agree.sum() < _BY_CHANCE and agree.mean() >= _NEARLY_ALL > 1.5 * chance)
+    return bool(
+        chance ** agree.sum() < _BY_CHANCE and agree.mean() >= _NEARLY_ALL and chance < _USUAL_START
+    )
 
 
 def _same_actions(context: CheckContext) -> Finding | None:
@@ -185,15 +193,15 @@ def _starts(timeline: Timeline) -> np.ndarray:
 
 def _look_drawn(state: np.ndarray) -> bool:
     """Whether a state's numbers have all their digits, as nobody who fixes a start types them."""
-    has_digits = np.abs(state * 1000 - np.round(state * 1000)) > 1e-3
-    return len(np.unique(np.abs(state))) > 1 and bool(has_digits.mean() > 0.7)
+    has_digits = has_all_digits(state)
+    return len(np.unique(np.abs(state))) > 1 and bool(has_digits.mean() > _MOSTLY_DRAWN)
 
 
 def _share_a_feature(context: CheckContext, starts: np.ndarray) -> bool:
     """Whether episodes that differ share a feature all along, as in a replayed market."""
     obs, sample = context.dynamics.obs, context.dynamics.sample
     assert obs is not None
-    late = sample.goes_on(starts[starts < len(sample)], by=5) + 5
+    late = sample.goes_on(sample.among(starts), by=5) + 5
     is_shared = (obs.raw[late] == obs.raw[late[:1]]).all(axis=0)
     return bool(is_shared.any() and not is_shared.all())
 
@@ -208,7 +216,7 @@ def _starts_by_stream(context: CheckContext, starts: np.ndarray) -> Evidence | N
     """The first number of each episode's first observation, in the first few streams."""
     obs, sample = context.dynamics.obs, context.dynamics.sample
     assert obs is not None
-    starts = starts[starts < len(sample)]
+    starts = sample.among(starts)
     streams = sample.stream_of(starts) * (Trait.EPISODIC not in context.batch.traits)
     curves = {
         _name(context.batch, int(sample.steps[own[0]])): obs.raw[own, 0]

@@ -11,14 +11,14 @@ from batchviz.checks.derived.continuity import (
     observation_hashes,
     observations_are_distinct,
 )
-from batchviz.checks.episodes.flag_shift import (
+from batchviz.checks.episodes.boundaries.flag_shift import (
     SHIFT_HINT,
     describe_shift,
     fitting_shift,
     last_steps,
 )
-from batchviz.checks.episodes.flag_slips import find_slip
-from batchviz.checks.episodes.sure_links import sure_links
+from batchviz.checks.episodes.boundaries.flag_slips import find_slip
+from batchviz.checks.episodes.boundaries.sure_links import sure_links
 from batchviz.model import Batch, Role, Trait
 from batchviz.model.describe import sentences
 from batchviz.model.laws import Links

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
-from batchviz.checks.derived.pictures import around, observations_around
+from batchviz.checks.derived.evidence_builders import around, observations_around
+from batchviz.checks.derived.features import has_all_digits
 from batchviz.checks.derived.timeline import Timeline, following, previous, width_of
 from batchviz.checks.evidence import Evidence
 from batchviz.checks.job.facts import Facts, at, fact
 from batchviz.model import Role
 from batchviz.model.describe import sentences
-from batchviz.model.words import code, located
+from batchviz.model.words import code
 
 # Over fewer steps, an agent may simply stand still.
 _FEWEST_STEPS = 16
@@ -65,7 +66,7 @@ def _one_value(timeline: Timeline) -> Finding | None:
             continue
         row = columns[0].take(columns[0].rows(timeline.steps[:1])).ravel().astype(float)
         if role is Role.ACTION:  # A policy may well repeat a choice, or press against round bounds.
-            is_suspect = bool((np.abs(row - row.round(3)) > 1e-6).any())
+            is_suspect = bool(has_all_digits(row).any())
         else:  # A bandit's placeholder is a single number.
             is_suspect = len(row) > 0 and sum(map(width_of, columns)) > 1
         if not is_suspect or _is_mock_up(timeline):
@@ -109,7 +110,11 @@ def _never_advanced(context: CheckContext, still: np.ndarray) -> Finding | None:
         "is never advanced",
         "It stays at the episode's first observation, while the next observation moves on.",
         "End the loop's body with `obs = next_obs`.",
-        observations_around(context.dynamics, stuck, "Only the next observation moves"),
+        observations_around(
+            context.dynamics,
+            context.dynamics.sample.among(stuck),
+            "Only the next observation moves",
+        ),
     )
 
 
@@ -130,10 +135,14 @@ def _frozen_pieces(context: CheckContext, still: np.ndarray) -> Finding | None:
     if actions is None or (actions[frozen] == actions[frozen[0]]).all():
         return None
     # In a grid, a policy can push against a wall all episode long.
-    seen = obs.raw[firsts[firsts < len(obs.raw)]]
+    seen = obs.raw[context.dynamics.sample.among(firsts)]
     if not (seen % 1).any() or len(np.unique(seen, axis=0)) < _NEARLY_ALL * len(seen):
         return None
-    if not is_everywhere and len(seen) > 2 and _is_in_a_corner(obs.raw, int(frozen[0])):
+    if (
+        not is_everywhere
+        and len(seen) > 2
+        and _is_in_a_corner(obs.raw, context.dynamics.sample.among(frozen[:1]))
+    ):
         return None
     return _finding(
         timeline,
@@ -142,13 +151,15 @@ def _frozen_pieces(context: CheckContext, still: np.ndarray) -> Finding | None:
         "It is the same from the first step of an episode to the last, whatever the actions.",
         "Check that the env is stepped, that `obs = next_obs` is not forgotten, and that each "
         "observation is copied.",
-        observations_around(context.dynamics, frozen, "The observation stands still"),
+        observations_around(
+            context.dynamics, context.dynamics.sample.among(frozen), "The observation stands still"
+        ),
     )
 
 
-def _is_in_a_corner(values: np.ndarray, position: int) -> bool:
+def _is_in_a_corner(values: np.ndarray, positions: np.ndarray) -> bool:
     """Whether each feature is at its least or its most there, as when a point is clipped."""
-    if position >= len(values) or not (row := values[position]).any():
+    if not (row := values[positions]).any():
         return False
     return bool(((row == values.min(axis=0)) | (row == values.max(axis=0))).all())
 
@@ -194,7 +205,7 @@ def _finding(
         timeline.batch.columns_with(Role.OBSERVATION)[0].keys[0],
         timeline.where(positions),
     )
-    title = f"{code(name)} {fault} at {located('step', steps)}"
+    title = f"{code(name)} {fault} at {timeline.located(steps)}"
     return Finding(title, detail, hint, column=name, where=steps, evidence=evidence)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
 from batchviz.checks.derived.dynamics import Dynamics
-from batchviz.checks.derived.pictures import observations_around
+from batchviz.checks.derived.evidence_builders import observations_around
 from batchviz.model import Batch, Role, Trait
 from batchviz.model.hashing import mix
 from batchviz.model.words import code, located

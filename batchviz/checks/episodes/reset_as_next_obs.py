@@ -6,9 +6,8 @@ import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
 from batchviz.checks.derived.dynamics import Dynamics
-from batchviz.checks.derived.pictures import observations_around
-from batchviz.checks.derived.regression import middle
-from batchviz.checks.episodes.autoreset_step import has_reset_rows
+from batchviz.checks.derived.evidence_builders import observations_around
+from batchviz.checks.derived.regression import median
 from batchviz.model import Batch, Role, Trait
 from batchviz.model.name_hints import holds_bootstrap_value, is_named_later
 from batchviz.model.words import code, located
@@ -27,10 +26,15 @@ def run(context: CheckContext) -> Iterator[Finding]:
     sample = dynamics.sample
     truncated = np.flatnonzero(sample.of(batch.episodes.truncated) & sample.adjacent)
     if _end_in_resets(dynamics, truncated):
-        positions = np.flatnonzero(timeline.of(batch.episodes.truncated) & timeline.runs_on)
-    elif not _end_in_resets(dynamics, positions := dynamics.time_limits):
+        shown, steps = (
+            truncated,
+            timeline.where(timeline.of(batch.episodes.truncated) & timeline.runs_on),
+        )
+    elif _end_in_resets(dynamics, dynamics.time_limits):
+        shown, steps = dynamics.time_limits, sample.where(dynamics.time_limits)
+    else:
         return
-    column, steps = batch.columns_with(Role.NEXT_OBSERVATION)[0].keys[0], timeline.where(positions)
+    column = batch.columns_with(Role.NEXT_OBSERVATION)[0].keys[0]
     yield Finding(
         f"{code(column)} is the next episode's first observation at {located('step', steps)}",
         "A time limit ends the episode there, so the value is bootstrapped from a state that the "
@@ -40,7 +44,7 @@ def run(context: CheckContext) -> Iterator[Finding]:
         column=column,
         where=steps,
         evidence=observations_around(
-            dynamics, positions, "The next observation jumps to a start before the episode ends"
+            dynamics, shown, "The next observation jumps to a start before the episode ends"
         ),
     )
 
@@ -51,14 +55,12 @@ def _end_in_resets(dynamics: Dynamics, lasts: np.ndarray) -> bool:
     if not len(lasts) or sample.runs_on is None or not sample.runs_on[lasts].all():
         return False
     if dynamics.is_predictable:
-        return middle(dynamics.jumps_within[lasts]) > 1
+        return median(dynamics.jumps_within[lasts]) > 1
     assert sample.pair_hashes is not None
     now, then = sample.pair_hashes
     moves = int(np.count_nonzero(now[lasts] != then[lasts]))
     # A sticky flag on an env that is never reset is followed by another flag.
-    return moves >= _FEWEST_ALIKE and not (
-        sample.ended[lasts + 1].any() or has_reset_rows(dynamics)
-    )
+    return moves >= _FEWEST_ALIKE and not (sample.ended[lasts + 1].any() or dynamics.has_reset_rows)
 
 
 def _keeps_final_observations(batch: Batch) -> bool:

@@ -6,20 +6,24 @@ import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
 from batchviz.checks.derived.dynamics import Dynamics
+from batchviz.checks.derived.evidence_builders import around
 from batchviz.checks.derived.features import Features, leaves
-from batchviz.checks.derived.pictures import around
-from batchviz.checks.derived.regression import has_enough_rows, middle, weights_of, with_constant
+from batchviz.checks.derived.regression import (
+    has_enough_rows,
+    median,
+    weights_of,
+    with_constant,
+)
 from batchviz.checks.derived.timeline import Timeline, following, previous, width_of
 from batchviz.model import Column, Role
 from batchviz.model.name_hints import holds_recurrent_state, is_named_later
-from batchviz.model.words import code, located
+from batchviz.model.words import code
 
 # States are stored in half precision, or computed twice, so equal means this many spreads apart.
 _EQUAL = 0.02
 _FEWEST_ENDS = 3
 # One account of a state must leave this much less of it unexplained than the other does.
 _CLEARLY = 2
-_SHORTEST_CHUNK = 4
 
 
 def run(context: CheckContext) -> Iterator[Finding]:
@@ -73,7 +77,7 @@ def _not_handed_on(sample: Timeline, state: Features, given: Features) -> Findin
         f"{given.name(0)} of the step before": previous(given.raw[:, 0], np.nan),
     }
     return Finding(
-        f"{code(name)} is not what the step before gave out, at {located('step', steps)}",
+        f"{code(name)} is not what the step before gave out, at {sample.located(steps)}",
         detail,
         hint,
         column=name,
@@ -88,7 +92,7 @@ def _wiped(sample: Timeline, state: Features) -> Finding | None:
     wiped = np.flatnonzero(is_zero & previous(sample.inside & ~is_zero))
     if len(wiped) < _FEWEST_ENDS:
         return None
-    starts = np.flatnonzero(previous(sample.ended & sample.adjacent))
+    starts = np.flatnonzero(sample.starts_episode)
     if np.isin(sample.time_of(wiped), sample.time_of(starts)).all() and len(sample.heads) > 1:
         detail = "Each time, an episode of another env has just ended."
     elif np.isin(wiped - 1, starts).all():
@@ -97,7 +101,7 @@ def _wiped(sample: Timeline, state: Features) -> Finding | None:
         return None
     name, steps = state.columns[0].keys[0], sample.where(wiped)
     return Finding(
-        f"{code(name)} is reset inside an episode, at {located('step', steps)}",
+        f"{code(name)} is reset inside an episode, at {sample.located(steps)}",
         detail,
         "Reset the state of just the envs that are done, before their next step.",
         column=name,
@@ -109,7 +113,7 @@ def _wiped(sample: Timeline, state: Features) -> Finding | None:
 def _not_reset(dynamics: Dynamics, state: Features, given: Features | None) -> Finding | None:
     """The finding on a state that the first step of an episode takes over from the one before."""
     sample = dynamics.sample
-    starts = np.flatnonzero(previous(sample.ended & sample.adjacent) & sample.inside)
+    starts = np.flatnonzero(sample.starts_episode & sample.inside)
     if len(starts) < _FEWEST_ENDS or _equal(state.scaled[starts], state.scaled[starts[0]]).all():
         return None
     if given is None:  # The one column may hold either state, so it takes both steps to tell.
@@ -126,7 +130,7 @@ def _not_reset(dynamics: Dynamics, state: Features, given: Features | None) -> F
         return None
     name, steps = state.columns[0].keys[0], sample.where(starts)
     return Finding(
-        f"{code(name)} runs on from one episode into the next, at {located('step', steps)}",
+        f"{code(name)} runs on from one episode into the next, at {sample.located(steps)}",
         "The states that follow show that the network was given it."
         if was_used
         else "That is harmless if the network resets it from the start flag, as in sb3-contrib.",
@@ -172,7 +176,7 @@ def _was_used(
     from_zeros = design[at]
     from_zeros[:, : len(state.mean)] = -state.mean / state.spread
     stored, reset = (
-        middle(np.linalg.norm(outcomes[at] - terms @ weights, axis=1))
+        median(np.linalg.norm(outcomes[at] - terms @ weights, axis=1))
         for terms in (design[at], from_zeros)
     )
     return stored < reset if _CLEARLY * min(stored, reset) < max(stored, reset) else None

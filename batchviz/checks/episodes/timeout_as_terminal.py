@@ -6,7 +6,7 @@ import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, Needs, NotApplicable, Severity
 from batchviz.checks.derived.dynamics import SHORTEST_LIMIT
-from batchviz.checks.derived.pictures import histogram
+from batchviz.checks.derived.evidence_builders import histogram
 from batchviz.checks.derived.timeline import Timeline
 from batchviz.checks.job.facts import Facts, at, fact
 from batchviz.model import Role, Trait
@@ -17,6 +17,7 @@ from batchviz.model.words import code, counted, located
 _FEWEST_EPISODES = 3
 # A limit piles episodes up at one length. True ends are about as common a step or two before.
 _PILE_UP = 2
+_ON_A_LINE = 0.99999  # A correlation that only rounding keeps from 1.
 _ENDING = (Role.TERMINATED, Role.DONE, Role.NOT_DONE)
 _HINT = "Stop bootstrapping on `terminated` alone, not on `terminated or truncated`."
 
@@ -34,12 +35,12 @@ def run(context: CheckContext) -> Iterator[Finding]:
     if seen.get("are_handled"):
         return
     at_limit = _at_limit(timeline)
-    finals = at_limit[at_limit < len(dynamics.sample)]
+    finals = dynamics.sample.among(at_limit)
     if len(finals) < _FEWEST_EPISODES:
         return
     limit, is_terminal = (
         timeline.lengths.max(),
-        (timeline.ended & ~timeline.truncated)[timeline.lasts],
+        timeline.terminated[timeline.lasts],
     )
     if batch.columns_with(Role.REWARD) and dynamics.sample.numbers(Role.REWARD) is None:
         raise Needs("one finite reward a step")
@@ -48,7 +49,7 @@ def run(context: CheckContext) -> Iterator[Finding]:
         return
     if _is_bootstrapped(dynamics.sample, finals):
         return
-    is_used = batch.columns_with(Role.NEXT_OBSERVATION, Role.VALUE)
+    is_used = bool(batch.columns_with(Role.NEXT_OBSERVATION, Role.VALUE))
     is_sure = (
         is_used and is_in_reward is not None and dynamics.has_memory and not batch.schema.doubt
     )
@@ -127,7 +128,7 @@ def _took_in_more(
     """With nothing to come, an advantage is the reward less the value, up to a normalisation."""
     return (
         values is None
-        or not np.corrcoef(advantages[finals], (rewards - values)[finals])[0, 1] > 0.99999
+        or not np.corrcoef(advantages[finals], (rewards - values)[finals])[0, 1] > _ON_A_LINE
     )
 
 

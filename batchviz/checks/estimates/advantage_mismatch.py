@@ -1,14 +1,14 @@
 """Stored advantages that are not GAE of the stored rewards and values."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, Needs, NotApplicable, Severity
 from batchviz.checks.derived.continuity import is_n_step
-from batchviz.checks.estimates.summing import Summed
-from batchviz.model import Batch, Role, Trait
+from batchviz.checks.derived.timeline import series
+from batchviz.checks.estimates.sums.summing import StoredSums
+from batchviz.model import Role, Trait
 from batchviz.model.words import code
 
 # Up to so many steps, an (N, N) column may be one value for each of N agents or reward terms.
@@ -49,7 +49,7 @@ def run(context: CheckContext) -> Iterator[Finding]:
         yield finding
 
 
-def _summed(context: CheckContext) -> Summed:
+def _summed(context: CheckContext) -> StoredSums:
     """The advantages; in a batch with none, its value targets less its values, if those are GAE.
 
     Raises:
@@ -68,14 +68,14 @@ def _summed(context: CheckContext) -> Summed:
             raise Needs("a column of rewards (--role reward=COLUMN)")
         # If the reward never changes, the recursion holds without it.
         column = batch.columns_with(Role.ADVANTAGE, Role.VALUE_TARGET)[0]
-        summed = Summed(context, column, stored, stored, np.zeros(batch.steps), values)
+        summed = StoredSums(context, column, stored, stored, np.zeros(batch.steps), values)
         if summed.fitted_discounts() is None:
             raise Needs("a column of rewards (--role reward=COLUMN)")
         return summed
     if not batch.columns_with(Role.VALUE, Role.VALUE_TARGET):
         if stored is not None and rewards is not None and batch.schema.is_in_time:
             column = batch.columns_with(Role.ADVANTAGE)[0]
-            summed = Summed(context, column, stored, stored, rewards, np.zeros(batch.steps))
+            summed = StoredSums(context, column, stored, stored, rewards, np.zeros(batch.steps))
             if summed.fitted_discounts():
                 return summed
         raise Needs("a column of values (--role value=COLUMN)")
@@ -84,16 +84,10 @@ def _summed(context: CheckContext) -> Summed:
     # It takes the value targets to make up for a missing column, and then those are blamed.
     if targets is not None and (values is None or not batch.columns_with(Role.ADVANTAGE)):
         column = batch.columns_with(Role.VALUE_TARGET)[0]
-        return Summed(context, column, targets, stored, rewards, values, targets)
-    return Summed(context, batch.columns_with(Role.ADVANTAGE)[0], stored, stored, rewards, values)
-
-
-def series(batch: Batch, role: Role) -> np.ndarray | None:
-    """(steps,) a role's column as floats; `None` unless it is one finite number a step."""
-    column, values = batch.step_column(role), batch.series(role)
-    if column is None or values is None or math.prod(column.cell_type.shape or ()) != 1:
-        return None
-    return values.astype(float) if len(values) and np.isfinite(values).all() else None
+        return StoredSums(context, column, targets, stored, rewards, values, targets)
+    return StoredSums(
+        context, batch.columns_with(Role.ADVANTAGE)[0], stored, stored, rewards, values
+    )
 
 
 CHECK = Check(

@@ -7,18 +7,28 @@ import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, Needs, NotApplicable, Severity
 from batchviz.checks.derived.dynamics import Dynamics
-from batchviz.checks.derived.pictures import against, histogram
+from batchviz.checks.derived.evidence_builders import against, histogram
 from batchviz.checks.derived.timeline import Timeline
-from batchviz.checks.estimates import bare_log_probs, sampling
 from batchviz.checks.estimates.mistake import Mistake
-from batchviz.checks.estimates.policies import Categorical, Gaussian, Policy, log_softmax, policies
+from batchviz.checks.estimates.policies import bare_log_probs, sampling
+from batchviz.checks.estimates.policies.distributions import (
+    Categorical,
+    Gaussian,
+    Policy,
+    log_softmax,
+    policies,
+)
 from batchviz.checks.evidence import Evidence
 from batchviz.model import Column, Role
-from batchviz.model.words import code, located
+from batchviz.model.words import code
 
 # Half precision has three digits, and a tanh near its bound cannot be undone.
-_TOLERANCE = 0.02
+_HALF_PRECISION = 0.02
 _NEARLY_ALL = 0.97
+_ROUNDING = 1e-3
+# Tighter, as one of several actions' log-probabilities is near any number.
+_SAME_NUMBER = 1e-4
+_TEMPERATURES = (0.1, 0.2, 0.25, 0.3, 0.5, 0.6, 0.7, 0.75, 0.8, 0.9, 1.1, 1.2, 1.25, 1.5, 2, 3, 5)
 _SAME_DISTRIBUTION = (
     "Take the log-probability of the stored action, from the distribution that drew it."
 )
@@ -75,7 +85,8 @@ def _without_policy(
         return None
     steps = dynamics.sample.where(found.positions)
     return Finding(
-        f"{code(column.path)} cannot be that of the stored action at {located('step', steps)}",
+        f"{code(column.path)} cannot be that of the stored action at "
+        f"{dynamics.sample.located(steps)}",
         *found.mistake,
         column=column.path,
         where=steps,
@@ -111,7 +122,7 @@ def _against_policy(
     Raises:
         Needs: The parameters may be those of a distribution that is not known here.
     """
-    is_on_policy = bool(sample.batch.columns_with(Role.ADVANTAGE, Role.VALUE, Role.VALUE_TARGET))
+    is_on_policy = sample.is_on_policy
     for policy in readings[: 1 if _was_masked(readings) else None]:
         for right in _right_forms(policy, stored, is_on_policy):
             is_equal = _equal(stored, right)
@@ -120,7 +131,11 @@ def _against_policy(
     policy, mistake = next(_fitting_mistakes(readings, stored), (readings[0], OTHER_POLICY))
     if mistake is OTHER_POLICY and not policy.is_sure:
         raise Needs("a known distribution")
-    if mistake is OTHER_POLICY and isinstance(policy, Categorical) and stored.max() > _TOLERANCE:
+    if (
+        mistake is OTHER_POLICY
+        and isinstance(policy, Categorical)
+        and stored.max() > _HALF_PRECISION
+    ):
         mistake = bare_log_probs.ABOVE_ZERO
     right = _shaped_like(policy.log_probs(), stored)
     if isinstance(policy, Gaussian) and policy.is_squashed:
@@ -129,7 +144,7 @@ def _against_policy(
     steps, name = sample.where(positions), code(column.path)
     return Finding(
         f"{name} is not that of the action under {code(policy.column.path)} at "
-        f"{located('step', steps)}",
+        f"{sample.located(steps)}",
         *mistake,
         column=column.path,
         where=steps,
@@ -163,7 +178,7 @@ def _shaped_like(by_part: np.ndarray, stored: np.ndarray) -> np.ndarray:
 def _equal(stored: np.ndarray, by_part: np.ndarray) -> np.ndarray:
     """(positions,) whether the stored ones are these, to the precision that they have."""
     is_coarse = (stored.astype(np.float16) == stored).all()
-    tolerance = (_TOLERANCE if is_coarse else _TOLERANCE / 20) * (1 + np.abs(stored))
+    tolerance = (_HALF_PRECISION if is_coarse else _ROUNDING) * (1 + np.abs(stored))
     return (np.abs(stored - _shaped_like(by_part, stored)) <= tolerance).all(axis=1)
 
 
@@ -200,9 +215,6 @@ def _tempered(policy: Categorical, stored: np.ndarray) -> Iterator[np.ndarray]:
     yield from tempered
 
 
-_TEMPERATURES = (0.1, 0.2, 0.25, 0.3, 0.5, 0.6, 0.7, 0.75, 0.8, 0.9, 1.1, 1.2, 1.25, 1.5, 2, 3, 5)
-
-
 def _are_clipped(policy: Policy, is_wrong: np.ndarray) -> bool:
     """Whether the wrong rows are those in which a part of the action sits at its extreme."""
     if not isinstance(policy, Gaussian) or policy.is_squashed or np.count_nonzero(is_wrong) < 2:
@@ -216,7 +228,9 @@ def _fitting_mistakes(
     readings: list[Policy], stored: np.ndarray
 ) -> Iterator[tuple[Policy, Mistake]]:
     for policy in readings:
-        if isinstance(policy, Gaussian) and np.allclose(policy.actions, policy.mean, atol=1e-3):
+        if isinstance(policy, Gaussian) and np.allclose(
+            policy.actions, policy.mean, atol=_ROUNDING
+        ):
             yield policy, THE_MEAN
     if _was_masked(readings) and _equal(stored, readings[-1].log_probs()).all():
         yield readings[0], UNMASKED
@@ -229,7 +243,7 @@ def _fitting_mistakes(
     first = readings[0]
     if isinstance(first, Categorical) and first.is_sure:
         nearest = np.abs(first.table[:, 0] - stored).min(axis=1)
-        if (nearest < _TOLERANCE / 200).mean() >= _NEARLY_ALL:
+        if (nearest < _SAME_NUMBER).mean() >= _NEARLY_ALL:
             yield first, OTHER_ACTION
 
 

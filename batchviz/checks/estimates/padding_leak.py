@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
+from batchviz.checks.derived.regression import distance_from_standard
 from batchviz.model import Batch, Column, Role, RowMap
 from batchviz.model.words import code, counted
 
@@ -16,8 +17,10 @@ def run(context: CheckContext) -> Iterator[Finding]:
     column, trained = batch.step_column(Role.ADVANTAGE), batch.series(Role.ADVANTAGE)
     if column is None or trained is None or batch.steps < 2 or batch.row_count == batch.steps:
         raise NotApplicable("advantages and padding")
-    leaked = next((rows for rows in _pools(batch, column) if _distance(rows) <= _STANDARD), None)
-    if leaked is None or (distance := _distance(trained)) <= _STANDARD:
+    leaked = next(
+        (rows for rows in _pools(batch, column) if distance_from_standard(rows) <= _STANDARD), None
+    )
+    if leaked is None or (distance := distance_from_standard(trained)) <= _STANDARD:
         return
     # RLlib adds a masked step to each episode for its bootstrap value, and so has it by design.
     left_out = len(leaked) - batch.steps
@@ -43,14 +46,6 @@ def _pools(batch: Batch, column: Column) -> Iterator[np.ndarray]:
     if (sequences := batch.sequences) and sequences.width and column.row_count == batch.row_count:
         inside = RowMap.of_runs(sequences.first_rows, sequences.lengths.clip(max=sequences.width))
         yield inside.gather(column.scalars, inside.count)
-
-
-def _distance(values: np.ndarray) -> float:
-    """How far from mean 0 and spread 1, by either definition of the spread."""
-    if len(values) < 2 or not np.isfinite(values).all():
-        return np.inf
-    spreads = values.std(dtype=float) * np.sqrt([1, len(values) / (len(values) - 1)])
-    return max(abs(values.mean(dtype=float)), np.abs(spreads - 1).min())
 
 
 CHECK = Check(

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, Needs, NotApplicable, Severity
-from batchviz.checks.derived.pictures import against
-from batchviz.checks.derived.timeline import previous
-from batchviz.checks.estimates import one_step
-from batchviz.checks.estimates.advantage_mismatch import series
-from batchviz.checks.estimates.summing import Summed
+from batchviz.checks.derived.evidence_builders import against
+from batchviz.checks.derived.regression import distance_from_standard
+from batchviz.checks.derived.timeline import previous, series
+from batchviz.checks.estimates.sums import one_step
+from batchviz.checks.estimates.sums.summing import StoredSums
 from batchviz.model import Role, Trait, laws
 from batchviz.model.words import code
 
@@ -48,7 +48,7 @@ def _row_by_row(
     some = np.s_[:: len(returns) // 2048 + 1]
     rounding = 1e-5 * (np.abs(returns).max() + np.abs(values).max())
     if np.abs(returns - values - advantages).max() <= rounding:
-        if not _is_standardised(advantages):
+        if distance_from_standard(advantages) > _STANDARD:
             return None
         detail = (
             "They are the values plus the normalised advantages, so the critic learns no scale."
@@ -86,26 +86,22 @@ def _row_by_row(
     )
 
 
-def _is_standardised(advantages: np.ndarray) -> bool:
-    count = len(advantages)
-    spreads = advantages.std() * np.sqrt([1, count / (count - 1)])
-    return max(abs(advantages.mean()), np.abs(spreads - 1).min()) < _STANDARD
-
-
 def _is_unrelated(first: np.ndarray, second: np.ndarray) -> bool:
     return len(first) >= _FEWEST_CORRELATED and abs(np.corrcoef(first, second)[0, 1]) < _UNRELATED
 
 
 def _candidates(
     context: CheckContext, returns: np.ndarray, values: np.ndarray | None
-) -> list[Summed]:
+) -> list[StoredSums]:
     """The returns as a sum with no critic, and as one with."""
     batch = context.batch
     rewards, column = series(batch, Role.REWARD), batch.columns_with(Role.VALUE_TARGET)[0]
     if rewards is None or not batch.schema.is_in_time or Trait.PARTIAL in batch.traits:
         return []
     baselines = [np.zeros(batch.steps), *([] if values is None else [values])]
-    return [Summed(context, column, returns, returns - each, rewards, each) for each in baselines]
+    return [
+        StoredSums(context, column, returns, returns - each, rewards, each) for each in baselines
+    ]
 
 
 def _is_a_right_sum(context: CheckContext, returns: np.ndarray, values: np.ndarray) -> bool:

@@ -4,11 +4,10 @@ import numpy as np
 
 from batchviz.checks.base import Finding
 from batchviz.checks.derived.dynamics import Dynamics
+from batchviz.checks.derived.evidence_builders import against, histogram, observations_around
 from batchviz.checks.derived.features import MOST_FEATURES, Features
-from batchviz.checks.derived.pictures import against, histogram, observations_around
 from batchviz.checks.derived.timeline import Timeline, following, previous, width_of
-from batchviz.checks.episodes.autoreset_step import has_reset_rows
-from batchviz.model.words import code, listed, located
+from batchviz.model.words import code, listed
 
 _FEWEST_STEPS = 32
 _FEWEST_STARTS = 4
@@ -17,6 +16,9 @@ _CLIPS = (5, 10)
 _FLOAT32_WHOLE = 2**24  # From here on, float32 cannot hold every whole number.
 _FLOAT32_ROOT = 1e19  # And from here on, it cannot hold the square.
 _OTHER_SCALE = 3
+# In episodes of a few steps, first and last observations rightly differ in scale.
+_MOST_ENDED = 0.25
+_BY_CHANCE = 0.05
 
 
 def _clipped(dynamics: Dynamics) -> Finding | None:
@@ -61,10 +63,15 @@ def _unresolved(dynamics: Dynamics) -> Finding | None:
 def _two_scales(dynamics: Dynamics) -> Finding | None:
     """The finding on `obs` and `next_obs` of which only one was normalised."""
     obs, next_obs, sample = dynamics.obs, dynamics.next_obs, dynamics.sample
-    if obs is None or next_obs is None or sample.runs_on is None or sample.ended.mean() > 0.25:
+    if (
+        obs is None
+        or next_obs is None
+        or sample.runs_on is None
+        or sample.ended.mean() > _MOST_ENDED
+    ):
         return None
     if (
-        sample.runs_on.mean() > 0.05
+        sample.runs_on.mean() > _BY_CHANCE
         or not (is_odd := _differ_in_scale(sample, obs, next_obs)).any()
     ):
         return None
@@ -106,13 +113,13 @@ def _differ_in_scale(sample: Timeline, obs: Features, next_obs: Features) -> np.
 def _unscaled_starts(dynamics: Dynamics) -> Finding | None:
     """The finding on first observations from which the second lies as far as no step leads."""
     sample, obs = dynamics.sample, dynamics.obs
-    is_start = previous(sample.ended & sample.adjacent) & sample.inside & following(sample.inside)
+    is_start = sample.starts_episode & sample.inside & following(sample.inside)
     if obs is None or is_start.sum() < _FEWEST_STARTS or not sample.batch.schema.is_in_time:
         return None
     moves = np.abs(following(obs.raw) - obs.raw)
     later = moves[sample.inside & previous(sample.inside)]
     is_far = moves[is_start].min(axis=0) > _OTHER_SCALE * later.mean(axis=0)
-    if is_far.mean() < 0.5 or not obs.is_continuous or has_reset_rows(dynamics):
+    if is_far.mean() < 0.5 or not obs.is_continuous or dynamics.has_reset_rows:
         return None
     if (
         moves[is_start].mean(axis=0) > _OTHER_SCALE * np.quantile(later, 0.99, axis=0)
@@ -120,7 +127,7 @@ def _unscaled_starts(dynamics: Dynamics) -> Finding | None:
         return None
     name, steps = obs.columns[0].keys[0], sample.where(is_start)
     return Finding(
-        f"{code(name)} is on another scale after each reset, at {located('step', steps)}",
+        f"{code(name)} is on another scale after each reset, at {sample.located(steps)}",
         "Each episode's second observation is further from the first than any later step leads.",
         "Put what `reset()` returns through the same preprocessing as what `step()` returns.",
         column=name,
@@ -132,7 +139,12 @@ def _unscaled_starts(dynamics: Dynamics) -> Finding | None:
 def _truncated(dynamics: Dynamics) -> Finding | None:
     """The finding on signed measurements of which a cast to integers has left almost nothing."""
     obs, sample = dynamics.obs, dynamics.sample
-    if obs is None or (obs.raw % 1).any() or obs.raw.min() >= 0 or sample.ended.mean() > 0.25:
+    if (
+        obs is None
+        or (obs.raw % 1).any()
+        or obs.raw.min() >= 0
+        or sample.ended.mean() > _MOST_ENDED
+    ):
         return None
     width, blank = sum(map(width_of, obs.columns)), np.mean(~obs.raw.any(axis=1))
     # An empty board is all zeros too, but every one of its cells is used in time.

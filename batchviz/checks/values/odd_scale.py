@@ -6,7 +6,7 @@ import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, Severity
 from batchviz.checks.derived.dynamics import Dynamics
-from batchviz.checks.derived.pictures import against, around, histogram
+from batchviz.checks.derived.evidence_builders import against, around, histogram
 from batchviz.checks.derived.regression import (
     has_enough_rows,
     residuals,
@@ -25,6 +25,9 @@ _FEWEST_UNREWARDED = 256
 _VALUE_OVERSHOOT, _LEAST_BLOWN_VALUE = 10, 1000
 _LONGEST_HORIZON = 1000
 _NEARLY_ALL = 0.98
+# Whole numbers explain some of a continuous action's effect: not all of it, and not none.
+_LEFT_BY_FRACTIONS = (0.1, 0.8)
+_WIDER = 1.5  # Between the 1 of noise and the 2 of truncation.
 
 
 def run(context: CheckContext) -> Iterator[Finding]:
@@ -108,7 +111,9 @@ def _were_truncated(dynamics: Dynamics, actions: np.ndarray) -> bool:
     feature = np.argmin(errors.mean(axis=0) / effects.mean(axis=0))
     at_zero, elsewhere = (np.median(errors[rows, feature]) for rows in (is_zero, ~is_zero))
     share = errors[:, feature].mean() / effects[:, feature].mean()
-    return bool(0.1 < share < 0.8 and at_zero > 1.5 * elsewhere)
+    return bool(
+        _LEFT_BY_FRACTIONS[0] < share < _LEFT_BY_FRACTIONS[1] and at_zero > _WIDER * elsewhere
+    )
 
 
 def _running_total(dynamics: Dynamics) -> Finding | None:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from batchviz.checks.base import Finding, Severity
-from batchviz.checks.derived.pictures import against
+from batchviz.checks.derived.evidence_builders import against
 from batchviz.checks.derived.timeline import Timeline, width_of
-from batchviz.checks.estimates.policies import Gaussian, Policy
+from batchviz.checks.estimates.policies.bare_log_probs import FEWEST_MOMENTS
+from batchviz.checks.estimates.policies.distributions import Gaussian, Policy
 from batchviz.checks.evidence import Evidence
 from batchviz.model import Role
 from batchviz.model.name_hints import policy_parameter
@@ -13,7 +14,7 @@ from batchviz.model.words import code
 
 # Drawn actions fit their distribution to within so many standard errors, in any batch.
 _MOST_ERRORS = 7
-_FEWEST_MOMENTS = 8
+_ROUNDING = 1e-3
 
 
 def not_drawn(sample: Timeline, policy: Policy) -> Finding | None:
@@ -50,11 +51,10 @@ def shared_noise(sample: Timeline, actions: np.ndarray) -> Finding | None:
     """The finding on the first two envs' actions, if they lie equally far from their means."""
     means = (c for c in sample.batch.columns_without_role if policy_parameter(c) == "mean")
     mean = next((c for c in means if c.is_numeric and width_of(c) == actions.shape[1]), None)
-    length = int(sample.heads[1]) if len(sample.heads) > 1 else 0
-    if mean is None or length < _FEWEST_MOMENTS or len(sample) < 2 * length:
+    if mean is None:
         return None
-    first, second = np.split((actions - sample.cells(mean))[: 2 * length, 0], 2)
-    if not np.abs(first - second).max() < 1e-3 * first.std():
+    first, second = sample.first_two_streams((actions - sample.cells(mean))[:, 0])
+    if len(first) < FEWEST_MOMENTS or not np.abs(first - second).max() < _ROUNDING * first.std():
         return None
     action = sample.batch.columns_with(Role.ACTION)[0].path
     return Finding(
@@ -64,6 +64,9 @@ def shared_noise(sample: Timeline, actions: np.ndarray) -> Finding | None:
         column=action,
         severity=Severity.WARNING,
         evidence=Evidence.of(
-            "The action less its mean", "t", np.arange(length), {"env 0": first, "env 1": second}
+            "The action less its mean",
+            "t",
+            np.arange(len(first)),
+            {"env 0": first, "env 1": second},
         ),
     )

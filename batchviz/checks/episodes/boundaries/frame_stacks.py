@@ -7,11 +7,11 @@ import numpy as np
 
 from batchviz.checks.base import Finding, Severity
 from batchviz.checks.derived.dynamics import Dynamics
-from batchviz.checks.derived.pictures import observations_around
+from batchviz.checks.derived.evidence_builders import observations_around
 from batchviz.checks.derived.timeline import previous, width_of
 from batchviz.checks.evidence import Evidence
 from batchviz.model import Column, Role
-from batchviz.model.words import code, located
+from batchviz.model.words import code
 
 _MOST_FRAMES = 16
 _PROBES = 16
@@ -107,10 +107,10 @@ def not_cleared(dynamics: Dynamics) -> Finding | None:
             return None
         frames = stack.of(starts)
         if is_stale.all() and (frames != frames[:, :, :1]).any() and frames.any(axis=(1, 3)).all():
-            steps = sample.where(np.flatnonzero(previous(sample.ended & sample.adjacent)))
+            steps = sample.where(np.flatnonzero(sample.starts_episode))
             return Finding(
                 f"{code(column.path)} holds frames of the episode before at "
-                f"{located('step', steps)}",
+                f"{sample.located(steps)}",
                 f"Its stack of {stack.frames} frames slides on across each reset.",
                 "At a reset, fill the stack with the first frame.",
                 column=column.path,

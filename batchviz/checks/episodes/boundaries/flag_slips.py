@@ -6,16 +6,15 @@ import numpy as np
 
 from batchviz.checks.base import Finding, Severity
 from batchviz.checks.derived.dynamics import Dynamics
-from batchviz.checks.derived.pictures import observations_around
-from batchviz.checks.derived.regression import middle
+from batchviz.checks.derived.evidence_builders import observations_around
+from batchviz.checks.derived.regression import median, quantile
 from batchviz.checks.derived.timeline import following, previous
-from batchviz.checks.episodes import frame_stacks
-from batchviz.checks.episodes.autoreset_step import has_reset_rows
-from batchviz.checks.episodes.flag_shift import SHIFT_HINT, SHIFTS, describe_shift
+from batchviz.checks.episodes.boundaries import frame_stacks
+from batchviz.checks.episodes.boundaries.flag_shift import SHIFT_HINT, SHIFTS, describe_shift
 from batchviz.model import Role, Trait
 from batchviz.model.batch import DEFAULT_POLICY
 from batchviz.model.roles import FLAGS
-from batchviz.model.words import code, located
+from batchviz.model.words import code
 
 _NEARLY_ALL = 0.9
 _FEWEST_STEPS = 16
@@ -23,6 +22,10 @@ _FEWEST_ENDS = 3
 _CLOSE = 0.6  # Of the spread of all observations.
 # Flags are taken to lie beside jumps only if chance would put them there less often than this.
 _BY_CHANCE = 0.005
+# An error below this share of a jump is plainly an ordinary step's.
+_NO_JUMP = 0.25
+# What holds at this share of the ends is systematic. At the rest, a reset landed near by chance.
+_MOST_ENDS = 0.75
 
 
 def find_slip(dynamics: Dynamics) -> Finding | None:
@@ -153,16 +156,16 @@ def _has_switches(dynamics: Dynamics) -> bool:
 
 def _shared_flags(dynamics: Dynamics) -> Finding | None:
     sample = dynamics.sample
-    flags = np.flatnonzero(sample.ended & ~sample.truncated & sample.adjacent)
+    flags = np.flatnonzero(sample.terminated & sample.adjacent)
     if len(sample.heads) < 2 or len(flags) < _FEWEST_ENDS * len(sample.heads):
         return None
     _, moment, envs = np.unique(sample.time_of(flags), return_inverse=True, return_counts=True)
     if np.median(envs) < len(sample.heads) or (afresh := _starts_afresh(dynamics)) is None:
         return None
-    if sample.runs_on is None and not middle(dynamics.jumps_after[flags], 0.25) < 0.25:
+    if sample.runs_on is None and not quantile(dynamics.jumps_after[flags], 0.25) < _NO_JUMP:
         return None  # Small jumps may be resets that landed near the last state.
     really = np.bincount(moment, afresh[flags])
-    if np.mean((really > 0) & (really < envs)) < _NEARLY_ALL - 0.2:
+    if np.mean((really > 0) & (really < envs)) < _MOST_ENDS:
         return None
     if np.ptp(np.diff(np.unique(sample.time_of(flags)))) == 0:  # A shared time limit.
         return None
@@ -178,13 +181,13 @@ def _shared_flags(dynamics: Dynamics) -> Finding | None:
 def _beside_jumps(dynamics: Dynamics) -> Finding | None:
     """Flags at which the observations run on, each the same few rows away from a jump."""
     sample, jumps = dynamics.sample, dynamics.jumps_after
-    if not dynamics.is_predictable or not sample.ended.any() or has_reset_rows(dynamics):
+    if not dynamics.is_predictable or not sample.ended.any() or dynamics.has_reset_rows:
         return None
     for role in FLAGS:
         if not (column := sample.batch.step_column(role)):
             continue
         flags = np.flatnonzero(sample.of(sample.batch.episodes.ends_by(role)) & sample.adjacent)
-        if not len(flags) or (at_flags := middle(jumps[flags])) > 1:
+        if not len(flags) or (at_flags := median(jumps[flags])) > 1:
             continue
         for shift in SHIFTS:
             moved = sample.goes_on(flags, shift) + shift
@@ -192,7 +195,7 @@ def _beside_jumps(dynamics: Dynamics) -> Finding | None:
             is_jump = jumps[moved] > max(1, 3 * at_flags)
             others = np.count_nonzero(sample.inside & (jumps > 1)) - is_jump.sum() + 1
             chance = (max(others, 1) / len(sample)) ** is_jump.sum()
-            if not len(moved) or is_jump.mean() < _NEARLY_ALL - 0.1 or chance > _BY_CHANCE:
+            if not len(moved) or is_jump.mean() < _MOST_ENDS or chance > _BY_CHANCE:
                 continue
             if shift == 1 and sample.runs_on is not None and sample.runs_on[moved].mean() > 0.5:
                 return _stale_start(dynamics)
@@ -207,7 +210,7 @@ def _beside_jumps(dynamics: Dynamics) -> Finding | None:
 def _stale_start(dynamics: Dynamics) -> Finding:
     return _finding(
         dynamics,
-        np.flatnonzero(previous(dynamics.sample.ended & dynamics.sample.adjacent)),
+        np.flatnonzero(dynamics.sample.starts_episode),
         "An episode starts from the last observation of the one before,",
         "Its next observation then jumps to the new episode.",
         "Keep what the reset returns: `obs, info = env.reset()`, after `obs = next_obs`.",
@@ -218,7 +221,7 @@ def _stale_start(dynamics: Dynamics) -> Finding:
 def _lost(dynamics: Dynamics) -> Finding | None:
     """Restarts at varied lengths with no flag at any, where episodes plainly end."""
     sample = dynamics.sample
-    if (sample.ended & ~sample.truncated).any() or len(dynamics.restarts) <= _FEWEST_ENDS:
+    if sample.terminated.any() or len(dynamics.restarts) <= _FEWEST_ENDS:
         return None
     lengths = np.diff(dynamics.restarts, prepend=-1)
     ends = dynamics.restarts[lengths < lengths.max()]  # The longest may have hit a time limit.
@@ -233,7 +236,7 @@ def _lost(dynamics: Dynamics) -> Finding | None:
         dynamics.obs.scaled[ends + 1].std(axis=0) if dynamics.obs.is_continuous else np.ones(1)
     )
     if sample.cut[ends].all():
-        is_plain = middle(spreads, 0.49) < _CLOSE or dynamics.look_terminal(ends)
+        is_plain = quantile(spreads, 0.49) < _CLOSE or dynamics.look_terminal(ends)
     else:
         is_plain = spreads.max() < _CLOSE and dynamics.look_terminal(ends)
     if not is_plain:
@@ -289,7 +292,7 @@ def _finding(
 ) -> Finding:
     steps = dynamics.sample.where(positions)
     return Finding(
-        f"{fault} at {located('step', steps)}",
+        f"{fault} at {dynamics.sample.located(steps)}",
         detail,
         hint,
         column=column or _flag(dynamics),

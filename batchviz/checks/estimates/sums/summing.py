@@ -6,12 +6,12 @@ import numpy as np
 
 from batchviz.checks.base import CheckContext, Finding, Needs, Severity
 from batchviz.checks.derived.continuity import consecutive_pairs
-from batchviz.checks.derived.pictures import around
+from batchviz.checks.derived.evidence_builders import around
 from batchviz.checks.derived.timeline import following
-from batchviz.checks.estimates import gae_mistakes, recursion
-from batchviz.checks.estimates.gae import TOLERANCE, Estimate
 from batchviz.checks.estimates.mistake import Mistake
-from batchviz.checks.estimates.recursion import Sums, WrongRule
+from batchviz.checks.estimates.sums import gae_mistakes, recursion
+from batchviz.checks.estimates.sums.gae import TOLERANCE, Estimate
+from batchviz.checks.estimates.sums.recursion import RightRule, Sums, WrongRule
 from batchviz.checks.evidence import Evidence
 from batchviz.model import Column, Role, Trait, laws
 from batchviz.model.describe import sentences
@@ -25,10 +25,11 @@ _PROBES = 32
 _VISIBLE = 0.2  # Curves that are nearer than this share of their spread look like one.
 # From here up, a discount is far more often gamma than lambda.
 _USUAL_GAMMA = 0.98
+_ONE_STEP_ROUNDING = 1e-4  # Of the advantages' spread.
 
 
 @dataclass(frozen=True, eq=False)
-class Summed:
+class StoredSums:
     """A column of estimates, with what it should be made of. Arrays have one entry per step.
 
     Attributes:
@@ -59,7 +60,7 @@ class Summed:
         first = self.numbers[:_PROBES]
         is_plain = not (first % 1).all() or (first == self.rewards[:_PROBES]).any()
         is_plain = is_plain and sample.batch.schema.is_in_time
-        if is_plain and (mistake := recursion.at_a_glance(self._sums(), sample.of(self.numbers))):
+        if is_plain and (mistake := recursion.plain_mistake(self._sums(), sample.of(self.numbers))):
             return self._wrong_rule(mistake)
         if discounts is None:
             return self._by_recursion()
@@ -133,7 +134,7 @@ class Summed:
             raise Needs(_DISCOUNTS, settings=("gamma", "lambda_"))
         return self._wrong_rule(verdict) if isinstance(verdict, WrongRule) else None
 
-    def _verdict(self) -> WrongRule | str | None:
+    def _verdict(self) -> WrongRule | RightRule | None:
         return None if self.values is None else recursion.judge(self._sums())
 
     def _wrong_rule(self, mistake: WrongRule) -> Finding:
@@ -206,7 +207,7 @@ class Summed:
             return gae_mistakes.AT_ENDS if estimate.traces.any() else gae_mistakes.UNKNOWN
         if not is_given:
             raise Needs(_DISCOUNTS, settings=("gamma", "lambda_"))
-        if (verdict := self._verdict()) not in (None, "GAE", recursion.UNEXPLAINED):
+        if (verdict := self._verdict()) not in (None, RightRule.GAE, recursion.UNEXPLAINED):
             return verdict if isinstance(verdict, WrongRule) else None
         fitted = self.fitted_discounts()
         if fitted and fitted != (estimate.gamma, estimate.lambda_):
@@ -283,7 +284,7 @@ def _with_unmarked_ends(estimate: Estimate) -> Estimate:
 
     Spinning Up's buffer, for one, keeps no flags.
     """
-    is_off = np.abs(estimate.one_step_errors()) > TOLERANCE * estimate.spread() / 100
+    is_off = np.abs(estimate.one_step_errors()) > _ONE_STEP_ROUNDING * estimate.spread()
     if is_off.mean() > 0.5:
         return estimate
     return estimate.with_ends(estimate.successor, np.zeros_like(is_off), is_off | ~estimate.traces)

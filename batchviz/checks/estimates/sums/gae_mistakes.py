@@ -9,11 +9,10 @@ import numpy as np
 
 from batchviz.checks.base import Severity
 from batchviz.checks.derived.dynamics import Dynamics
-from batchviz.checks.derived.regression import middle
+from batchviz.checks.derived.regression import median
 from batchviz.checks.derived.timeline import Timeline
-from batchviz.checks.episodes.autoreset_step import has_reset_rows
-from batchviz.checks.estimates.gae import TOLERANCE, Estimate
 from batchviz.checks.estimates.mistake import Mistake
+from batchviz.checks.estimates.sums.gae import TOLERANCE, Estimate
 from batchviz.model import Batch, Column, Role
 from batchviz.model.column import AxisKind
 from batchviz.model.name_hints import holds_bootstrap_value, is_named_later
@@ -78,7 +77,7 @@ UNKNOWN = Mistake(
 
 
 class OpenEnds(NamedTuple):
-    """A mistake at steps whose future is not stored, and what a right bootstrap would about add."""
+    """A mistake at steps whose future is not stored."""
 
     mistake: Mistake
     steps: np.ndarray
@@ -159,7 +158,7 @@ def at_open_ends(dynamics: Dynamics, correct: Estimate) -> OpenEnds | None:
         finals = np.flatnonzero(sample.of(truncated))
         if not dynamics.bootstrap_in_reward(finals):
             return OpenEnds(TRUNCATION, limits)
-    if not has_reset_rows(dynamics):  # After such a flag comes the final observation, rightly.
+    if not dynamics.has_reset_rows:  # After such a flag comes the final observation, rightly.
         unflagged = dynamics.time_limits if batch.episodes.has_flags else dynamics.restarts
         resets = np.union1d(limits, sample.steps[np.union1d(unflagged, np.flatnonzero(sample.cut))])
         resets = resets[next_row[resets] >= 0]
@@ -172,7 +171,7 @@ def at_open_ends(dynamics: Dynamics, correct: Estimate) -> OpenEnds | None:
         extra, trace = futures[resets] - correct.values[resets], (worth - correct.values)[after]
         if (
             len(resets) > 1
-            and least < middle(np.abs(extra)) > _CLEARLY * np.abs(extra - trace).max()
+            and least < median(np.abs(extra)) > _CLEARLY * np.abs(extra - trace).max()
         ):
             return OpenEnds(RUN_ON, resets)
     tails = np.flatnonzero((next_row < 0) & ~batch.episodes.ended)

@@ -6,7 +6,13 @@ import numpy as np
 
 from batchviz.checks.base import Severity
 from batchviz.checks.derived.dynamics import Dynamics
-from batchviz.checks.derived.regression import has_enough_rows, middle, weights_of, with_constant
+from batchviz.checks.derived.regression import (
+    has_enough_rows,
+    median,
+    quantile,
+    weights_of,
+    with_constant,
+)
 from batchviz.checks.derived.timeline import Timeline
 from batchviz.checks.estimates.mistake import Mistake
 from batchviz.model import Role
@@ -17,7 +23,10 @@ _STEPS_PER_ACTION = 30
 # An event that is expected this often and never happens was ruled out: chance gives e ** -20.
 SURELY_EXPECTED = 20
 _FEWEST_CLIPPED = 5
-_FEWEST_MOMENTS = 8
+# Two envs may agree by chance for a few moments.
+FEWEST_MOMENTS = 8
+# A sample's mean probability may fall a little short of the uniform one, but not by a fifth.
+_FAR_BELOW_UNIFORM = 0.8
 _LOG_PROB = "Store `dist.log_prob(action)` of the action that was taken."
 ABOVE_ZERO = Mistake("It is above 0, and no probability is above 1.", _LOG_PROB)
 
@@ -52,19 +61,16 @@ def _shared_by_envs(
     sample: Timeline, log_probs: np.ndarray, actions: np.ndarray
 ) -> Impossible | None:
     """The mistake, if at each moment all envs have one log-probability for their own actions."""
-    heads, length = sample.heads, int(sample.heads[1]) if len(sample.heads) > 1 else 0
-    if length < _FEWEST_MOMENTS or len(sample) < 2 * length or sample.agents is not None:
+    first, second = sample.first_two_streams(log_probs)
+    if len(first) < FEWEST_MOMENTS or sample.agents is not None or (first != second).any():
         return None
-    first, second = np.s_[:length], np.s_[length : 2 * length]
-    is_varied = len(np.unique(log_probs[first])) > length / 2
-    if (
-        not is_varied
-        or (log_probs[first] != log_probs[second]).any()
-        or (actions[first] == actions[second]).all()
+    if 2 * len(np.unique(first)) <= len(first) or np.array_equal(
+        *sample.first_two_streams(actions)
     ):
         return None
     mistake = Mistake(
-        f"At each moment it is the same in all {len(heads):,} envs, although their actions differ.",
+        f"At each moment it is the same in all {len(sample.heads):,} envs, "
+        "although their actions differ.",
         "Sum over the action's dimensions alone: `.sum(-1)`, not `.sum()`.",
     )
     return Impossible(mistake, np.arange(len(sample)))
@@ -72,7 +78,7 @@ def _shared_by_envs(
 
 def _improbable(dynamics: Dynamics, probs: np.ndarray, actions: np.ndarray) -> Impossible | None:
     """The mistake in the probabilities of one choice, if no sampled actions would have them."""
-    batch, choices = dynamics.sample.batch, int(actions.max() - actions.min()) + 1
+    choices = int(actions.max() - actions.min()) + 1
     is_joint = dynamics.sample.agents is not None  # It may be that of all agents' actions.
     if len(probs) < _STEPS_PER_ACTION * choices or is_joint:
         return None
@@ -89,15 +95,14 @@ def _improbable(dynamics: Dynamics, probs: np.ndarray, actions: np.ndarray) -> I
             else None
         )
     # On average a sampled action has at least the probability of a uniform choice.
-    if probs.mean() < 0.8 / choices and probs.max() < 1 / choices:
+    if probs.mean() < _FAR_BELOW_UNIFORM / choices and probs.max() < 1 / choices:
         detail = f"No action has a probability of even 1 in {choices:,}, the number of choices."
         hint = "Take the softmax over the actions (`dim=-1`), not over the batch."
         return Impossible(Mistake(detail, hint), everywhere, Severity.WARNING)
     # Of two choices, the less likely one is taken as often as the probabilities say.
-    is_on_policy = batch.columns_with(Role.ADVANTAGE, Role.VALUE, Role.VALUE_TARGET)
     leaning = probs[probs > 0.5 + _ROUNDING]
     if (
-        is_on_policy
+        dynamics.sample.is_on_policy
         and choices == 2
         and probs.min() >= 0.5
         and (1 - leaning).sum() > SURELY_EXPECTED
@@ -123,8 +128,8 @@ def _clipped_afterwards(
     if not has_enough_rows(design[~is_clipped]):
         return None
     errors = log_probs - design @ weights_of(design[~is_clipped], log_probs[~is_clipped])
-    usual = max(middle(np.abs(errors[~is_clipped]), 0.9), _ROUNDING)
-    if middle(errors[is_clipped]) > -3 * usual:
+    usual = max(quantile(np.abs(errors[~is_clipped]), 0.9), _ROUNDING)
+    if median(errors[is_clipped]) > -3 * usual:
         return None
     mistake = Mistake(
         "Where the action sits at its bound, it is that of an action beyond: the action was "

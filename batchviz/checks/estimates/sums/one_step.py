@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from batchviz.checks.base import Finding
-from batchviz.checks.derived.pictures import against
-from batchviz.checks.derived.regression import middle
+from batchviz.checks.derived.evidence_builders import against
+from batchviz.checks.derived.regression import median
 from batchviz.checks.derived.timeline import Timeline, width_of
-from batchviz.checks.estimates import gae_mistakes
 from batchviz.checks.estimates.mistake import Mistake
+from batchviz.checks.estimates.sums import gae_mistakes
+from batchviz.checks.estimates.sums.gae import TOLERANCE
 from batchviz.model import Column, Role, laws
 from batchviz.model.name_hints import is_named_later
-from batchviz.model.words import code, located
+from batchviz.model.words import code
 
 _FEWEST_STEPS = 3
 _EXACT = 1e-4
@@ -49,11 +50,11 @@ def find(sample: Timeline) -> OneStep | None:
         return None
     for column, numbers in _next_values(sample):
         gammas = added[takes_in] / numbers[takes_in]
-        gamma = middle(gammas)
-        if numbers.std() and middle(np.abs(gammas - gamma)) < _EXACT and laws.discount(gamma):
+        gamma = median(gammas)
+        if numbers.std() and median(np.abs(gammas - gamma)) < _EXACT and laws.discount(gamma):
             return OneStep(column, added, gamma * numbers)
         # One number for the whole batch, which is the best of all its rows.
-        gamma = middle(added[takes_in]) / numbers.max()
+        gamma = median(added[takes_in]) / numbers.max()
         if (
             numbers.std()
             and np.ptp(added[takes_in] / numbers.max()) < _EXACT
@@ -78,9 +79,9 @@ def _next_values(sample: Timeline) -> Iterator[tuple[Column, np.ndarray]]:
 
 def finding(sample: Timeline, target: OneStep) -> Finding | None:
     """The finding on targets that bootstrap at other steps than all but the terminal ones."""
-    is_terminal = sample.ended & ~sample.truncated
+    is_terminal = sample.terminated
     right = np.where(is_terminal, 0, target.bootstraps)
-    is_wrong = np.abs(target.added - right) > 0.01 * np.abs(target.bootstraps).mean()
+    is_wrong = np.abs(target.added - right) > TOLERANCE * np.abs(target.bootstraps).mean()
     if not sample.batch.columns_with(Role.TERMINATED):  # One flag may mark time limits too.
         is_wrong &= ~is_terminal | is_wrong[is_terminal].all()
     is_wrong &= ~(sample.truncated & sample.of(sample.batch.episodes.ends_by(Role.TERMINATED)))
@@ -105,7 +106,7 @@ def finding(sample: Timeline, target: OneStep) -> Finding | None:
     order = np.argsort(~is_wrong, kind="stable")[: 2 * len(steps) + 20]
     return Finding(
         f"{code(name)} is not the reward plus the discounted {code(target.next_value.path)} at "
-        f"{located('step', steps)}",
+        f"{sample.located(steps)}",
         *mistake,
         column=name,
         where=steps,

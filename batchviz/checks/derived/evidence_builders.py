@@ -7,7 +7,7 @@ import numpy as np
 from batchviz.checks.derived.dynamics import Dynamics
 from batchviz.checks.derived.timeline import Timeline
 from batchviz.checks.evidence import MOST_POINTS, Evidence
-from batchviz.model.places import place_of
+from batchviz.model.places import owners_and_time
 
 _REACH = 20
 
@@ -19,8 +19,9 @@ def around(
     first = int(faults[0])
     near = np.arange(max(first - _REACH, 0), min(first + _REACH + 1, len(timeline)))
     near = near[timeline.stream_of(near) == timeline.stream_of(first)]
-    owner, _, time = place_of(timeline.batch, int(timeline.steps[first])).rpartition(", t = ")
-    x = near - first + int(time.replace(",", "")) if owner else timeline.steps[near]
+    owners, time = owners_and_time(timeline.batch, int(timeline.steps[first]))
+    owner = ", ".join(f"{noun} {index:,}" for noun, index in owners)
+    x = near - first + time if owner else timeline.steps[near]
     return Evidence.of(
         title,
         f"t in {owner}" if owner else "step",
@@ -32,9 +33,8 @@ def around(
 
 
 def observations_around(dynamics: Dynamics, faults: np.ndarray, title: str) -> Evidence | None:
-    """The feature that moves most near the first fault, from `obs` and any `next_obs`."""
-    obs, faults = dynamics.obs, faults[faults < len(dynamics.sample)]
-    if obs is None or not len(faults):
+    """The feature that moves most near the first of some positions of the sample."""
+    if (obs := dynamics.obs) is None or not len(faults):
         return None
     near = obs.scaled[max(faults[0] - 2, 0) : faults[0] + 3]
     feature = int(np.argmax(np.abs(np.diff(near, axis=0)).max(axis=0, initial=0)))

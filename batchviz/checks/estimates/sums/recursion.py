@@ -6,6 +6,7 @@ and however it was normalised.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +19,23 @@ from batchviz.model.name_hints import holds_bootstrap_value, policy_parameter
 _LONGEST_N_STEP = 20
 # In fewer steps, the order of the rows is as likely misread as the rule is wrong.
 _FEWEST_FOR_OTHER_RULES = 48
-# A weight below this share of the largest is rounding.
+# A relative error of this size is rounding.
 _NIL = 1e-3
 # V-trace and running normalisers bend GAE a little, and leave less than this share unexplained.
 _NEARLY_EXPLAINED = 0.5
+# A term that adds less than this share of the largest term's spread is not in the sum.
+_NO_EFFECT = 1e-5
+# In shuffled rows, a value leaves all of the next one unexplained.
+_RELATED = 0.8
 _BACKWARDS = "Sum from the last step to the first, and reverse a list that you append the sums to."
 _DELTA = "Use `delta = r[t] + gamma * V[t + 1] * (1 - done[t]) - V[t]`."
+
+
+class RightRule(Enum):
+    """A right way of summing: GAE, or another, such as n-step or Monte Carlo returns."""
+
+    GAE = auto()
+    OTHER = auto()
 
 
 class WrongRule(NamedTuple):
@@ -111,16 +123,16 @@ class Sums:
         if fit is None:
             return None
         sizes = np.abs(fit.weights) * [term[at].std() for term in terms]
-        return np.where(sizes > _NIL * 1e-2 * sizes.max(), fit.weights, 0)
+        return np.where(sizes > _NO_EFFECT * sizes.max(), fit.weights, 0)
 
     def gae_weights(self, at: np.ndarray, neighbour: np.ndarray) -> np.ndarray | None:
         """Those of a neighbouring estimate, the value, the next value and the reward."""
         return self.weights(at, neighbour, self.values, following(self.values), self.rewards)
 
 
-def at_a_glance(sums: Sums, numbers: np.ndarray) -> WrongRule | None:
+def plain_mistake(sums: Sums, numbers: np.ndarray) -> WrongRule | None:
     """The mistake that a column's own numbers show: a reward missing or alone, or no fractions."""
-    is_terminal = sums.sample.ended & ~sums.sample.truncated
+    is_terminal = sums.sample.terminated
     if (
         np.count_nonzero(sums.rewards[is_terminal]) >= 3
         and numbers.any()
@@ -138,8 +150,8 @@ def at_a_glance(sums: Sums, numbers: np.ndarray) -> WrongRule | None:
     return ROUNDED if steps.any() and (steps != sums.rewards[links]).any() else None
 
 
-def judge(sums: Sums) -> WrongRule | str | None:
-    """For estimates that are not plain GAE: their mistake, or the name of a right estimator.
+def judge(sums: Sums) -> WrongRule | RightRule | None:
+    """For estimates that are not plain GAE: their mistake, or that they are right.
 
     Returns:
         `None` if it cannot tell.
@@ -148,7 +160,7 @@ def judge(sums: Sums) -> WrongRule | str | None:
     if len(links) < 2 * laws.FEWEST_FITTED_STEPS or not sums.own[links].std():
         return None
     if (sums.own == following(sums.own))[links].all():
-        return "one number for each episode"
+        return RightRule.OTHER  # One number for each episode.
     if (weights := sums.gae_weights(links, following(sums.own))) is not None:
         return _by_weights(sums, *weights)
     if len(links) < _FEWEST_FOR_OTHER_RULES:
@@ -164,12 +176,12 @@ def _shows_time_order(sums: Sums) -> bool:
     links, runs_on = sums.links, sums.sample.runs_on
     if runs_on is not None:
         return bool(runs_on[links].mean() > 0.5)
-    return bool(unexplained(with_constant(sums.values[links]), sums.values[links + 1]) < 0.8)
+    return bool(unexplained(with_constant(sums.values[links]), sums.values[links + 1]) < _RELATED)
 
 
 def _by_weights(
     sums: Sums, decay: float, value: float, next_value: float, reward: float
-) -> WrongRule | str:
+) -> WrongRule | RightRule:
     """What `A[t] = decay A[t+1] + value V[t] + next_value V[t+1] + reward r[t]` is."""
     if reward < 0 or (not reward and value > 0 > next_value):
         return SIGN if value >= 0 else WrongRule("subtracts the reward", "", _DELTA)
@@ -178,11 +190,11 @@ def _by_weights(
     if not value and not next_value:
         if decay <= 0 and sums.values.any():
             return REWARDS_ALONE
-        return "a discounted sum"
+        return RightRule.OTHER  # A discounted sum.
     if not decay and not next_value:
         return NO_FUTURE
     if value < 0 < next_value <= -value * (1 + _NIL) and 0 <= decay <= next_value / -value + _NIL:
-        return "GAE"
+        return RightRule.GAE
     scale = abs(reward or max(value, next_value, key=abs))
     law = (
         f"It obeys `A[t] = {decay:.4g} A[t+1] + r[t] {next_value / scale:+.4g} V[t+1] "
@@ -191,7 +203,7 @@ def _by_weights(
     return WrongRule("has a wrong TD error", law, _DELTA)
 
 
-def _other_rules(sums: Sums) -> Iterator[WrongRule | str]:
+def _other_rules(sums: Sums) -> Iterator[WrongRule | RightRule]:
     sample, own, links = sums.sample, sums.own, sums.links
     middles = links[previous(sample.inside)[links]]
     if sums.gae_weights(middles, previous(own, 0.0)) is not None:
@@ -206,11 +218,11 @@ def _other_rules(sums: Sums) -> Iterator[WrongRule | str]:
         terms = following(own), sums.values, following(sums.values), sums.rewards, bonus
         weights = sums.weights(links, *terms)
         if weights is not None and weights[-1] and not holds_bootstrap_value(column):
-            yield "GAE with a bonus"
-    if steps := _n_steps(sums):
-        yield f"{steps}-step returns"
+            yield RightRule.OTHER  # GAE with a bonus.
+    if _n_steps(sums):
+        yield RightRule.OTHER
     if _is_normalised_in_parts(sums):
-        yield "GAE, normalised in parts"
+        yield RightRule.OTHER  # GAE, normalised in parts.
 
 
 def _is_standardised_by_moment(sums: Sums) -> bool:
@@ -273,7 +285,7 @@ def _is_normalised_in_parts(sums: Sums) -> bool:
     longest = int(np.argmax(sample.lengths))
     at = links[(links >= sample.firsts[longest]) & (links < sample.lasts[longest])]
     weights = sums.gae_weights(at, following(sums.own))
-    return weights is not None and isinstance(_by_weights(sums, *weights), str)
+    return weights is not None and isinstance(_by_weights(sums, *weights), RightRule)
 
 
 def has_other_inputs(sums: Sums) -> bool:

@@ -1,0 +1,1 @@
+"""The ways in which flags, ids and observations disagree about where episodes end."""

@@ -1,0 +1,1 @@
+"""How advantages and returns are summed, rightly and wrongly."""
