@@ -29,7 +29,8 @@ def run(context: CheckContext) -> Iterator[Finding]:
     if flag is None or not batch.schema.is_in_time or Trait.LOOSE_FLAGS in batch.traits:
         raise NotApplicable("done flags in time order")
     seen = fact(context, "time_limits")
-    if len(seen.get("steps", ())) >= _FEWEST_EPISODES:
+    # With the env as witness, one time limit that a replay buffer keeps as terminal is proof.
+    if len(seen.get("steps", ())) >= (1 if seen.get("is_replay") else _FEWEST_EPISODES):
         yield _as_the_env_says(seen)
         return
     if seen.get("are_handled"):
