@@ -58,6 +58,7 @@ def routes(workspace: Workspace) -> list[Route]:
         route("/api/entries/{id}/original", _original),
         route("/api/entries/{id}/hdf5", _hdf5),
         Route("/api/plotly.min.js", _plotly),
+        Route("/api/figures.js", _figures),
         # Streamlit answers any unknown path with its page, and status 200.
         Route("/api/{rest:path}", lambda _: _error("No such route.", 404), methods=["GET", "POST"]),
     ]
@@ -174,6 +175,14 @@ def _attachment(name: str) -> dict[str, str]:
         # Keeps Streamlit from compressing gigabytes on the thread that serves everyone.
         "content-encoding": "identity",
     }
+
+
+def _figures(request: Request) -> Response:
+    """The script that draws figures. Inside the chart component, it would be sent on every zoom."""
+    load_pages()
+    from batchviz import figures
+
+    return Response(figures.script(), 200, {"cache-control": "no-cache"}, "text/javascript")
 
 
 def _plotly(request: Request) -> Response:

@@ -17,7 +17,7 @@ def static(name: str) -> str:
     return (files(__package__) / "static" / name).read_text(encoding="utf-8")
 
 
-_chart = component("chart", js=figures.script() + static("chart.js"), isolate_styles=False)
+_chart = component("chart", js=static("chart.js"), isolate_styles=False)
 _player = component("player", js=static("player.js"), isolate_styles=False)
 _bridge = component(
     "bridge",

@@ -17,6 +17,7 @@ PATHS = [
     "/media/x",
     "/api/upload?name=x",
     "/api/plotly.min.js",
+    "/api/figures.js",
     "/api/changes",
     "/api/downloads/report?seq_lens=2",
     "/api/entries/x/original",
