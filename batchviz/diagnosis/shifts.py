@@ -2,7 +2,8 @@
 
 Neighbouring steps are alike, so a batch says far less about a mean than its number of steps
 suggests. The error of each statistic is therefore taken from how much it varies between stretches
-of the batch: the method of batch means.
+of the batch: the method of batch means. That needs sums by stretch, and a lone outlier needs every
+row, so this reads the column itself where `column_stats` takes a sample.
 """
 
 import math

@@ -33,10 +33,9 @@ def histograms_before_and_after(
         domain = [(number + 0.03) / _MOST_CHARTS, (number + 0.92) / _MOST_CHARTS]
         layout[f"xaxis{suffix}"] = axis(domain=domain, anchor=on["yaxis"], nticks=5)
         layout[f"yaxis{suffix}"] = axis(anchor=on["xaxis"], visible=False, range=[0, 1.05])
-        title = {"text": style.literal(dimension.name, _LONGEST_TITLE), "showarrow": False}
-        title |= {"x": domain[0], "y": 1, "xref": "paper", "yref": "paper"}
-        title |= {"xanchor": "left", "yanchor": "bottom", "font": {"color": style.INK}}
-        layout["annotations"].append(title)
+        name = style.literal(dimension.name, _LONGEST_TITLE)
+        place = {"x": domain[0], "y": 1, "xanchor": "left", "yanchor": "bottom"}
+        layout["annotations"].append(style.paper_text(name, font={"color": style.INK}, **place))
     margin = {"l": 0, "r": 0, "t": 26, "b": 24}
     label = "Histograms of the dimensions that changed most"
     return style.figure(traces, 130, label, margin=margin, showlegend=True, **layout)

@@ -21,6 +21,7 @@ _TICKS_WIDTH, _GUTTER = 0.19, 0.04
 _MOST_DOTS, _MOST_STRETCHES = 60, 150
 _LONGEST_TITLE = 30
 _COLOURS = (style.BLUE, style.VIOLET, style.MID_AMBER, style.SLATE, style.MID_BLUE, style.INK)
+_RANKS: dict[str, int] = {Severity.WARNING: 1, Severity.ERROR: 2}
 _BREAKAWAY = Mark("circle-open", style.RED, "breaks away")
 
 
@@ -91,17 +92,14 @@ def _x_options(run: RunCurves, other: RunCurves | None) -> dict[str, Any]:
 
 def _title(trend: Trend, curves: Sequence[Curve], x: float, y: float) -> dict[str, Any]:
     colour = style.RED if any(curve.breakaway for curve in curves) else style.INK
-    place = {"x": x, "y": y, "xref": "paper", "yref": "paper", "showarrow": False}
-    text = {
-        "text": style.literal(trend.title, _LONGEST_TITLE),
-        "font": {"color": colour, "size": 13},
-    }
-    return place | text | {"xanchor": "left", "yanchor": "bottom"}
+    text, font = style.literal(trend.title, _LONGEST_TITLE), {"color": colour, "size": 13}
+    return style.paper_text(text, x=x, y=y, xanchor="left", yanchor="bottom", font=font)
 
 
 def _traces(run: RunCurves, curve: Curve, colour: str) -> list[Trace]:
     """Return a curve's line, the marks on its faulty batches, and the one where it breaks away."""
-    kept = _thinned(curve)
+    ranks = np.array([_RANKS.get(run.points[index].severity, 0) for index in curve.points])
+    kept = _thinned(curve, ranks)
     points = [run.points[index] for index in curve.points[kept]]
     x, y = run.x[curve.points[kept]].tolist(), style.numbers(curve.values[kept])
     where = "%{text}, step %{x:,}" if run.unit == "step" else "%{text}"
@@ -160,8 +158,12 @@ def _line(
     }
 
 
-def _thinned(curve: Curve) -> np.ndarray:
-    """Return the indices of the values to draw: each stretch's extremes, and any break's sides."""
+def _thinned(curve: Curve, ranks: np.ndarray | None = None) -> np.ndarray:
+    """Return the indices of the values to draw: each stretch's extremes, and any break's sides.
+
+    Args:
+        ranks: How bad each value's batch is. The worst of each stretch is drawn too.
+    """
     count = len(curve.values)
     if count <= 2 * _MOST_STRETCHES:
         return np.arange(count)
@@ -169,6 +171,9 @@ def _thinned(curve: Curve) -> np.ndarray:
     stretches = np.pad(curve.values, (0, -count % width), "edge").reshape(-1, width)
     starts = np.arange(len(stretches)) * width
     kept = [[0, count - 1], starts + stretches.argmin(axis=1), starts + stretches.argmax(axis=1)]
+    if ranks is not None and ranks.any():
+        worst = np.pad(ranks, (0, -count % width)).reshape(-1, width)
+        kept.append((starts + worst.argmax(axis=1))[worst.any(axis=1)])
     if curve.breakaway:
         kept.append([curve.breakaway.at - 1, curve.breakaway.at])
     return np.unique(np.concatenate(kept).clip(0, count - 1))

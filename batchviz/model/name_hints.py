@@ -36,6 +36,16 @@ def holds_action_mask(column: Column) -> bool:
     return column.role is Role.ACTION_MASK
 
 
+def holds_entropy(column: Column) -> bool:
+    """Whether a column is named as the policy's entropy at each step."""
+    return column.keys[-1].lower() in ("entropy", "entropies")
+
+
+def holds_negated_log_probs(column: Column) -> bool:
+    """Whether a column is named as minus the log-probabilities are, like `neglogpacs`."""
+    return bool(re.search(r"\bneg(ative)? ?log ?p", _spaced(column)))
+
+
 def holds_statistics(column: Column) -> bool:
     """Whether a column is named as bounds or statistics are, where NaN means "none yet"."""
     return bool(_STATISTIC.search(column.path.lower()))

@@ -17,24 +17,34 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from batchviz.runs.trends import Trend
 
-# A batch is judged against up to so many earlier ones, and no fewer than so many.
-_PAST, _LEAST_PAST = 20, 6
+# A batch is judged against up to this many earlier ones.
+_PAST = 20
+# With fewer earlier batches than this, it is not judged.
+_LEAST_PAST = 6
+# The level before a batch is the median of this many.
+_LEVEL_BATCHES = 3
 # A new level must hold for this many batches.
 _CONFIRMING = 3
-# A quick slide or blow-up shows itself within the first number of batches, a slow one the second.
-_SOON, _AHEAD = 8, 32
-# In root mean squares of the recent moves. Gaussian noise goes this far once in 10^7 batches.
-_JUMP = 4.0
+# A quick slide or blow-up shows itself within this many batches.
+_SOON = 8
+# A slow one shows itself within this many.
+_AHEAD = 32
+# A jump is this many times the noise. Gaussian noise goes this far once in 10^7 batches.
+_JUMP_IN_NOISES = 4.0
 # A jump this large needs no confirmation, so that the last batch before a crash can be marked.
-_CERTAIN_JUMP = 30.0
+_CERTAIN_IN_NOISES = 30.0
 # A change matters from this share of the trend's size. PPO's return often dips by a third.
 _LEAST_SHARE = 0.4
-# A slide ends this many widths of the recent range below it. A noisy trend may instead lose this
-# share of all that it has gained, quickly, if that is so many of its recent moves.
-_SLIDE, _UNDONE, _GAIN = 1.5, 0.8, 3.0
-# A quick blow-up ends this many times as large as the trend has ever been, and a slow one this.
-# The values of a critic that starts from zero grow less than that.
-_BLOW_UP, _SLOW_BLOW_UP = 10.0, 100.0
+# A slide ends this many widths of the recent range below that range.
+_SLIDE_IN_RANGES = 1.5
+# A noisy trend has too wide a range for that. It slides if it loses this share of what it gained.
+_UNDONE_SHARE = 0.8
+# A gain counts for that from this many times the noise.
+_GAIN_IN_NOISES = 3.0
+# A quick blow-up ends this many times as large as the trend has ever been.
+_BLOW_UP = 10.0
+# A slow one ends this many times as large. A critic that starts from zero grows less.
+_SLOW_BLOW_UP = 100.0
 
 
 class Breakaway(NamedTuple):
@@ -146,15 +156,16 @@ def _windows(trend: Trend, values: np.ndarray) -> _Windows | None:
     both = sliding_window_view(padded, _PAST + _AHEAD)[_LEAST_PAST:]
     past, ahead = both[:, :_PAST], both[:, _PAST:]
     moves = np.minimum(np.arange(_LEAST_PAST, len(values)), _PAST) - 1
+    root_mean_square = np.sqrt((np.diff(past, axis=1) ** 2).sum(axis=1) / moves)
     so_far = np.s_[_LEAST_PAST - 1 : -1]
-    level = np.median(past[:, -3:], axis=1)
+    level = np.median(past[:, -_LEVEL_BATCHES:], axis=1)
     lowest, highest = np.minimum.accumulate(values)[so_far], np.maximum.accumulate(values)[so_far]
     size = np.maximum(abs(level), highest - lowest)
     return _Windows(
         past=past,
         ahead=ahead,
         level=level,
-        noise=np.sqrt((np.diff(past, axis=1) ** 2).sum(axis=1) * (_PAST - 1)) / moves,
+        noise=root_mean_square * np.sqrt((_PAST - 1) / moves),
         lowest=lowest,
         highest=highest,
         size=size,
@@ -171,13 +182,13 @@ def _jumps(trend: Trend, windows: _Windows) -> tuple[np.ndarray, np.ndarray]:
     value = windows.ahead[:, 0]
     direction = np.sign(value - windows.level)
     changes = (windows.ahead[:, :_SOON] - windows.level[:, None]) * direction[:, None]
-    threshold = np.maximum(_JUMP * windows.noise, windows.least_change)
+    threshold = np.maximum(_JUMP_IN_NOISES * windows.noise, windows.least_change)
     holds = changes > threshold[:, None]
     is_new_ground = (value < windows.lowest - threshold) | (value > windows.highest + threshold)
     is_quick = is_new_ground | trend.is_reward
     is_confirmed = holds.all(axis=1) | (is_quick & holds[:, :_CONFIRMING].all(axis=1))
     is_certain = (
-        is_new_ground & (windows.noise > 0) & (changes[:, 0] > _CERTAIN_JUMP * windows.noise)
+        is_new_ground & (windows.noise > 0) & (changes[:, 0] > _CERTAIN_IN_NOISES * windows.noise)
     )
     is_sudden = abs(value - windows.past[:, -1]) > threshold
     jumps = is_sudden & (is_confirmed | is_certain) & _is_under_way(windows)
@@ -193,12 +204,12 @@ def _slides(windows: _Windows, span: int) -> np.ndarray:
     ahead = windows.ahead[:, :span]
     stays_below = (ahead < (low - windows.noise / 2)[:, None]).all(axis=1)
     end = ahead[:, -_CONFIRMING:].max(axis=1)
-    is_far = low - end > np.maximum(_SLIDE * (high - low), windows.least_change)
+    is_far = low - end > np.maximum(_SLIDE_IN_RANGES * (high - low), windows.least_change)
     # The first batch's past is the start of the run.
     gained = windows.level - windows.past[0].max()
-    has_gained = gained > _GAIN * windows.noise
+    has_gained = gained > _GAIN_IN_NOISES * windows.noise
     is_undone = has_gained & (
-        windows.level - end > np.maximum(_UNDONE * gained, windows.least_change)
+        windows.level - end > np.maximum(_UNDONE_SHARE * gained, windows.least_change)
     )
     return stays_below & (is_far | (is_undone & (span <= _SOON))) & _is_under_way(windows)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from batchviz.model import Batch, Column, Role, Trait
+from batchviz.model.name_hints import holds_entropy, holds_negated_log_probs
 
 # The mean over this many steps is right to about 1%, however wide their logits are.
 _SAMPLED_STEPS = 4096
@@ -40,7 +41,7 @@ def entropy_of(batch: Batch) -> Entropy | None:
     """
     if not batch.steps:
         return None
-    stored, log_probs = _entropy_column(batch), batch.step_column(Role.LOG_PROB)
+    stored, log_probs = _entropy_column(batch), _surprise_column(batch)
     logits = batch.step_column(Role.LOGITS)
     if not (stored or log_probs or logits):
         return None
@@ -48,7 +49,7 @@ def entropy_of(batch: Batch) -> Entropy | None:
     with np.errstate(all="ignore"):
         if stored:
             column, per_step = stored, batch.per_step(stored)
-        elif log_probs and log_probs.is_numeric:
+        elif log_probs:
             column, per_step = log_probs, _surprise(batch, log_probs)
         elif logits and logits.is_numeric and dimensions == 0 and _is_vector(logits):
             column, per_step = (
@@ -63,16 +64,22 @@ def entropy_of(batch: Batch) -> Entropy | None:
 
 def _entropy_column(batch: Batch) -> Column | None:
     for column in batch.columns_without_role:
-        is_named = column.keys[-1].lower() in ("entropy", "entropies")
-        if is_named and column.is_numeric and not column.mismatch:
+        if holds_entropy(column) and column.is_numeric and not column.mismatch:
             return column
     return None
 
 
-def _surprise(batch: Batch, log_probs: Column) -> np.ndarray:
-    """Return minus each step's log-probability. A column like `neglogp` holds just that."""
-    values = batch.per_step(log_probs)
-    return values if "neg" in log_probs.keys[-1].lower() else -values.astype(float)
+def _surprise_column(batch: Batch) -> Column | None:
+    """Return the column of log-probabilities or, as OpenAI Baselines keeps, of their negatives."""
+    negated = (each for each in batch.columns_without_role if holds_negated_log_probs(each))
+    column = batch.step_column(Role.LOG_PROB) or next(negated, None)
+    return column if column and column.is_numeric and not column.mismatch else None
+
+
+def _surprise(batch: Batch, column: Column) -> np.ndarray:
+    """Return minus each step's log-probability."""
+    values = batch.per_step(column).astype(float)
+    return values if holds_negated_log_probs(column) else -values
 
 
 def _continuous_dimensions(batch: Batch) -> int:

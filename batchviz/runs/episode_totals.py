@@ -146,7 +146,9 @@ def _has_start(batch: Batch, pieces: _Pieces) -> np.ndarray:
     episodes = batch.episodes
     if episodes.ids is not None and episodes.numbers is not None:
         return episodes.numbers[pieces.first_steps] <= 1  # Some libraries count from 1.
-    has_only_whole_episodes = pieces.ended.all()
+    # One env that stops on a flag may do so by chance.
+    is_by_design = episodes.ids is not None or pieces.is_first.sum() > 1
+    has_only_whole_episodes = is_by_design and pieces.ended.all()
     return ~pieces.is_first | has_only_whole_episodes
 
 

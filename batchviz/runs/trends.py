@@ -2,40 +2,27 @@
 
 import math
 import re
-from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 
-from batchviz.model import DEFAULT_POLICY, Batch, Role
+from batchviz.model import Batch, Role
 from batchviz.model.caching import weak_cache
 from batchviz.model.dimensions import is_pooled
 from batchviz.model.tokens.summary import Summary
-from batchviz.model.words import printable
-from batchviz.probe.labels import Part
 from batchviz.runs.entropy import entropy_of
-from batchviz.runs.episode_totals import Totals, Unfinished, episode_totals
-from batchviz.runs.records import trainer_step
+from batchviz.runs.episode_totals import Totals
 from batchviz.settings import Settings
 
 # A scalar's key is its name after this, so that it cannot be taken for one of `TRENDS`.
-_SCALAR = "scalar "
+SCALAR = "scalar "
 _REWARD_NAME = re.compile(r"return|reward|rew_mean|success|score|win_rate", re.IGNORECASE)
-# More scalars than a trainer logs, and more policies than one chart can tell apart.
-_MOST_SCALARS, _MOST_POLICIES = 64, 8
-# More processes than stream to one run at once.
-_MOST_WRITERS = 64
-_LONGEST_NAME = 80
 # Targets that vary by less than this share of their size leave the critic nothing to explain, as
 # when every episode runs to its time limit. The ratio is then noise.
 _LEAST_TARGET_SPREAD = 0.05
 # So many steps show whether a dimension varies.
 _LEAST_SAMPLED_STEPS, _MOST_SAMPLED_STEPS = 16, 256
-
-Measures = dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -73,7 +60,7 @@ def _episode_length(batch: Batch, episodes: Totals) -> float | None:
 
 
 def _reward(batch: Batch, _: Totals) -> float | None:
-    rewards = batch.series(Role.REWARD)
+    rewards = batch.step_rewards()
     return None if rewards is None else rewards.mean(dtype=float)
 
 
@@ -123,13 +110,14 @@ def _padding_share(batch: Batch, _: Totals) -> float | None:
     return 1 - batch.steps / batch.row_count if batch.sequences else None
 
 
+_ENTROPY = Trend("entropy", "Entropy", _entropy, least_change=0.15)
 TRENDS = (
     Trend("return", "Episode return", _episode_return, is_reward=True, is_better_high=True),
     Trend("length", "Episode length", _episode_length),
     Trend(
         "reward", "Reward a step", _reward, is_reward=True, is_better_high=True, may_be_setting=True
     ),
-    Trend("entropy", "Entropy", _entropy, least_change=0.15),
+    _ENTROPY,
     Trend(
         "explained",
         "Explained variance",
@@ -169,88 +157,23 @@ RESPONSE_TRENDS = (
     Trend("flat", "Flat groups", _of_responses("flat_groups"), least_change=0.5, is_share=True),
     Trend("gap", "Log-prob gap", _of_responses("gap"), least_change=0.02),
     Trend("lag", "Version lag", _of_responses("lag"), least_change=4),
-    Trend("entropy", "Entropy", _entropy, least_change=0.15),
+    _ENTROPY,
 )
 """These take the place of `TRENDS` for a language model's batches."""
 
 
 def trends_of(keys: Collection[str]) -> list[Trend]:
     """Return the trends that have these keys: ours in their order, then the scalars by name."""
-    scalars = sorted(key for key in keys if key.startswith(_SCALAR))
-    of_responses = {trend.key for trend in RESPONSE_TRENDS} - {trend.key for trend in TRENDS}
-    known = TRENDS if of_responses.isdisjoint(keys) else (*RESPONSE_TRENDS, *TRENDS)
-    ours = list({trend.key: trend for trend in known if trend.key in keys}.values())
+    scalars = sorted(key for key in keys if key.startswith(SCALAR))
+    known = [*(trend for trend in RESPONSE_TRENDS if trend not in TRENDS), *TRENDS]
+    ours = [trend for trend in known if trend.key in keys]
     return ours + [_scalar_trend(key) for key in scalars]
 
 
 def _scalar_trend(key: str) -> Trend:
     """Return a scalar's trend. One that is named like a reward is judged as one."""
-    name = key.removeprefix(_SCALAR)
+    name = key.removeprefix(SCALAR)
     if "explained_var" in name:  # Unlike ours, it falls to 0 whenever the targets stop varying.
         return Trend(key, name, least_change=math.inf)
     is_reward = _REWARD_NAME.search(name) is not None
     return Trend(key, name, is_reward=is_reward, is_better_high=is_reward, may_be_setting=True)
-
-
-class Measured(NamedTuple):
-    """What one file adds to its run's trends.
-
-    Attributes:
-        step: The trainer's step, if it was recorded.
-        lines: The measures of each policy; the only policy's name is empty. A file with several
-            batches of a policy gives their mean.
-        unfinished: The open episodes of each policy and writer, for measuring the next file.
-    """
-
-    step: int | None
-    lines: dict[str, Measures]
-    unfinished: dict[str, Unfinished]
-
-
-def measure(batches: Sequence[Batch], unfinished: Mapping[str, Unfinished]) -> Measured:
-    """Return the trends of one file's batches, given the episodes that earlier ones left open."""
-    unfinished, step = dict(unfinished), None
-    found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for batch in batches:
-        if not batch.steps or batch.context.get("part") == Part.STEPS:
-            continue
-        step, stream = trainer_step(batch), f"{_line_of(batch)} {batch.context.get('writer')}"
-        trends = RESPONSE_TRENDS if batch.responses else TRENDS
-        with np.errstate(all="ignore"):
-            episodes, left_open = episode_totals(batch, step, unfinished.pop(stream, None))
-            measures = {trend.key: trend.measure(batch, episodes) for trend in trends}
-        if left_open:
-            unfinished[stream] = left_open
-        for key, value in (measures | _scalars(batch)).items():
-            if value is not None:
-                found[_line_of(batch)][key].append(float(value))
-    lines = {
-        line: {key: sum(values) / len(values) for key, values in measured.items()}
-        for line, measured in islice(found.items(), _MOST_POLICIES)
-    }
-    return Measured(step, lines, dict(list(unfinished.items())[-_MOST_WRITERS:]))
-
-
-def _line_of(batch: Batch) -> str:
-    """Return the name of the batch's line in a chart: its policy, and its part if it is one."""
-    words = [] if batch.policy == DEFAULT_POLICY else [batch.policy]
-    if (part := str(batch.context.get("part", "batch"))) != "batch":
-        words.append(part)
-    return printable(" ".join(words))[:_LONGEST_NAME]
-
-
-def _scalars(batch: Batch) -> Measures:
-    """Return the numbers that were recorded with the batch, by their keys."""
-    scalars = batch.context.get("scalars")
-    if not isinstance(scalars, Mapping):
-        return {}
-    return {
-        _SCALAR + printable(name)[:_LONGEST_NAME]: float(value)
-        for name, value in islice(scalars.items(), _MOST_SCALARS)
-        if _is_number(value)
-    }
-
-
-def _is_number(value: object) -> bool:
-    """Return whether a value is an integer or a float that NumPy can hold. A flag is not."""
-    return np.isscalar(value) and np.asarray(value).dtype.kind in "iuf"

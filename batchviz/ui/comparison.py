@@ -119,8 +119,9 @@ def _candidates(scene: Scene, search: str) -> list[Entry]:
     entries = current().entries
     if search.strip():
         return entries.page(search=search, limit=_MOST_MATCHES)
-    runs = [scene.entry.run if scene.entry else "", "", None]
-    return [entry for run in runs for entry in entries.page(run, limit=menus.RECENT)]
+    of_this_run = entries.page(scene.entry.run, limit=menus.RECENT) if scene.entry else []
+    in_no_run = entries.page("", limit=menus.RECENT)
+    return [*of_this_run, *in_no_run, *entries.page(limit=menus.RECENT)]
 
 
 def _name(scene: Scene) -> str:

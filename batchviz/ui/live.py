@@ -1,5 +1,6 @@
 """A run's batches as they arrive."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -128,12 +129,12 @@ def waiting() -> None:
 
 def _curves(run: str) -> RunCurves:
     workspace = current()
-    return _shared_curves(workspace, run, workspace.revision)
+    return _shared_curves(workspace, run, workspace.entries.version_of(run))
 
 
-@lru_cache(maxsize=8)
-def _shared_curves(workspace: Workspace, run: str, revision: int) -> RunCurves:
-    """Return a run's curves, which are worked out once a revision for all visitors."""
+@lru_cache(maxsize=4)
+def _shared_curves(workspace: Workspace, run: str, version: Hashable) -> RunCurves:
+    """Return a run's curves, which are worked out once a version for all visitors."""
     return RunCurves.of(workspace.entries.points(run, _MOST_POINTS))
 
 

@@ -4,6 +4,8 @@ import time
 from collections.abc import Hashable
 
 import streamlit as st
+from streamlit.navigation.page import StreamlitPage
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from batchviz import plugins
 from batchviz.app_files import APP_ROOT
@@ -61,7 +63,7 @@ def _run_page() -> None:
         _arrive(name)
     presence.keep_up(name)
     if (wanted := st.session_state.pop("next_page", name)) != name and wanted in pages:
-        st.switch_page(pages[wanted])
+        _switch_to(pages[wanted])
     with st.sidebar:
         show("welcome", "brand")
         links = st.container()
@@ -92,7 +94,18 @@ def _run_page() -> None:
     with colleagues:
         is_urgent = name == "live" or State.DECODING in seen
         pause = max(_QUICK_POLL if is_urgent else _POLL, min(_PAUSE_PER_WORK * took, _SLOWEST_POLL))
-        st.fragment(_poll, run_every=round(pause, 1))(name, seen)
+        _poll_every(round(pause, 1), name, seen)
+
+
+def _switch_to(page: StreamlitPage) -> None:
+    """Go to another page, for good.
+
+    A poll that the browser has already sent names the old page, and Streamlit 1.69 would go back
+    there for it. It ignores the poll of a fragment that it does not know.
+    """
+    if context := get_script_run_ctx():
+        context.fragment_storage.clear()
+    st.switch_page(page)
 
 
 def _arrive(page: str) -> None:
@@ -122,6 +135,14 @@ def _change_token(page: str) -> tuple[Hashable, ...]:
     if not entry or page in ("workspace", "open", "compare"):
         return (workspace.revision, *workspace.problems)
     return entry.state, entry.name, workspace.notes.revision
+
+
+def _poll_every(seconds: float, page: str, seen: tuple[Hashable, ...]) -> None:
+    def poll() -> None:
+        _poll(page, seen)
+
+    poll.__qualname__ = f"poll of {page}"  # Streamlit knows a fragment by this. See `_switch_to`.
+    st.fragment(poll, run_every=seconds)()
 
 
 def _poll(page: str, seen: tuple[Hashable, ...]) -> None:

@@ -63,6 +63,24 @@ def test_a_slow_browser_gets_the_second_file_of_a_name_and_leaves_an_old_batch(a
     expect(page.locator(".bv-finding").first).to_contain_text("Healthy")
 
 
+LAG = """{
+    const send = WebSocket.prototype.send;
+    WebSocket.prototype.send = function (data) { setTimeout(() => send.call(this, data), 800) };
+}"""
+
+
+def test_a_link_that_leaves_live_stays_left_over_a_slow_link(app, visit):
+    stream(Recorder(app.link, "far"), 1)
+    page = visit(app, "/live?run=far")
+    expect(page.locator(".st-key-panel-batch")).to_be_visible()
+    settle(page)
+    page.evaluate(LAG)
+    page.get_by_role("button", name="Open its Overview").click()
+    expect(page.locator("h1")).to_have_text("batch 0 of far")
+    page.get_by_role("button", name="Copy link").click(delay=2500)  # The late polls arrive.
+    assert "/live" not in page.evaluate("navigator.clipboard.readText()")
+
+
 def test_a_pause_is_in_the_address_and_the_demo_ends_it(app, visit):
     stream(Recorder(app.link, "held"), 1)
     page = visit(app, "/live?run=held")

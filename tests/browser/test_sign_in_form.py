@@ -9,6 +9,6 @@ def test_a_visitor_is_asked_for_the_token_and_lands_on_the_link(app, visit):
             page.get_by_role("button", name="Sign in").click()
         if typed == "wrong":
             expect(page.get_by_role("alert")).to_contain_text("not this server's token")
-    assert answer.value.headers["location"] == "/?from=a%20colleague"
+    assert answer.value.headers["location"] == "./?from=a%20colleague"
     expect(page.get_by_test_id("stHeading").first).to_be_visible()
     assert app.token not in page.url

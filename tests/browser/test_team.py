@@ -123,7 +123,7 @@ def test_hostile_names_stay_text(app, visit, tmp_path):
         expect(page).to_have_url(re.compile(rf"/{name.lower().replace('overview', '')}\?"))
         settle(page)
         expect(page.get_by_test_id("stMain")).to_contain_text("<img src=")
-        expect(page.locator("img, [href*='evil.invalid']")).to_have_count(0)
+        expect(page.locator("img:not([src^='data:']), [href*='evil.invalid']")).to_have_count(0)
     assert page.errors == []
 
 

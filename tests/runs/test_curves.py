@@ -75,6 +75,14 @@ def test_two_runs_are_apart_from_where_a_trend_parts():
     assert found == [("reward", 120_000), ("entropy", None)]
 
 
+def test_a_lone_error_in_a_long_run_is_marked():
+    points = list(run_of(value=np.arange(1000.0)).points)
+    points[503] = points[503]._replace(severity="error")
+    run = RunCurves.of(points)
+    _, errors = trend_charts(run, [run.curves[0].trend])["data"][:2]
+    assert (errors["name"], errors["x"]) == ("error", [503_000])
+
+
 def test_a_long_curve_is_thinned_but_keeps_its_spike_and_its_ids():
     run = run_of(value=np.where(np.arange(5000) == 1234, 9.0, 1.0))
     line = trend_charts(run, [run.curves[0].trend])["data"][0]

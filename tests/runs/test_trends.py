@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import batchviz
-from batchviz.runs.trends import measure
+from batchviz.runs.measuring import measure
 
 ENVS, LENGTHS = 3, (25, 40, 70)
 
@@ -41,6 +41,12 @@ def test_an_episode_whose_start_was_not_seen_does_not_count():
     assert {line["length"] for line in lines if "length" in line} == {25}
 
 
+def test_one_env_that_stops_on_a_flag_may_have_begun_in_mid_episode():
+    dones = np.isin(np.arange(256), [55, 255])
+    batch = {"obs": np.arange(256.0), "rewards": np.ones(256), "dones": dones}
+    assert measure(batchviz.load(batch), {}).lines[""]["length"] == 200
+
+
 def test_episodes_are_followed_by_their_ids():
     def batch(ids, t, ends):
         obs = np.array(t, float)[:, None]
@@ -57,6 +63,11 @@ def test_a_constant_or_a_flag_is_no_varying_dimension():
     assert (
         measure(batchviz.load({"obs": obs, "rewards": np.ones(20)}), {}).lines[""]["varying"] == 2
     )
+
+
+def test_negated_log_probabilities_give_the_entropy():
+    batch = {"obs": np.arange(4.0), "actions": [0, 1, 1, 0], "neglogpacs": np.full(4, 0.5)}
+    assert measure(batchviz.load(batch), {}).lines[""]["entropy"] == 0.5
 
 
 def test_the_measures_of_one_batch():

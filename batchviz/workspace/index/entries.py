@@ -130,6 +130,14 @@ class Entries:
         with stored_values(self._folder.root):
             return [Point._make((*row[:-1], orjson.loads(row[-1]))) for row in reversed(rows)]
 
+    def version_of(self, run: str) -> tuple[object, ...]:
+        """Return a value that changes when a run's entry is checked, renamed or deleted."""
+        query = """
+            SELECT count(*), max(number), group_concat(name) FROM entries
+            LEFT JOIN results ON entry = id WHERE run = ? AND +state NOT IN ('decoding', 'deleted')
+        """
+        return tuple(self._database.rows(query, run)[0])
+
     def trends_of(self, entry_id: str) -> dict[str, dict[str, float | None]]:
         """Return the `Point.trends` of an entry; none if there is no such entry."""
         rows = self._database.rows("SELECT trends FROM entries WHERE id = ?", entry_id)

@@ -18,7 +18,7 @@ from batchviz.formats.discovery.folders import Archive
 from batchviz.formats.discovery.listing import ListedInput, listing
 from batchviz.formats.discovery.source import archive_at
 from batchviz.model import BatchvizError, Tree
-from batchviz.runs.trends import measure
+from batchviz.runs.measuring import measure
 from batchviz.workspace.entry import Entry, WorkspaceError
 from batchviz.workspace.files import WorkspacePaths
 from batchviz.workspace.index import run_history
