@@ -16,6 +16,7 @@ NAMES = (
     "browser",
     "pictures",
     "overhead",
+    "audit",
     "tokens",
 )
 
