@@ -12,11 +12,9 @@ BUILT_IN: dict[str, tuple[Check, ...]] = {
     "Shapes and lengths": tokens.extended(shapes.CHECKS),
     "Slicing": slices.CHECKS,
     "Values": tokens.extended(values.CHECKS),
-    "Episodes": job.as_consequences(tokens.extended(episodes.CHECKS)),
-    "Alignment of columns": job.as_consequences(tokens.extended(alignment.CHECKS)),
-    "Advantages, returns and log-probabilities": job.as_consequences(
-        tokens.extended(estimates.CHECKS)
-    ),
+    "Episodes": job.in_a_job(tokens.extended(episodes.CHECKS)),
+    "Alignment of columns": job.in_a_job(tokens.extended(alignment.CHECKS)),
+    "Advantages, returns and log-probabilities": job.in_a_job(tokens.extended(estimates.CHECKS)),
     "Responses of language models": tokens.CHECKS,
 }
 CHECKS: dict[str, Check] = {check.code: check for group in BUILT_IN.values() for check in group}

@@ -59,7 +59,7 @@ def run(
 
     # Of `torchrun train.py`, it is `train` that names the run.
     file = next((word for word in (script, *arguments) if word.endswith(".py")), None)
-    title = script if is_module else Path(file or script).stem
+    title = script.replace(".", "-") if is_module else Path(file or script).stem
     sys.exit(supervise([*start, *arguments], title, workspace, hang_after))
 
 

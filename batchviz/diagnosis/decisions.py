@@ -39,8 +39,22 @@ def schema_in_force(batch: Batch, settings: Settings, given: Settings) -> Schema
     for role in Role:
         if decision := _role_decision(batch, role, settings):
             decisions[str(role)] = decision
+    if "audit" in batch.context:
+        decisions = _as_matched(decisions, given)
     is_settled = doubted_role(batch.schema) in settings.roles
     return Schema(decisions, "" if is_settled else batch.schema.doubt)
+
+
+def _as_matched(decisions: dict[str, Decision], given: Settings) -> dict[str, Decision]:
+    """An audit's decisions, with those that it recorded as settings put down to the env's steps."""
+    own = {*given.roles, *given.assume, "gamma", "lambda"}
+    matched = {}
+    for key, decision in decisions.items():
+        if decision.basis is not Basis.USER or key in own:
+            matched[key] = decision
+        elif decision.value != "":
+            matched[key] = Decision(decision.value, Basis.DATA, "that matches the env's steps")
+    return matched
 
 
 def require_applied(batches: Sequence[Batch], settings: Settings) -> None:

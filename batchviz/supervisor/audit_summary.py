@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from batchviz.checks import Status
+from batchviz.checks.job.facts import TOPIC
 from batchviz.checks.job.relations import Relation
 from batchviz.diagnosis import Result
 from batchviz.model.roles import MAIN_ROLES
@@ -11,6 +12,8 @@ from batchviz.model.words import code, counted, listed
 from batchviz.probe.job_folder import ProcessStatus
 
 _MOST_NAMED = 8
+# What was checked, by a slip that was looked for.
+_ASPECTS = {"policy sign": "signs", "actor sign": "signs", "live target": "TD targets"}
 _HOW = {
     Relation.RESCALED: "rescaled",
     Relation.NORMALISED: "normalised",
@@ -35,7 +38,7 @@ class AuditSummary:
         self._updates: set[int] = set()
         self._minibatches = 0
         self._has_env = False
-        self._has_ratio = False
+        self._aspects: dict[str, None] = {}
         self._columns: dict[str, Any] = {}
         self._wrappers: set[str] = set()
         self._checked: dict[str, None] = {}
@@ -53,7 +56,11 @@ class AuditSummary:
         self.losses += audit["losses"]
         self._minibatches += audit["minibatches"]
         self._has_env |= audit["env"] is not None
-        self._has_ratio |= result.checks["ratio-not-one"].status is Status.RAN
+        if result.checks["ratio-not-one"].status is Status.RAN:
+            self._aspects["the first ratio"] = None
+        for each in audit["objectives"]:
+            if each["slip"] in _ASPECTS:
+                self._aspects[_ASPECTS[each["slip"]]] = None
         self._wrappers.update(wrapper["name"] for wrapper in audit["wrappers"])
         if audit.get("columns"):
             self.batches += 1
@@ -70,20 +77,21 @@ class AuditSummary:
         if self._updates:
             total = max((status.updates for status in statuses), default=0)
             numbers = listed(map("{:,}".format, sorted(self._updates)), _MOST_NAMED)
-            yield f"Audited {len(self._updates):,} of {counted(total, 'update')}: {numbers}."
+            noun = "update" if len(self._updates) == 1 else "updates"
+            yield f"Audited {noun} {numbers}, of {max(total, *self._updates):,}."
         if self._columns:
             columns = listed(map(_described, self._columns.values()), _MOST_NAMED)
             yield f"Compared with the env: {columns}."
         if self._wrappers:
             yield f"Looked inside the wrappers {listed(map(code, sorted(self._wrappers)))}."
         if self.losses:
-            ratio = ", the first ratio" if self._has_ratio else ""
-            losses = counted(self.losses, "loss")
-            yield f"Traced {losses}: broadcasts{ratio}, gradients and weights."
+            aspects = listed(["broadcasts", *self._aspects, "gradients", "weights"], _MOST_NAMED)
+            yield f"Traced {counted(self.losses, 'loss')}: {aspects}."
         if self._minibatches:
             yield f"Found the rows of {counted(self._minibatches, 'minibatch')}."
         if self._checked:
-            yield f"Checked {counted(self.batches, 'batch')} for: {', '.join(self._checked)}."
+            topics = ", ".join(topic for topic in self._checked if topic != TOPIC)
+            yield f"Checked {counted(self.batches, 'batch')} for: {topics}."
         for what in self._not_checked(statuses, has_records):
             yield f"Not checked: {what}."
 

@@ -140,7 +140,7 @@ class Incidents:
         ):
             self.has_error |= severity is Severity.ERROR
             key = (cause.code, cause.column or re.sub(r"[\d,]+", "", cause.title))
-            if severity.is_fault and self._count(key, f"{cause.title} [{cause.code}]"):
+            if severity.is_fault and self._count(key, _with_line(cause)):
                 lines += group_lines(cause, consequences, 2)
         if not lines:
             return []
@@ -194,6 +194,12 @@ class Incidents:
 
     def _message(self, context: Mapping[str, Any], body: Iterable[Line]) -> list[Line]:
         return [_heading(context), *body, Line(f"Open it: {self._open_command}", 2)]
+
+
+def _with_line(finding: Finding) -> str:
+    """Return a finding's title and code, with the line of the script if its detail names one."""
+    line = re.search(r"[^\s`]+\.py:\d+", finding.detail)
+    return f"{finding.title}{f', at {line[0]}' if line else ''} [{finding.code}]"
 
 
 def _faults(findings: Iterable[Finding]) -> list[Finding]:

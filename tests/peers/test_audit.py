@@ -63,9 +63,9 @@ def test_a_job_keeps_its_weights_and_is_told_what_was_audited(tmp_path):
     assert job.stderr.count("✖ The ratio is not 1") == 1
     for line in (
         "batchviz: audited update 1 of the script",
-        "Audited 3 of 4 updates: 1, 2 and 4.",
+        "Audited updates 1, 2 and 4, of 4.",
         "`actions` (action), `rewards` (reward) and `dones` (episode start).",
-        "Incident, 3 times: The ratio is not 1 in the first minibatch [ratio-not-one]",
+        "Incident, 3 times: The ratio is not 1 in the first minibatch, at ",
     ):
         assert line in job.stderr
 
@@ -73,7 +73,7 @@ def test_a_job_keeps_its_weights_and_is_told_what_was_audited(tmp_path):
 @pytest.mark.parametrize(
     ("variant", "line"),
     [
-        ("eager", "Traced 2 losses"),
+        ("eager", "Audited updates 1 and 2, of 3."),
         ("compiled", "losses and weights, as the script uses `torch.compile`."),
     ],
 )

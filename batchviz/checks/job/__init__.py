@@ -1,9 +1,10 @@
 """Checks on what `batchviz run` saw of an update, in the order in which their findings are told."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import wraps
 
-from batchviz.checks.base import Check
+from batchviz.checks.base import Check, CheckContext, Finding
 from batchviz.checks.job import (
     differs_from_env,
     gradient_order,
@@ -12,6 +13,8 @@ from batchviz.checks.job import (
     ratio_not_one,
     wrong_loss,
 )
+from batchviz.checks.job.facts import at, fact
+from batchviz.model.describe import sentences
 
 CHECKS = (
     differs_from_env.CHECK,
@@ -23,7 +26,26 @@ CHECKS = (
 )
 
 
-def as_consequences(checks: Iterable[Check]) -> tuple[Check, ...]:
-    """Return the checks with their findings ranked under any difference from the env's steps."""
+def in_a_job(checks: Iterable[Check]) -> tuple[Check, ...]:
+    """Return checks on a batch, extended for the batches of a watched job.
+
+    Their findings rank under any difference from the env's steps, and name the line of the script
+    that writes their column.
+    """
     cause = differs_from_env.CHECK.code
-    return tuple(replace(check, follows=(cause, *check.follows)) for check in checks)
+    return tuple(
+        replace(check, run=_with_lines(check), follows=(cause, *check.follows)) for check in checks
+    )
+
+
+def _with_lines(check: Check) -> Callable[[CheckContext], Iterator[Finding]]:
+    @wraps(check.run)
+    def run(context: CheckContext) -> Iterator[Finding]:
+        for finding in check.run(context):
+            place = fact(context, "lines").get(finding.column or "")
+            if place and place not in finding.detail:
+                detail = sentences(finding.detail, at(place, "It is written at"))
+                finding = replace(finding, detail=detail)
+            yield finding
+
+    return run

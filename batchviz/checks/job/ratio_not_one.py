@@ -69,7 +69,7 @@ CHECK = Check(
     "and the gradient is that of another policy.",
     fix="Compute both from the same observation, action and recurrent state, with no dropout.",
     silent="Rounding, and an actor that lags behind the learner on purpose, as in APPO and IMPALA.",
-    follows=("differs-from-env", "misaligned-slice"),
+    follows=("differs-from-env", "misaligned-slice", "log-prob-mismatch"),
     topic=TOPIC,
     safe_titles=True,
     run=run,

@@ -27,6 +27,7 @@ class Schedule:
     def __init__(self, started: float) -> None:
         self.audits = self.due = self.log_from = 0
         self._started = started
+        self._first_update: int | None = None
         self._latest_update = 0
         self._shortest_gap: int | None = None
         self._longest_gap = 0
@@ -51,13 +52,17 @@ class Schedule:
         """Note that an update begins after so many calls."""
         gap = steps - self._latest_update
         self._latest_update = steps
+        if self._first_update is None:
+            self._first_update = steps
         self._shortest_gap = min(gap, self._shortest_gap or gap)
         self._longest_gap = max(gap, self._longest_gap)
 
     def note_audit(self, progress: int, envs: int | None, now: float) -> None:
         """Plan the next audit. `envs` is None if `progress` does not count calls of `step`."""
         self.audits += 1
-        gap = min(progress, int(progress * MAX_SECONDS / max(now - self._started, 1)))
+        # A replay buffer's warm-up, before the first update, is no part of what is doubled.
+        trained = progress - (self._first_update or 0) + (self._shortest_gap or 0)
+        gap = min(progress, trained, int(progress * MAX_SECONDS / max(now - self._started, 1)))
         if envs is None:
             self.due = progress + max(gap, 1)
             return

@@ -76,8 +76,9 @@ class Tracer:
             return
         torch = sys.modules["torch"]
         modes = torch.overrides._get_current_function_mode_stack()
-        # A `with` block pops the top mode, whosever it is. Only a default device minds no other.
-        if all(type(mode).__name__ == "DeviceContext" for mode in modes):
+        # A `with` block pops the top mode, whosever it is. That of `set_default_device` is in none.
+        default = getattr(getattr(torch, "_GLOBAL_DEVICE_CONTEXT", None), "device_context", None)
+        if all(mode is default for mode in modes):
             self._mode.__enter__()
             self._thread = _thread.get_ident()
 

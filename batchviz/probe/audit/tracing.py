@@ -135,6 +135,8 @@ class Trace:
         if name in _RESHAPES or (name == "getitem" and _adds_axis(args[1])):
             if args and isinstance(args[0], tensor_type):
                 self._reshape(args[0], outputs[0])
+            else:
+                self._pick([], outputs)
         elif not outputs[0].requires_grad and _picks_rows(name, inputs):
             self._pick(inputs, outputs)
         else:
@@ -163,6 +165,8 @@ class Trace:
         before = self._mark(source) or _Mark(source, frozenset(), is_data=True)
         mark = self._marks[id(output)] = _Mark(output, before.origins, before.is_data)
         mark.place, mark.made_by, mark.difference = before.place, before.made_by, before.difference
+        if mark.is_data and mark.place is None:
+            mark.place = caller()
         if source.ndim == 1 and output.ndim == 2:
             mark.widened = caller()
 

@@ -58,10 +58,22 @@ class FoundBatch:
             name = each.column.key
             if name.endswith("]") and each in roles:
                 name = str(roles[each])
+            if each not in roles and self._holds_next_values(each):
+                name = "next_values"  # By which checks know it, whatever the script calls it.
             if name in names.values():
                 name = each.column.name
             names[each] = name.replace(".", "_").replace("/", "_")
         return names
+
+    def _holds_next_values(self, candidate: Candidate) -> bool:
+        """Return whether, inside episodes, a column has each next step's value."""
+        values = next((each.rows for each in self.others if each.column.hint is Role.VALUE), None)
+        if values is None or values.shape != candidate.rows.shape or is_constant(values):
+            return False
+        truth, steps = self.placement.truth, self.placement.steps
+        is_inside = (truth.after[steps[:-1]] == steps[1:]) & ~truth.is_last[steps[:-1]]
+        pair = candidate.rows[:-1][is_inside], values[1:][is_inside]
+        return bool(is_inside.any() and np.allclose(*pair, atol=1e-5))
 
     def is_fresh(self, evidence: Mapping[str, Any]) -> np.ndarray:
         """Return (steps,) whether each was taken in this process since the update before."""

@@ -61,6 +61,10 @@ def audit_capture(
         audit["training"] = training_facts(evidence["training"])
     if batch:
         audit["columns"] = [_column_facts(match, batch, folder) for match in batch.matches]
+        audit["lines"] = {
+            name: spelled(place_of_writing(each.column, folder), folder)
+            for each, name in batch.names.items()
+        }
         audit["time_limits"] = time_limits.facts(batch, folder)
         audit["unfilled"] = unfilled_rows(batch, losses)
         table, settings = _table(batch, evidence, minibatches)

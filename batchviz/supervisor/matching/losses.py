@@ -12,8 +12,6 @@ from batchviz.supervisor.matching.minibatches import Minibatch
 _MOST_ROWS = 1024
 # Zeros and ones are a mask if more of them than this are ones. Fewer may be actions.
 _FULLEST_ACTIONS = 0.7
-# A trainer may reuse its last few rollouts on purpose, which looks the same until this update.
-_FEWEST_UPDATES = 4
 
 
 def loss_facts(
@@ -86,7 +84,7 @@ def _is_never_cleared(
 ) -> bool:
     """Return whether the batch has all of the job's steps, and is passed over, not sampled."""
     steps = len(batch.placement.steps)
-    if evidence["update"] < _FEWEST_UPDATES or steps < 0.9 * evidence["env_steps"]:
+    if steps < 0.9 * evidence["env_steps"]:
         return False
     one_pass = np.concatenate([np.zeros(0, int), *(each.steps for each in found if each)])[:steps]
     return len(np.unique(one_pass)) == len(one_pass) > steps / 2

@@ -40,7 +40,10 @@ def plan_settings(
         plan.add(each.steps, columns=each.strays, epoch=epochs[number] if epochs else None)
         if each.strays and not plan.sources:
             plan.sources.update(
-                {name: spelled(place, folder) for name, place in each.places.items()}
+                {
+                    name: spelled(place, folder, with_source=False)
+                    for name, place in each.places.items()
+                }
             )
     rows, steps = sum(len(each.steps) for each in uses), len(batch.placement.steps)
     is_fresh = batch.is_fresh(evidence).all()

@@ -11,7 +11,7 @@ from batchviz.supervisor.matching.stored import Stored
 _LONGEST_SOURCE = 160  # Characters: two lines of a terminal.
 
 
-def spelled(place: Sequence[Any] | None, folder: str) -> str:
+def spelled(place: Sequence[Any] | None, folder: str, with_source: bool = True) -> str:
     """Return "train.py:88: `the line`", with the file's path from the job's `folder`."""
     if not place:
         return ""
@@ -20,7 +20,7 @@ def spelled(place: Sequence[Any] | None, folder: str) -> str:
     if len(source) > _LONGEST_SOURCE:
         source = source[:_LONGEST_SOURCE] + "…"
     shown = path.relative_to(folder) if path.is_relative_to(folder) else path
-    return f"{shown}:{line}: `{source}`" if source else f"{shown}:{line}"
+    return f"{shown}:{line}: `{source}`" if source and with_source else f"{shown}:{line}"
 
 
 def place_of_writing(column: Stored, folder: str) -> tuple[str, int] | None:

@@ -43,6 +43,7 @@ def facts(batch: FoundBatch, folder: str) -> dict[str, Any]:
         return {}
     return {
         "steps": np.flatnonzero(limits).tolist(),
+        "is_replay": batch.is_replay,
         "column": batch.names[merged[0]],
         "place": place_of_writing(merged[0].column, folder),
     }
