@@ -86,7 +86,7 @@ class Auditor:
         self._is_updating = False
         self._has_boundaries = False
         self._acting: set[int] = set()
-        self._acting_thread = 0
+        self._acting_thread = self._begun_at = 0
         self._stepped: set[int] = set()
 
     @_guarded
@@ -252,7 +252,7 @@ class Auditor:
     def _begin(self, is_first_loss: bool) -> None:
         self.tracer.arm()
         self.tracer.begin_update()
-        self._stepped = set()
+        self._stepped, self._begun_at = set(), self._progress()
         self._evidence = {
             **self._collect(),
             "update": self.updates,
@@ -299,7 +299,7 @@ class Auditor:
         self.tracer.stop()
         self._save({**evidence, "is_complete": is_complete, "training": self._training(False)})
         envs = self.envs if self.steps else None
-        self._schedule.note_audit(self._progress(), envs, time.monotonic())
+        self._schedule.note_audit(self._begun_at, envs, time.monotonic())
 
     def _training(self, is_over: bool) -> dict[str, Any]:
         counts = {"updates": self.updates, "losses": self.losses, "is_over": is_over}
