@@ -20,7 +20,8 @@ from batchviz.probe.minibatches import BY_ENV
 from batchviz.probe.trainers import sb3_newest_rows, sb3_rollout
 from batchviz.probe.training import Training
 
-# The rules that take the parameter `single_row_ok`, which `sb3_rollout` sets.
+# The rules that can stand for SB3, and so take the `single_row_ok` that `sb3_rollout` sets. They
+# are not asked, since a trainer's machine may lack what `batchviz.slicing` needs.
 _RULES_WITH_GUARD = ("fixed", "shuffled", "sb3.rollout", "sb3.recurrent")
 
 

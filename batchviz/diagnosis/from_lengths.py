@@ -1,11 +1,13 @@
 """A batch made of nothing but typed sequence lengths."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
 from batchviz.diagnosis.diagnosing import diagnose
 from batchviz.diagnosis.diagnosis import Diagnosis
+from batchviz.diagnosis.result import Result
 from batchviz.model import SettingsError, Tree, Withheld
 from batchviz.model.words import code
 from batchviz.planning import rule_name
@@ -20,8 +22,15 @@ _LENGTH = re.compile(r"(\d{1,9})(?:\.0*)?(?:[x×*](\d{1,9}))?")
 
 
 def diagnose_lengths(text: str, settings: Settings) -> Diagnosis:
-    """The diagnosis of typed lengths."""
-    return diagnose(typed_batch(text, rule_name(settings, "fixed")), settings, "Typed seq_lens")
+    """The diagnosis of typed lengths. They have no values, so no check of values has a say."""
+    batch = typed_batch(text, rule_name(settings, "fixed"))
+    diagnosis = diagnose(batch, settings, "Typed seq_lens")
+    return replace(diagnosis, results=tuple(map(_without_value_checks, diagnosis.results)))
+
+
+def _without_value_checks(result: Result) -> Result:
+    kept = {name: each for name, each in result.checks.items() if not each.check.reads_values}
+    return replace(result, checks=kept)
 
 
 def typed_batch(text: str, rule: str | None = None) -> Tree:

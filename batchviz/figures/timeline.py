@@ -14,7 +14,7 @@ from batchviz.figures.positions import Positions, SliceState, positions_of
 from batchviz.figures.spans import RowRanges, runs
 from batchviz.figures.style import Figure, Mark, Paint, literal
 from batchviz.model.words import counted
-from batchviz.slicing import Gathered, Plan
+from batchviz.slicing import Plan
 
 # As many slices as have room for their number, and for a word beside it.
 _MOST_BOXES, _MOST_WORDED_BOXES = 64, 14
@@ -90,7 +90,7 @@ def _slices(canvas: Canvas, positions: Positions, plan: Plan) -> None:
     """Draw the slices, as boxes or in bins, with the rows in none, and where the rule fails."""
     asked = positions.slices.all
     first = asked.where(np.arange(min(len(positions.slices), _MOST_BOXES)))
-    is_scattered = isinstance(plan.cuts, Gathered) and plan.cuts.is_scattered
+    is_scattered = plan.cuts.is_scattered
     overlaps = not is_scattered and _tiers(first).any()
     lane = canvas.lane(
         "slices", counted(2, plan.rule.noun).removeprefix("2 "), 54 if overlaps else 30

@@ -14,7 +14,6 @@ from batchviz.slicing.rollout import Rollout
 from batchviz.slicing.rules import (
     BOUNDS_RULE,
     FIXED_RULE,
-    LEARNER_RULE,
     SAFE_RULE,
     SHARDS_RULE,
     SHUFFLED_RULE,
@@ -161,7 +160,8 @@ def usual_rule(batch: Batch) -> str:
     """Return the rule that such a batch most often meets, of those that can read its layout."""
     name, sequences = batch.claims.usual_rule, batch.sequences
     if sequences and sequences.has_time_axis:
-        return LEARNER_RULE.name if slicing.RULES[name].follows_ray else name
+        rule = slicing.RULES[name]
+        return SAFE_RULE.name if rule.follows_ray and not rule.has_time_axis else name
     if name == FIXED_RULE.name and geometry_of(batch).has_states_to_lose:
         return SAFE_RULE.name
     return name

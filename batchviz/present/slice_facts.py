@@ -58,8 +58,8 @@ def slice_facts(result: Result) -> SliceFacts | None:
 
 
 def _sizes(plan: Plan, cuts: Gathered) -> str:
-    """Return a sentence such as "2 minibatches of 8 steps and 1 of 1, in each of 4 epochs."""
-    if cuts.unreachable is not None and cuts.breaks is not None and plan.origin == "predicted":
+    """Return a sentence on how many slices there are, and how long."""
+    if not cuts.is_complete and cuts.breaks is not None and plan.origin == "predicted":
         return f"A {plan.rule.noun} has {counted(len(cuts.breaks), 'sequence')}."
     sizes, times = np.unique(plan.count, return_counts=True)
     epochs = f", over {counted(plan.epochs, 'epoch')}" if plan.epochs > 1 else ""
@@ -74,7 +74,7 @@ def _coverage(audit: Audit, cuts: Gathered, is_replay: bool) -> str:
     """Return a sentence on which steps are trained on, and how often."""
     plan = audit.plan
     some = f"{audit.dropped:,} of {counted(audit.steps, 'step')}"
-    if cuts.unreachable is not None:
+    if not cuts.is_complete:
         if plan.origin == "observed":
             why = "These are samples" if is_replay else "Only a part of the update was seen"
             return f"{why}, so no step counts as left out."

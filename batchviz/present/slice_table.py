@@ -46,7 +46,7 @@ def notable_slices(result: Result, most: int = 40) -> Sequence[int]:
     count = len(audit.plan)
     if count <= most:
         return range(count)
-    faults = (audit.empty, audit.misaligned, audit.single_row)
+    faults = (audit.empty, audit.misaligned, audit.single_row | audit.uneven_ranks)
     each = most // (len(faults) + 1)
     first_faulty = [np.flatnonzero(has_fault)[:each] for has_fault in faults]
     last = count - 1 - np.arange(_LAST_SLICES)
@@ -62,11 +62,12 @@ def slice_table(result: Result, numbers: Iterable[int]) -> list[SliceRow]:
         group = listed(names([batch.columns[path] for path in paths], batch), most=_MOST_NAMES)
         path_by_heading[f"rows of {printable(group)}"] = paths[0]
     gathered = plan.cuts if isinstance(plan.cuts, Gathered) else None
+    asks_for = "asks for sequences" if plan.cuts.geometry.layout == "BT" else "asks for"
     rows = []
     for number in numbers:
-        place = gathered.place(number) if gathered else {}
+        place = plan.cuts.place(number)
         texts = {_level_heading(name, plan): str(each) for name, each in place.items()}
-        texts |= {"asks for": _asks_for(plan, number), "len()": str(plan.count[number])}
+        texts |= {asks_for: _asks_for(plan, number), "len()": str(plan.count[number])}
         for heading, path in path_by_heading.items():
             texts[heading] = str(plan.rows(path)[number])
         if (lengths := plan.cuts.seq_lens(number)) is not None:
@@ -96,8 +97,8 @@ def _level_heading(level: str, plan: Plan) -> str:
 def _asks_for(plan: Plan, number: int) -> str:
     """Return a slice's first ranges of rows or, if it is scattered, its first rows."""
     cuts = plan.cuts
-    if isinstance(cuts, Gathered) and cuts.is_scattered and cuts.breaks is None:
-        texts = list(map(str, cuts.rows_of(number, _MOST_RANGES + 1)))
+    if (rows := cuts.scattered_rows(number, _MOST_RANGES + 1)) is not None:
+        texts = list(map(str, rows))
     else:
         pieces = cuts.of_slice(number)[: _MOST_RANGES + 1]
         texts = [f"{start}:{stop}" for start, stop in zip(pieces.start, pieces.stop, strict=True)]
@@ -110,7 +111,9 @@ def _fault(audit: Audit, number: int) -> SliceFault | None:
     if audit.empty[number]:
         return SliceFault("empty", Severity.ERROR, Cause(audit.cause[number]).label)
     if audit.misaligned[number]:
-        return SliceFault("misaligned", Severity.WARNING)
+        return SliceFault("misaligned", Severity.ERROR)
+    if audit.uneven_ranks[number]:
+        return SliceFault("uneven ranks", Severity.ERROR)
     if audit.single_row[number]:
         return SliceFault("one row", Severity.WARNING)
     return None

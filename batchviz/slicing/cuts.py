@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from batchviz.slicing.geometry import Flags, Geometry, Ints
+from batchviz.slicing.slices import PADDING, Runs, Slices
 
-# `[a, b]` is rows a to b - 1; `[None, n]` is n filler rows.
-Runs = list[list[int | None]]
 # Characters of a column's name in a reason. A file may hold a name that would fill the screen.
 LONGEST_NAME = 120
 
@@ -92,7 +91,7 @@ NO_PIECES = Pieces(_NONE, _NONE, _NONE, _NONE)
 
 
 @dataclass(frozen=True, eq=False)
-class Cuts:
+class Cuts(Slices):
     """The slices that a rule makes, each of one or more pieces.
 
     A rule that adds filler rows has a subclass.
@@ -104,9 +103,6 @@ class Cuts:
 
     geometry: Geometry
     pieces: Pieces
-
-    # Whether a piece may start before its first sequence on purpose.
-    reaches_back = False
 
     def __len__(self) -> int:
         return int(self.pieces.slice[-1]) + 1 if len(self.pieces) else 0
@@ -155,6 +151,12 @@ class Cuts:
         pieces = self.of_slice(index)
         return runs_of(pieces.start, pieces.stop, length)
 
+    def padded_rows(self, index: int) -> Ints:
+        rows: list[int] = []
+        for start, stop in self.runs(index, self.geometry.extent) or []:
+            rows += [PADDING] * (stop or 0) if start is None else range(start, stop or 0)
+        return np.array(rows, np.int64)
+
     def state_runs(self, index: int) -> Runs | None:
         """Return the initial states of one slice."""
         state = self._state_range(self.of_slice(index))
@@ -169,6 +171,12 @@ class Cuts:
         if lengths:  # A rule that cuts a sequence short takes the difference off the last entry.
             lengths[-1] += int(self.count[index]) - sum(lengths)
         return lengths
+
+
+def ranges_of(rows: Ints) -> Ints:
+    """Return the ranges of consecutive rows in a list of rows, in its order: shape (n, 2)."""
+    first = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
+    return np.column_stack((rows[first], rows[first] + np.diff(first, append=len(rows))))
 
 
 def runs_of(start: Ints, stop: Ints, length: int) -> Runs:

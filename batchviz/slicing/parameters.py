@@ -28,6 +28,9 @@ class Parameter(ABC):
     default: Any = None
     source: Source | None = None
 
+    # Whether `cut` gets it.
+    is_for_cut = True
+
     @abstractmethod
     def read(self, value: Any) -> Any:
         """Return a given value as `cut` gets it, or raise `SlicingError` if it is wrong."""
@@ -82,6 +85,15 @@ class Switch(Parameter):
         if not np.isscalar(value) or value not in (True, False):
             raise SlicingError(f"`{self.name}` must be true or false, not {value!r}.")
         return bool(value)
+
+
+class SingleRowOk(Switch):
+    """Whether the trainer leaves a lone row's advantage unnormalised. Only the audit reads it."""
+
+    is_for_cut = False
+
+    def __init__(self, default: bool) -> None:
+        super().__init__("single_row_ok", default)
 
 
 class Ranges(Parameter):

@@ -36,13 +36,13 @@ class Rollout:
     is_interleaved: bool = False
 
     @property
-    def lanes_by_env(self) -> int:
-        """The `lanes` of `Passes` for a trainer that counts env by env."""
+    def interleave_by_env(self) -> int:
+        """The `interleave` of `Passes` for a trainer that counts env by env."""
         return max(self.steps, 1) if self.is_interleaved else 1
 
     @property
-    def lanes_in_time(self) -> int:
-        """The `lanes` of `Passes` for a trainer that counts in time order."""
+    def interleave_in_time(self) -> int:
+        """The `interleave` of `Passes` for a trainer that counts in time order."""
         return 1 if self.is_interleaved else self.envs
 
     @cached_property

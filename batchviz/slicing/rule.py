@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from batchviz.slicing.cuts import NO_PIECES, Cuts, Failure, Pieces
-from batchviz.slicing.gathering.gathered import PADDING, Gathered
+from batchviz.slicing.gathering.gathered import Gathered
 from batchviz.slicing.geometry import Geometry, Ints, SlicingError
 from batchviz.slicing.parameters import SIZE, Parameter, Source
 from batchviz.slicing.recordings import RAY, Recording, Release, recording_for, release_of
@@ -128,7 +128,8 @@ class Rule:
         quirks = recording.quirks if recording else {}
         common = geometry, self, arguments, recording.version if recording else None, note, version
         try:
-            cuts = self.cut(geometry, **arguments, **quirks)
+            own = {each.name: arguments[each.name] for each in self.parameters if each.is_for_cut}
+            cuts = self.cut(geometry, **own, **quirks)
             if not isinstance(cuts, Cuts | Gathered):
                 cuts = cut_ranges(geometry, cuts)
         except Failure as failure:
@@ -152,6 +153,8 @@ class Rule:
         parameters = {each.name: each for each in self.parameters}
         arguments = {each.name: each.default for each in self.parameters}
         for name, value in given.items():
+            if name == "draw" and value is None:  # Any rule can be told to draw nothing.
+                continue
             if name not in parameters:
                 known = ", ".join(f"`{known}`" for known in parameters) or "none"
                 raise SlicingError(f"`{self.name}` has no parameter {name!r}; it takes {known}.")
@@ -227,7 +230,7 @@ class Plan:
     @property
     def is_example(self) -> bool:
         """Whether the trainer draws at random, and these slices are one draw that was made up."""
-        return isinstance(self.cuts, Gathered) and self.cuts.is_example
+        return self.cuts.is_example
 
     @property
     def title(self) -> str:
@@ -254,17 +257,11 @@ class Plan:
         if column not in self.geometry.rows:
             raise SlicingError(f"The batch has no column {column!r}.")
         length = self.cuts.geometry.rows[column]
-        if (own := self._cuts_of(column)) is not self.cuts:
+        if (own := self.cuts.of_column(column)) is not self.cuts:
             return own.rows(length)
         if length not in self._rows:
             self._rows[length] = self.cuts.rows(length)
         return self._rows[length]
-
-    def _cuts_of(self, column: str) -> Cuts | Gathered:
-        """Return one column's slices. They are the plan's, unless it was gathered on its own."""
-        if isinstance(self.cuts, Gathered):
-            return self.cuts.by_column.get(column, self.cuts)
-        return self.cuts
 
     @property
     def epochs(self) -> int:
@@ -272,6 +269,19 @@ class Plan:
         if isinstance(self.cuts, Gathered):
             return self.cuts.epochs
         return self.arguments.get("num_epochs") or 1
+
+    @property
+    def tolerates_single_row(self) -> bool:
+        """Whether a slice of one step does no harm, as far as is known."""
+        is_guarded = self.arguments.get("single_row_ok")
+        if is_guarded or not self.rule.feeds_loss:
+            return True
+        if self.rule.library and is_guarded is not None:
+            return False  # The library is known to normalise the advantages of each minibatch.
+        # Nothing is known of this trainer. If every slice is to have one step, it must cope.
+        if self.size is None or self.rule.size_counts_slices:
+            return bool((self.count == 1).all())
+        return self.size == 1
 
     def resized(self, size: int) -> Plan:
         """Return the plan for another size, all else being equal but a random draw."""
@@ -286,10 +296,10 @@ class Plan:
         runs = {length: self.cuts.runs(index, length) for length in geometry.groups}
         rows = {}
         for column, length in geometry.rows.items():
-            own = self._cuts_of(column)
+            own = self.cuts.of_column(column)
             rows[column] = runs[length] if own is self.cuts else own.runs(index, length)
         return {
-            **(self.cuts.place(index) if isinstance(self.cuts, Gathered) else {}),
+            **self.cuts.place(index),
             "count": int(self.count[index]),
             "rows": rows,
             "seq_lens": self.cuts.seq_lens(index),
@@ -298,16 +308,13 @@ class Plan:
 
     def rows_of(self, index: int) -> Ints:
         """Return the rows of one slice in the order in which it has them, with -1 for padding."""
-        index = range(len(self))[index]
-        if isinstance(self.cuts, Gathered):
-            return self.cuts.padded_rows(index)
-        rows: list[int] = []
-        for start, stop in self.cuts.runs(index, self.cuts.geometry.extent) or []:
-            rows += [PADDING] * (stop or 0) if start is None else range(start, stop or 0)
-        return np.array(rows, np.int64)
+        return self.cuts.padded_rows(range(len(self))[index])
 
     def to_rows(self) -> dict[str, Any]:
-        """Return the status, the error and, if the rule finishes, each slice's rows one by one."""
+        """Return the status, the error and, if the rule finishes, each slice's rows one by one.
+
+        Each of this and `to_dict` spells a plan as its recordings do: here "hang" is "endless".
+        """
         slices = [
             {"rows": self.rows_of(index).tolist(), "seq_lens": self.cuts.seq_lens(index)}
             for index in range(len(self) if self.status == "ok" else 0)

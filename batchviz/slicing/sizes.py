@@ -122,9 +122,10 @@ def _try(plan: Plan, size: int) -> Audit | None:
     """Return the audit of the plan at a size, or None if that is past the limits."""
     try:
         faults = audit(plan if size == plan.size else plan.resized(size))
-        return faults if faults.outcome else None  # Working it out may pass a limit too.
+        _ = faults.outcome  # Working it out may pass a limit too.
     except SlicingError:
         return None
+    return faults
 
 
 def _has_size(plan: Plan) -> bool:

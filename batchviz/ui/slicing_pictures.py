@@ -46,6 +46,8 @@ def picture(scene: Scene) -> None:
             show("pictures", "switch", links, labels[chosen])
         if result.audit.plan.is_example and chosen in ("slices", "selected", "timeline"):
             show("slices", "example")
+        if chosen == "slices" and (result.audit.dropped or result.audit.repeated):
+            show("slices", "blank", result.audit.plan.rule.noun)
     if chosen == "timeline":
         notes.noted_timeline(scene)
     else:
@@ -54,15 +56,17 @@ def picture(scene: Scene) -> None:
 
 def _picture_labels(scene: Scene, cuts: Gathered, selected: int | None) -> dict[str, str]:
     """Return the label of each picture that suits the plan, by name. The first is the default."""
-    plan = scene.result.audit.plan
-    noun = plan.rule.noun
+    audit = scene.result.audit
+    plan, noun = audit.plan, audit.plan.rule.noun
     labels = {"slices": f"by {noun}", "uses": "times trained on"}
     if cuts.epochs > 1:
         labels["slices"] += ", first epoch"
-    if cuts.unreachable is not None and plan.origin == "predicted":
+    if not cuts.is_complete and plan.origin == "predicted":
         labels = {"reach": "what can be drawn", "slices": f"one {noun}"}
     elif not len(cuts.row_list):
         del labels["slices"]
+    elif audit.drops_much or (audit.repeated and not audit.repetition_intended):
+        labels = {"uses": labels["uses"], **labels}  # It shows the finding.
     if selected is not None and len(plan) > 1:
         labels["selected"] = f"only {noun} {selected:,}"
     if not cuts.is_scattered:

@@ -11,7 +11,7 @@ from batchviz.planning import usual_bounds, usual_slicing
 from batchviz.present.slice_facts import slice_facts, slice_sequences
 from batchviz.slicing import RULES, Geometry, SlicingError, audit, nearest_working, plan, survey
 from batchviz.slicing.gathering.shuffle import shuffled
-from batchviz.slicing.rules.sb3 import padding_by_draw
+from batchviz.slicing.rules.sb3_padding import padding_by_draw
 from tests.conftest import DATA
 
 LENGTHS = np.array([5, 3, 8, 2, 6, 4, 7, 5])
@@ -199,6 +199,13 @@ def test_an_older_learner_is_said_to_hand_out_empty_minibatches_for_ever():
 def test_a_sampler_without_a_length_is_told_which_parameter_to_give():
     (finding,) = diagnose_lengths("20, 3", Settings(rule="torchrl.slices", size=16)).findings
     assert finding.hint == "Give one of them, as in `--param slice_len=8`."
+
+
+@pytest.mark.parametrize("rule", ["sb3.recurrent", "whole_sequences"])
+def test_typed_lengths_claim_nothing_of_values(rule):
+    result = diagnose_lengths("20, 20, 7, 20", Settings(rule=rule, size=40)).worst
+    assert "non-finite" not in result.checks
+    assert (result.verdict, "empty-slice" in result.passed) == ("healthy", True)
 
 
 def test_an_unknown_version_of_ray_is_not_told_to_upgrade():

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import batchviz
+from batchviz.figures.maps.marks import landmarks
+from batchviz.model.tracks import tracks_of
 from batchviz.present.slice_table import slice_rows
 from batchviz.probe import minibatches as noting
 from batchviz.probe import training
@@ -229,6 +231,17 @@ def test_the_table_gives_each_micro_batch_its_own_number_and_its_place(recorded)
     slices = [(range(start, start + 3), {"minibatch": start // 6}) for start in range(0, 12, 3)]
     (row,) = slice_rows(recorded(slices), [3])
     assert (row["micro-batch"], row["minibatch"], row["turn on its rank"]) == ("3", "1", "1")
+
+
+def test_the_table_shows_the_slices_of_uneven_ranks(recorded):
+    slices = [(range(start, start + 4), {"rank": start // 8}) for start in range(0, 12, 4)]
+    assert slice_rows(recorded(slices), [0])[0]["fault"] == "uneven ranks"
+
+
+def test_a_lone_row_is_marked_on_the_map(recorded):
+    result = recorded([range(11), [11]])
+    (slots,) = landmarks(result, tracks_of(result.batch)).findings.values()
+    assert slots.tolist() == [11]
 
 
 def planned(slices, **levels):

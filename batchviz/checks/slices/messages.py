@@ -7,7 +7,7 @@ import numpy as np
 from batchviz.checks.context import CheckContext
 from batchviz.model.describe import names, sentences
 from batchviz.model.words import code, counted, listed, located
-from batchviz.slicing import Gathered, Plan, audit, nearest_working
+from batchviz.slicing import Plan, audit, nearest_working
 from batchviz.slicing.sizes import nearest_lossless
 
 # Faults of the batch itself, which would explain a fault of its slices.
@@ -63,10 +63,9 @@ def _numbers(rows: np.ndarray) -> str:
 
 def asked(plan: Plan, index: int) -> str:
     """Return the rows that a slice asks for, in words: "rows 5,120:5,240"."""
-    cuts = plan.cuts
-    if isinstance(cuts, Gathered) and cuts.is_scattered and cuts.sizes[index] > 1:
-        return f"rows {_numbers(cuts.rows_of(index))}"
-    pieces = cuts.of_slice(index)
+    if (rows := plan.cuts.scattered_rows(index)) is not None:
+        return f"rows {_numbers(rows)}"
+    pieces = plan.cuts.of_slice(index)
     return rows_in(pieces.start, pieces.stop)
 
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, Severity
-from batchviz.checks.slices.gathered import gathered_misalignment
 from batchviz.checks.slices.messages import (
     BATCH_FAULTS,
     asked,
@@ -16,6 +15,7 @@ from batchviz.checks.slices.messages import (
     rule_mismatch,
     slices,
 )
+from batchviz.checks.slices.misaligned_rows import gathered_misalignment
 from batchviz.model import Role
 from batchviz.model.describe import sentences
 from batchviz.model.words import counted

@@ -10,7 +10,7 @@ from batchviz.checks.slices.messages import capital, hint, rule_mismatch
 from batchviz.model.describe import sentences
 from batchviz.model.words import counted, located
 from batchviz.slicing import Gathered
-from batchviz.slicing.gathering.ranks import first_uneven_step
+from batchviz.slicing.gathering.ranks import first_uneven_update
 
 _FIX = "Have the ranks agree on the greatest count, and split or add micro-batches to reach it."
 
@@ -20,7 +20,7 @@ def run(context: CheckContext) -> Iterator[Finding]:
     audit, plan = context.audit, context.audit.plan
     if not isinstance(plan.cuts, Gathered) or not audit.uneven_ranks.any():
         return
-    step = first_uneven_step(plan.cuts, audit.uneven_ranks)
+    step = first_uneven_update(plan.cuts, audit.uneven_ranks)
     fewest, most = int(step.counts.min()), int(step.counts.max())
     waiting, done = step.ranks[step.counts > fewest], step.ranks[step.counts == fewest]
     why, fix = rule_mismatch(context)

@@ -38,7 +38,7 @@ def run(context: CheckContext) -> Iterator[Finding]:
 
 def _none_predicted(plan: Plan, predicted: Plan) -> list[Finding]:
     """Return the finding on a trainer that cut a batch to the end, which its rule cannot."""
-    if isinstance(plan.cuts, Gathered) and plan.cuts.unreachable is not None:
+    if not plan.cuts.is_complete:
         return []  # It may have failed as predicted, after these slices.
     reason = f": {predicted.reason}" if predicted.reason else ""
     title = f"The trainer cut {counted(len(plan), plan.rule.noun)}, where none were predicted"
@@ -49,8 +49,7 @@ def _none_predicted(plan: Plan, predicted: Plan) -> list[Finding]:
 def _other_sizes(plan: Plan, cuts: Gathered, predicted: Plan) -> list[Finding]:
     """Return the finding on slices of other sizes than predicted, which no draw would change."""
     geometry = predicted.cuts.geometry
-    is_sample = isinstance(predicted.cuts, Gathered) and predicted.cuts.unreachable is not None
-    if is_sample or geometry.layout != cuts.geometry.layout:
+    if not predicted.cuts.is_complete or geometry.layout != cuts.geometry.layout:
         return []  # The sizes vary by draw, or are counted in other units.
     unit, sizes = "row", predicted.cuts.rows(geometry.extent)
     if cuts.geometry.layout == "BT":
@@ -98,7 +97,7 @@ def _other_rows(plan: Plan, cuts: Gathered, predicted: Plan) -> list[Finding]:
     expected = predicted.cuts
     if not isinstance(expected, Gathered) or expected.is_example or not len(expected.row_list):
         return []
-    if expected.unreachable is not None or not _has_sizes_in_order(cuts, expected):
+    if not expected.is_complete or not _has_sizes_in_order(cuts, expected):
         return []
     is_other = np.resize(expected.all_rows, len(cuts.all_rows)) != cuts.all_rows
     where = np.flatnonzero(cuts.sum_per_slice(is_other))

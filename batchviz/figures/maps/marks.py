@@ -47,11 +47,22 @@ def landmarks(result: Result, tracks: Tracks) -> Landmarks:
     def slots(steps: np.ndarray) -> np.ndarray:
         return np.sort(tracks.slots_of(steps), kind="stable")
 
-    placed = [f for f in result.findings if f.spot[0] != "slice" and len(f.spot[1])]
+    placed = [f for f in result.findings if _has_steps(result, f)]
     return Landmarks(
         {finding: slots(_steps_of(result, finding)) for finding in placed[:_MOST_FINDINGS]},
         {name: slots(steps) for name, steps in _last_steps(result).items()},
     )
+
+
+def _has_steps(result: Result, finding: Finding) -> bool:
+    """Return whether a finding has a place on the map. A slice has one if it is a single step."""
+    unit, where = finding.spot
+    if unit != "slice" or not len(where):
+        return len(where) > 0
+    plan = result.plan
+    if not plan or plan.is_example or where.max() >= len(plan):
+        return False
+    return bool((plan.count[where] == 1).all())
 
 
 def _steps_of(result: Result, finding: Finding) -> np.ndarray:

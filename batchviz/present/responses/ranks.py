@@ -10,7 +10,7 @@ from batchviz.model.caching import weak_cache
 from batchviz.model.words import located
 from batchviz.present.responses.faults import responses_in
 from batchviz.slicing import Gathered, Plan
-from batchviz.slicing.gathering.ranks import steps_of
+from batchviz.slicing.gathering.ranks import updates_of
 
 # What one picture has room for. Where there is more, the faults are among what is shown.
 _MOST_STEPS, _MOST_RANKS, _MOST_MICRO_BATCHES, _MOST_RESPONSES = 4, 16, 24, 24
@@ -101,7 +101,7 @@ def _levels(plan: Plan) -> tuple[np.ndarray, np.ndarray]:
     zeros = np.zeros(len(plan), int)
     if not isinstance(plan.cuts, Gathered):
         return zeros, zeros
-    return steps_of(plan.cuts), plan.cuts.levels.get("rank", zeros)
+    return updates_of(plan.cuts), plan.cuts.levels.get("rank", zeros)
 
 
 def _chosen(steps: np.ndarray, is_bad: np.ndarray, most: int) -> list[int]:

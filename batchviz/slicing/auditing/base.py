@@ -110,19 +110,10 @@ class Audit(ABC):
 
     @cached_property
     def single_row(self) -> Flags:
-        """The slices of one step, unless the trainer only stores them or takes no harm.
-
-        A trainer of which that is not known is taken to do so if every slice is meant to be one.
-        """
-        plan = self.plan
-        single = plan.count == 1
-        has_own_size = plan.size is not None and not plan.rule.size_counts_slices
-        asked_for = plan.size == 1 if has_own_size else single.all()
-        if plan.rule.library and plan.arguments.get("single_row_ok") is False:
-            asked_for = False  # The library is known to normalise each minibatch's advantages.
-        if asked_for or not plan.rule.feeds_loss or plan.arguments.get("single_row_ok"):
-            return np.zeros_like(single)
-        return single & ~self.empty
+        """The slices of one step, unless the trainer takes no harm from them."""
+        if self.plan.tolerates_single_row:
+            return np.zeros(len(self.plan), bool)
+        return (self.plan.count == 1) & ~self.empty
 
     @cached_property
     def steps(self) -> int:

@@ -5,7 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from batchviz.slicing.auditing.base import Audit, Cause
+from batchviz.slicing.cuts import ranges_of
 from batchviz.slicing.gathering.gathered import Gathered
+from batchviz.slicing.gathering.ranks import uneven_slices
 from batchviz.slicing.geometry import Flags, Ints
 from batchviz.slicing.rule import Plan
 
@@ -73,11 +75,8 @@ class GatheredAudit(Audit):
 
     @cached_property
     def dropped_ranges(self) -> Ints:
-        ranges = self.cuts.unreachable
-        if ranges is None:
-            rows = self.cuts.row_list.unused()
-            first = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
-            ranges = np.column_stack((rows[first], rows[first] + np.diff(first, append=len(rows))))
+        cuts = self.cuts
+        ranges = ranges_of(cuts.row_list.unused()) if cuts.is_complete else cuts.unreachable
         return ranges[self._steps_between(*ranges.T) > 0]
 
     @cached_property
@@ -88,7 +87,7 @@ class GatheredAudit(Audit):
     @cached_property
     def repeated_rows(self) -> Ints:
         """The rows that are used more often than there are epochs. A sample may repeat any."""
-        if self.cuts.unreachable is not None:
+        if not self.cuts.is_complete:
             return np.zeros(0, np.int64)
         return self.cuts.row_list.used_more_than(self.cuts.epochs)
 
@@ -103,17 +102,7 @@ class GatheredAudit(Audit):
 
     @cached_property
     def uneven_ranks(self) -> Flags:
-        levels, zeros = self.cuts.levels, np.zeros(len(self.cuts), np.int64)
-        if "rank" not in levels or not len(self.cuts):
-            return zeros.astype(bool)
-        outer = np.stack([levels.get("epoch", zeros), levels.get("minibatch", zeros)])
-        minibatch = np.unique(outer, axis=1, return_inverse=True)[1].ravel()
-        ranks, rank = np.unique(levels["rank"], return_inverse=True)
-        pairs, counts = np.unique(minibatch * len(ranks) + rank, return_counts=True)
-        # The ranks are even if each has as many micro-batches as the busiest.
-        most = np.zeros(minibatch.max() + 1, np.int64)
-        np.maximum.at(most, pairs // len(ranks), counts)
-        return (np.bincount(minibatch) != most * len(ranks))[minibatch]
+        return uneven_slices(self.cuts)
 
 
 def differing(one: Gathered, other: Gathered) -> Flags:

@@ -10,16 +10,15 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from batchviz.slicing.cuts import Pieces, Runs, merge
+from batchviz.slicing.cuts import Pieces, merge, ranges_of
 from batchviz.slicing.gathering.row_lists import Listed, Passes, RowList, listed_range
 from batchviz.slicing.geometry import Geometry, Ints, SlicingError, running_total
 from batchviz.slicing.rollout import distinct
+from batchviz.slicing.slices import PADDING, Runs, Slices
 
 # What a slice may belong to, outermost first. Slices that agree in all three are the micro-batches
 # of one minibatch on one rank, in order.
 LEVELS = ("epoch", "minibatch", "rank")
-# What stands for a row of padding among the rows of a slice.
-PADDING = -1
 # Slices that wrap round have two ranges each. With more than this on average, they are scattered.
 MOST_RANGES_A_SLICE = 2
 
@@ -37,11 +36,10 @@ class SequenceView(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Gathered:
+class Gathered(Slices):
     """Slices that are consecutive stretches of one list of rows.
 
-    It has the methods of `Cuts`, whose slices are ranges. Where the geometry's layout is "BT", a
-    row is a whole sequence.
+    Where the geometry's layout is "BT", a row is a whole sequence.
 
     Attributes:
         geometry: The batch as it is when cut, which the rows refer to.
@@ -54,9 +52,7 @@ class Gathered:
         view: For a recurrent trainer that leaves it to the model to find the sequences.
         levels: For any of `LEVELS`, each slice's number at that level.
         epochs: How often each row is meant to be used.
-        is_example: Whether the trainer draws at random, and this is one draw, made up.
-        unreachable: None if these are all the slices that the trainer cuts. If they are only a
-            sample, the ranges of rows, shape (n, 2), that no sample can hold.
+        unreachable: For a sample, the ranges of rows, shape (n, 2), that no sample can hold.
         by_column: The slices of each column that was gathered with other rows than the rest.
     """
 
@@ -70,10 +66,9 @@ class Gathered:
     levels: Mapping[str, Ints] = field(default_factory=dict)
     epochs: int = 1
     is_example: bool = False
-    unreachable: Ints | None = None
+    is_complete: bool = True
+    unreachable: Ints = field(default_factory=lambda: np.zeros((0, 2), np.int64))
     by_column: Mapping[str, Gathered] = field(default_factory=dict)
-
-    reaches_back = False
 
     @classmethod
     def of_rows(
@@ -149,12 +144,6 @@ class Gathered:
             (None, 1) if row == PADDING else (row, row + 1) for row in rows[rows < length].tolist()
         )
 
-    def state_rows(self) -> None:
-        """Return None: a trainer that gathers rows takes each state from the row that needs it."""
-
-    def state_runs(self, index: int) -> None:
-        """Return None, as `state_rows` does."""
-
     def seq_lens(self, index: int) -> list[int] | None:
         """Return the steps in each sequence of one slice, if slices are made of sequences."""
         if self._lengths_of_rows is not None:
@@ -224,9 +213,15 @@ class Gathered:
 
     def of_slice(self, index: int) -> Pieces:
         """Return one slice as ranges of consecutive rows."""
-        rows = self.rows_of(index)
-        first = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
-        return self._pieces(np.append(first, len(rows)) + self.edges[index])
+        lengths = np.diff(ranges_of(self.rows_of(index))).ravel()
+        return self._pieces(running_total(lengths) + self.edges[index])
+
+    def scattered_rows(self, index: int, most: int | None = None) -> Ints | None:
+        is_single_rows = self.is_scattered and self.breaks is None and self.sizes[index] > 1
+        return self.rows_of(index, most) if is_single_rows else None
+
+    def of_column(self, column: str) -> Gathered:
+        return self.by_column.get(column, self)
 
     @cached_property
     def is_scattered(self) -> bool:

@@ -36,9 +36,9 @@ def observed_cuts(geometry: Geometry, table: Table, to_rows: Callable[[Ints], In
     if {*map(len, levels.values()), *map(len, by_column.values())} - {len(cuts)}:
         raise SlicingError("its parts disagree on the number of minibatches")
     epochs = len(np.unique(levels["epoch"])) if "epoch" in levels else _epochs(cuts)
-    unreachable = None if table.get("complete", True) else np.zeros((0, 2), np.int64)
+    is_complete = bool(table.get("complete", True))
     return replace(
-        cuts, levels=levels, epochs=max(epochs, 1), unreachable=unreachable, by_column=by_column
+        cuts, levels=levels, epochs=max(epochs, 1), is_complete=is_complete, by_column=by_column
     )
 
 
@@ -49,7 +49,7 @@ def table_of(cuts: Gathered) -> dict[str, Any]:
         table["breaks"] = cuts.breaks
     if cuts.by_column:
         table["columns"] = {column: table_of(own) for column, own in cuts.by_column.items()}
-    return {**table, **cuts.levels, "complete": cuts.unreachable is None}
+    return {**table, **cuts.levels, "complete": cuts.is_complete}
 
 
 def integers(table: Table, key: str) -> Ints:

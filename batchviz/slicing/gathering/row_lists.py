@@ -13,10 +13,15 @@ from batchviz.slicing.geometry import Ints, SlicingError
 MAX_LISTED = 50_000_000
 
 
+def check_listed(rows: int) -> None:
+    """Raise `SlicingError` if so many rows are too many to spell out."""
+    if rows > MAX_LISTED:
+        raise SlicingError(f"That lists {rows:,} rows; the limit is {MAX_LISTED:,}.")
+
+
 def listed_range(start: int, stop: int) -> Ints:
     """Return `np.arange(start, stop)`, or refuse if that is too long."""
-    if stop - start > MAX_LISTED:
-        raise SlicingError(f"That lists {stop - start:,} rows; the limit is {MAX_LISTED:,}.")
+    check_listed(stop - start)
     return np.arange(start, stop)
 
 
@@ -111,8 +116,8 @@ class Passes(RowList):
         passes: How many passes there are.
         first: The index at which a pass starts, wrapping round at the end.
         is_shuffled: Whether a pass takes its indices in the order of the example shuffle.
-        lanes: Consecutive indices go to this many equal parts of the batch in turn. A trainer
-            that counts in time order has a lane for each env of a batch that is stored env by env.
+        interleave: Consecutive indices go to this many equal parts of the batch in turn. A trainer
+            that counts in time order has a part for each env, if they are stored env by env.
     """
 
     total: int
@@ -120,7 +125,7 @@ class Passes(RowList):
     passes: int = 1
     first: int = 0
     is_shuffled: bool = False
-    lanes: int = 1
+    interleave: int = 1
 
     def __len__(self) -> int:
         return self.taken * self.passes
@@ -129,7 +134,7 @@ class Passes(RowList):
         indices = (positions + self.first) % max(self.taken, 1)
         if self.is_shuffled:
             indices = shuffled(indices, self.taken)
-        return transposed(indices, self.lanes, self.total)
+        return transposed(indices, self.interleave, self.total)
 
     def first_positions(self, rows: Ints) -> Ints:
         is_taken = self.uses(rows) > 0
@@ -141,7 +146,7 @@ class Passes(RowList):
         return positions
 
     def jumps(self, most: int) -> Ints | None:
-        if self.is_shuffled or 1 < self.lanes < self.total:
+        if self.is_shuffled or 1 < self.interleave < self.total:
             return listed_range(0, len(self)) if len(self) <= most else None
         starts = np.arange(self.passes) * self.taken
         return np.union1d(starts, starts + self.taken - self.first)
@@ -151,14 +156,14 @@ class Passes(RowList):
 
     def unused(self) -> Ints:
         indices = listed_range(self.taken if self.passes else 0, self.total)
-        return np.sort(transposed(indices, self.lanes, self.total))
+        return np.sort(transposed(indices, self.interleave, self.total))
 
     def used_more_than(self, times: int) -> Ints:
         indices = listed_range(0, self.taken if self.passes > times else 0)
-        return np.sort(transposed(indices, self.lanes, self.total))
+        return np.sort(transposed(indices, self.interleave, self.total))
 
     def _indices(self, rows: Ints) -> Ints:
-        return transposed(rows, self.total // self.lanes, self.total)
+        return transposed(rows, self.total // self.interleave, self.total)
 
 
 def transposed(indices: Ints, width: int, total: int) -> Ints:

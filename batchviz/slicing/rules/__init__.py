@@ -57,8 +57,6 @@ SHARDS_RULE = shard.RULE
 # The rules of a trainer that is not known: one that shuffles, and one that may not.
 SHUFFLED_RULE = shuffled.RULE
 FIXED_RULE = fixed.RULE
-# RLlib's rule for a batch that is shaped (sequences, steps).
-LEARNER_RULE = cyclic.RULE
 # The rule that is offered in place of one that cuts sequences badly.
 SAFE_RULE = whole_sequences.RULE
 # The rule that a language model's batch most often meets.

@@ -5,14 +5,15 @@ Mirrors `RolloutStorage.mini_batch_generator` and `recurrent_mini_batch_generato
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from batchviz.slicing.cuts import Failure
+from batchviz.slicing.gathering.building import in_order, in_shuffle, rollout_of
 from batchviz.slicing.gathering.gathered import Gathered
-from batchviz.slicing.gathering.passes import in_order, in_shuffle, rollout_of
 from batchviz.slicing.geometry import Geometry, Ints
-from batchviz.slicing.parameters import DRAW, ENVS, Integer, Switch
+from batchviz.slicing.parameters import DRAW, ENVS, Integer, SingleRowOk
 from batchviz.slicing.recordings import Recording
 from batchviz.slicing.rule import Mismatch, Plan, Rule
 from batchviz.slicing.windows import numbered
@@ -25,7 +26,7 @@ _PARAMETERS = (
     Integer("num_epochs", 1),
     ENVS,
     # PPO normalises the whole rollout's advantages, unless `normalize_advantage_per_mini_batch`.
-    Switch("single_row_ok", True),
+    SingleRowOk(True),
 )
 
 
@@ -34,14 +35,13 @@ def cut_rows(
     num_mini_batches: int,
     num_epochs: int,
     envs: int | None,
-    single_row_ok: bool,
     draw: Ints | None,
     rounds_down: bool = False,
 ) -> Gathered:
     """Return shares of one permutation of the rows in time order, the same in every epoch."""
     geometry, rollout = rollout_of(geometry, envs)
     edges = _shares(geometry.extent, "rows", num_mini_batches, rounds_down)
-    return in_shuffle(geometry, edges, draw, rollout.lanes_in_time, num_epochs)
+    return in_shuffle(geometry, edges, draw, rollout.interleave_in_time, num_epochs)
 
 
 def cut_envs(
@@ -49,17 +49,12 @@ def cut_envs(
     num_mini_batches: int,
     num_epochs: int,
     envs: int | None,
-    single_row_ok: bool,
-    draw: Ints | None,
     rounds_down: bool = False,
 ) -> Gathered:
-    """Return shares of whole envs, split after each episode and padded to the rollout's steps.
-
-    Nothing is random, so `draw` is ignored.
-    """
+    """Return shares of whole envs, split after each episode and padded to the rollout's steps."""
     geometry, rollout = rollout_of(geometry, envs)
     edges = _shares(rollout.envs, "envs", num_mini_batches, rounds_down) * rollout.steps
-    cuts = in_order(geometry, edges, rollout.lanes_by_env, num_epochs)
+    cuts = in_order(geometry, edges, rollout.interleave_by_env, num_epochs)
     starts = rollout.sequence_starts[rollout.sequence_starts < edges[-1]]
     epoch, index = np.divmod(numbered(num_epochs * len(starts)), max(len(starts), 1))
     return replace(cuts, breaks=epoch * edges[-1] + starts[index], pad_to=rollout.steps)
@@ -80,10 +75,10 @@ def _shares(total: int, unit: str, parts: int, rounds_down: bool) -> Ints:
     return numbered(parts + 1) * total // parts
 
 
-def explain(plan: Plan) -> Mismatch | None:
+def explain(unit: str, plan: Plan) -> Mismatch | None:
     """Return how an old release's rounding leaves rows or envs over, if it does."""
     geometry, rollout = rollout_of(plan.geometry, plan.arguments["envs"])
-    total, unit = (rollout.envs, "envs") if plan.rule is RECURRENT else (geometry.extent, "rows")
+    total = rollout.envs if unit == "envs" else geometry.extent
     parts = plan.size
     if plan.version != _ROUNDS_DOWN.version or not parts or not total % parts:
         return None
@@ -105,8 +100,15 @@ MINIBATCHES = Rule(
     setting="num_mini_batches",
     reads_seq_lens=False,
     library=RSL_RL,
-    explain=explain,
+    explain=partial(explain, "rows"),
     every_draw=lambda plan: ["Every epoch has the same minibatches."],
     recordings=_RECORDINGS,
 )
-RECURRENT = replace(MINIBATCHES, name="rsl_rl.recurrent", title="rsl_rl, recurrent", cut=cut_envs)
+RECURRENT = replace(
+    MINIBATCHES,
+    name="rsl_rl.recurrent",
+    title="rsl_rl, recurrent",
+    cut=cut_envs,
+    parameters=_PARAMETERS,
+    explain=partial(explain, "envs"),
+)

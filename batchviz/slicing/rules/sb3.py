@@ -8,12 +8,13 @@ sb3-contrib 2.9.2. Both count the rows env by env.
 import numpy as np
 
 from batchviz.slicing.cuts import Failure
+from batchviz.slicing.gathering.building import in_shuffle, rollout_of, window_edges
 from batchviz.slicing.gathering.gathered import Gathered
-from batchviz.slicing.gathering.passes import in_shuffle, rollout_of, window_edges
 from batchviz.slicing.gathering.row_lists import Passes
 from batchviz.slicing.geometry import Geometry, Ints, SlicingError
-from batchviz.slicing.parameters import DRAW, ENVS, Integer, Switch
+from batchviz.slicing.parameters import DRAW, ENVS, Integer, SingleRowOk
 from batchviz.slicing.rule import Plan, Rule
+from batchviz.slicing.rules.sb3_padding import padding_by_draw
 
 BATCH_SIZE = Integer("batch_size", source="size")
 # The padding of every draw is worked out for up to this many rows, in about 0.1 s.
@@ -26,27 +27,21 @@ def cut_rollout(
     geometry: Geometry,
     batch_size: int | None,
     envs: int | None,
-    single_row_ok: bool,
     draw: Ints | None,
 ) -> Gathered:
-    """Return one epoch's windows over a permutation of the rows, the short last one included.
-
-    Args:
-        single_row_ok: The algorithm does not normalise a lone advantage, as PPO does not.
-    """
+    """Return one epoch's windows over a permutation of the rows, the short last one included."""
     geometry, rollout = rollout_of(geometry, envs)
     total = geometry.extent
     if batch_size == 0 and total:
         raise Failure(None, f"a minibatch of 0 uses up none of the {total:,} rows")
     edges = window_edges(total, batch_size or total or 1)
-    return in_shuffle(geometry, edges, draw, rollout.lanes_by_env)
+    return in_shuffle(geometry, edges, draw, rollout.interleave_by_env)
 
 
 def cut_recurrent(
     geometry: Geometry,
     batch_size: int | None,
     envs: int | None,
-    single_row_ok: bool,
     draw: int | None,
 ) -> Gathered:
     """Return one epoch's windows over the rows in order, from row `draw` and wrapping round.
@@ -66,56 +61,12 @@ def cut_recurrent(
     wrap = np.searchsorted(starts, first)
     return Gathered(
         geometry,
-        Passes(total, total, first=first, lanes=rollout.lanes_by_env),
+        Passes(total, total, first=first, interleave=rollout.interleave_by_env),
         window_edges(total, batch_size or total),
         breaks=np.concatenate((starts[wrap:], starts[:wrap] + total)) - first,
         pad_to="longest",
         is_example=draw is None,
     )
-
-
-def padding_by_draw(starts: Ints, total: int, size: int) -> Ints:
-    """Return the rows of padding in one epoch of `cut_recurrent`, for each of the `total` draws.
-
-    The full windows of draw d start at d, d + size and so on. So the padding of the window at
-    every row is worked out once, and then added up in strides of `size`.
-
-    Args:
-        starts: The index at which each sequence of the rollout starts.
-    """
-    size = min(size, total)
-    full, rest = divmod(total, size)
-    padding = np.resize(_window_padding(starts, total, size), (2 * full + 3, size))
-    before = np.cumsum(padding, axis=0).ravel() - padding.ravel()
-    by_draw = before[full * size :][:total] - before[:total]
-    if rest:
-        by_draw += np.roll(_window_padding(starts, total, rest), rest)
-    return by_draw
-
-
-def _window_padding(starts: Ints, total: int, size: int) -> Ints:
-    """Return the padding of the window of `size` rows that starts at each row, wrapping round."""
-    edges = np.concatenate((starts, starts + total, [2 * total]))
-    start = np.arange(total)
-    stop = start + size
-    first, last = (np.searchsorted(edges, row, "right") - 1 for row in (start, stop - 1))
-    head = np.minimum(edges[first + 1], stop) - start
-    tail = stop - np.maximum(edges[last], start)
-    longest = np.maximum(np.maximum(head, tail), _largest(np.diff(edges), first + 1, last))
-    return (last - first + 1) * longest - size
-
-
-def _largest(values: Ints, start: Ints, stop: Ints) -> Ints:
-    """Return the largest of `values[start:stop]` for each range, or 0 for an empty one.
-
-    In each turn, `values[i]` is the largest of `span` values from i on. Two such spans, one from
-    each end, cover any range that is up to twice as long.
-    """
-    largest, span = np.zeros_like(start), 1
-    while (fits := stop - start >= span).any():
-        largest[fits] = np.maximum(values[start[fits]], values[stop[fits] - span])
-        values, span = np.maximum(values[:-span], values[span:]), 2 * span
-    return largest
 
 
 def padding_range(plan: Plan) -> list[str]:
@@ -127,7 +78,7 @@ def padding_range(plan: Plan) -> list[str]:
         scope = ""
     else:
         draws = np.random.RandomState(0).randint(total, size=DRAWS_TRIED, dtype=np.int64)
-        tried = (cut_recurrent(geometry, **plan.arguments | {"draw": draw}) for draw in draws)
+        tried = (cut_recurrent(geometry, plan.size, rollout.envs, draw) for draw in draws)
         padding = np.array([cuts.padding.sum() for cuts in tried])
         scope = f", in {DRAWS_TRIED} draws that were tried"
     least, most = int(padding.min()), int(padding.max())
@@ -141,7 +92,7 @@ ROLLOUT = Rule(
     "sb3.rollout",
     "Stable-Baselines3",
     cut_rollout,
-    parameters=(BATCH_SIZE, ENVS, Switch("single_row_ok", True), DRAW),
+    parameters=(BATCH_SIZE, ENVS, SingleRowOk(True), DRAW),
     noun="minibatch",
     setting="batch_size",
     reads_seq_lens=False,
@@ -152,7 +103,7 @@ RECURRENT = Rule(
     "sb3.recurrent",
     "RecurrentPPO",
     cut_recurrent,
-    parameters=(BATCH_SIZE, ENVS, Switch("single_row_ok", False), Integer("draw")),
+    parameters=(BATCH_SIZE, ENVS, SingleRowOk(False), Integer("draw")),
     noun="minibatch",
     setting="batch_size",
     reads_seq_lens=False,

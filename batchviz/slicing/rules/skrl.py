@@ -6,16 +6,16 @@ Mirrors `Memory.sample_all` in `memories/torch/base.py` of skrl 2.1.1, which is 
 
 from dataclasses import replace
 
+from batchviz.slicing.gathering.building import even_edges, in_order, in_shuffle, rollout_of
 from batchviz.slicing.gathering.gathered import Gathered, SequenceView
-from batchviz.slicing.gathering.passes import even_edges, in_order, in_shuffle, rollout_of
 from batchviz.slicing.geometry import Geometry, Ints
-from batchviz.slicing.parameters import DRAW, ENVS, Integer, Switch
+from batchviz.slicing.parameters import DRAW, ENVS, Integer, SingleRowOk
 from batchviz.slicing.rule import Mismatch, Plan, Rule
 from batchviz.slicing.windows import numbered
 
 MINI_BATCHES = Integer("mini_batches", source="num_shards")
 # The agents normalise the advantages of the whole rollout.
-SINGLE_ROW_OK = Switch("single_row_ok", True)
+SINGLE_ROW_OK = SingleRowOk(True)
 
 
 def cut_all(
@@ -23,29 +23,29 @@ def cut_all(
     mini_batches: int,
     sequence_length: int,
     envs: int | None,
-    single_row_ok: bool,
-    draw: Ints | None,
 ) -> Gathered:
     """Return equal windows in time order; for sequences, near-equal parts, env by env.
 
-    Nothing is random, so `draw` is ignored. The parts take no notice of `sequence_length`: it is
-    the model that later views each of them as sequences.
+    The parts take no notice of `sequence_length`: it is the model that later views each of them
+    as sequences.
     """
     geometry, rollout = rollout_of(geometry, envs)
     total, parts = geometry.extent, max(mini_batches, 1)
     if sequence_length <= 1:
-        return in_order(geometry, numbered(parts + 1) * (total // parts), rollout.lanes_in_time)
-    cuts = in_order(geometry, even_edges(total, parts), rollout.lanes_by_env)
+        return in_order(
+            geometry, numbered(parts + 1) * (total // parts), rollout.interleave_in_time
+        )
+    cuts = in_order(geometry, even_edges(total, parts), rollout.interleave_by_env)
     return replace(cuts, view=SequenceView(sequence_length, rollout.steps))
 
 
 def cut_shuffled(
-    geometry: Geometry, mini_batches: int, envs: int | None, single_row_ok: bool, draw: Ints | None
+    geometry: Geometry, mini_batches: int, envs: int | None, draw: Ints | None
 ) -> Gathered:
     """Return one epoch's near-equal parts of a permutation of the rows in time order."""
     geometry, rollout = rollout_of(geometry, envs)
     edges = even_edges(geometry.extent, max(mini_batches, 1))
-    return in_shuffle(geometry, edges, draw, rollout.lanes_in_time)
+    return in_shuffle(geometry, edges, draw, rollout.interleave_in_time)
 
 
 def explain(plan: Plan) -> Mismatch | None:
@@ -63,7 +63,7 @@ MINIBATCHES = Rule(
     "skrl.minibatches",
     "skrl, in order",
     cut_all,
-    parameters=(MINI_BATCHES, Integer("sequence_length", 1), ENVS, SINGLE_ROW_OK, DRAW),
+    parameters=(MINI_BATCHES, Integer("sequence_length", 1), ENVS, SINGLE_ROW_OK),
     noun="minibatch",
     setting="mini_batches",
     reads_seq_lens=False,

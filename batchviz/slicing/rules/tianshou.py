@@ -6,10 +6,10 @@ Mirrors `Batch.split` in `data/batch.py` of Tianshou 2.1.0, which is that of 1.2
 import numpy as np
 
 from batchviz.slicing.cuts import Failure
+from batchviz.slicing.gathering.building import in_order, in_shuffle, window_edges
 from batchviz.slicing.gathering.gathered import Gathered
-from batchviz.slicing.gathering.passes import in_order, in_shuffle, window_edges
 from batchviz.slicing.geometry import Geometry, Ints
-from batchviz.slicing.parameters import DRAW, SignedInteger, Switch
+from batchviz.slicing.parameters import DRAW, SignedInteger, SingleRowOk, Switch
 from batchviz.slicing.rule import Rule
 
 WHOLE_BATCH = -1
@@ -20,7 +20,6 @@ def cut(
     size: int,
     shuffle: bool,
     merge_last: bool,
-    single_row_ok: bool,
     draw: Ints | None,
 ) -> Gathered:
     """Return one pass of windows. With `merge_last`, a short last one joins the one before it."""
@@ -44,7 +43,7 @@ RULE = Rule(
         SignedInteger("size", source="size"),
         Switch("shuffle", True),
         Switch("merge_last", True),
-        Switch("single_row_ok", False),
+        SingleRowOk(False),
         DRAW,
     ),
     noun="minibatch",

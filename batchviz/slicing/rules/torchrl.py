@@ -9,9 +9,9 @@ import math
 import numpy as np
 
 from batchviz.slicing.cuts import Failure
+from batchviz.slicing.gathering.building import rollout_of
 from batchviz.slicing.gathering.gathered import Gathered
-from batchviz.slicing.gathering.passes import rollout_of
-from batchviz.slicing.gathering.row_lists import Listed, listed_range
+from batchviz.slicing.gathering.row_lists import Listed, check_listed, listed_range
 from batchviz.slicing.geometry import Geometry, Ints, SlicingError, running_total
 from batchviz.slicing.parameters import DRAW, ENVS, Integer, Switch, Text
 from batchviz.slicing.rollout import Rollout
@@ -68,6 +68,7 @@ def cut(
         breaks=edges[:-1],
         pad_to=length if pad_output else None,
         is_example=draw is None,
+        is_complete=False,
         unreachable=np.column_stack((start[is_short], stop[is_short])),
     )
 
@@ -106,7 +107,8 @@ def _trajectories(rollout: Rollout, ndim: int, traj_key: str | None) -> tuple[In
 def _example(start: Ints, stop: Ints, sequences: int, length: int) -> Ints:
     """Return the first rows of one sample: any trajectory, and then any start that fits in it."""
     random = np.random.default_rng(0)
-    picked = random.integers(len(start), size=len(listed_range(0, sequences)))
+    check_listed(sequences)
+    picked = random.integers(len(start), size=sequences)
     room = np.maximum(stop[picked] - start[picked] - length, 0)
     return start[picked] + random.integers(room + 1)
 

@@ -8,8 +8,8 @@ step and changes no size, and is left out here; a capture holds the cut as it re
 from dataclasses import replace
 
 from batchviz.slicing.cuts import Failure
+from batchviz.slicing.gathering.building import in_order, in_shuffle
 from batchviz.slicing.gathering.gathered import Gathered
-from batchviz.slicing.gathering.passes import in_order, in_shuffle
 from batchviz.slicing.geometry import Geometry, Ints, SlicingError
 from batchviz.slicing.parameters import DRAW, Integer, Switch
 from batchviz.slicing.recordings import Recording

@@ -8,13 +8,14 @@ from functools import cached_property
 
 import numpy as np
 
-from batchviz.slicing.cuts import Cuts, Failure, Pieces, Runs, clamp, merge, quoted, runs_of, taken
+from batchviz.slicing.cuts import Cuts, Failure, Pieces, clamp, merge, quoted, runs_of, taken
 from batchviz.slicing.geometry import Flags, Geometry, Ints, SlicingError, running_total
 from batchviz.slicing.literals import literal
 from batchviz.slicing.parameters import Integer, Lengths, Switch
 from batchviz.slicing.recordings import Recording
 from batchviz.slicing.rule import Plan, Rule, Script
 from batchviz.slicing.rules.rllib.common import RLLIB, padding_mismatch
+from batchviz.slicing.slices import Runs
 from batchviz.slicing.windows import numbered
 
 

@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from batchviz.slicing.cuts import Cuts, Failure, Runs
+from batchviz.slicing.cuts import Cuts, Failure
 from batchviz.slicing.geometry import Geometry, SlicingError, running_total
 from batchviz.slicing.parameters import SIZE, Integer, Switch
 from batchviz.slicing.recordings import NEWEST_RAY, Recording, release_of
@@ -21,6 +21,7 @@ from batchviz.slicing.rules.rllib.common import (
     enable_by_sequence,
     unit_mismatch,
 )
+from batchviz.slicing.slices import Runs
 from batchviz.slicing.windows import getitem, numbered
 
 # Each pass is one turn of a Python loop. Trainers make a few dozen at most.

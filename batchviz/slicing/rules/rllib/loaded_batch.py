@@ -8,12 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from batchviz.slicing.cuts import Cuts, Failure, Pieces, Runs, clamp, merge, quoted
+from batchviz.slicing.cuts import Cuts, Failure, Pieces, clamp, merge, quoted
 from batchviz.slicing.geometry import Geometry, Ints
 from batchviz.slicing.parameters import SIZE, Integer
 from batchviz.slicing.recordings import Recording
 from batchviz.slicing.rule import Mismatch, Plan, Rule, Script
 from batchviz.slicing.rules.rllib.common import RLLIB, SGD_MINIBATCH_SIZE, unit_mismatch
+from batchviz.slicing.slices import Runs
 from batchviz.slicing.windows import back_to_back, getitem, whole
 
 

@@ -1,4 +1,4 @@
-"""What the rules that go through a rollout share: its envs, and a draw to shuffle it by."""
+"""Building `Gathered` slices from a rollout's envs, the slices' edges and a draw."""
 
 from dataclasses import replace
 
@@ -49,27 +49,27 @@ def even_edges(total: int, parts: int) -> Ints:
     return edge * share + np.minimum(edge, rest)
 
 
-def in_order(geometry: Geometry, edges: Ints, lanes: int = 1, epochs: int = 1) -> Gathered:
+def in_order(geometry: Geometry, edges: Ints, interleave: int = 1, epochs: int = 1) -> Gathered:
     """Return the slices between these edges of the trainer's indices, the same in every epoch.
 
     Args:
-        lanes: How indices become rows, as in `Passes`.
+        interleave: How indices become rows, as in `Passes`.
     """
-    passes = Passes(geometry.extent, int(edges[-1]), epochs, lanes=lanes)
+    passes = Passes(geometry.extent, int(edges[-1]), epochs, interleave=interleave)
     return _in_epochs(geometry, passes, edges, epochs)
 
 
 def in_shuffle(
-    geometry: Geometry, edges: Ints, draw: Ints | None, lanes: int = 1, epochs: int = 1
+    geometry: Geometry, edges: Ints, draw: Ints | None, interleave: int = 1, epochs: int = 1
 ) -> Gathered:
     """Like `in_order`, with the indices in the order of `draw`, or else of the example shuffle."""
     total, taken = geometry.extent, int(edges[-1])
     if draw is None:
-        passes = Passes(total, taken, epochs, is_shuffled=True, lanes=lanes)
+        passes = Passes(total, taken, epochs, is_shuffled=True, interleave=interleave)
         return replace(_in_epochs(geometry, passes, edges, epochs), is_example=True)
     if len(draw) != taken or not np.array_equal(np.sort(draw), np.arange(taken)):
         raise SlicingError(f"`draw` must be a permutation of the {taken:,} indices from 0.")
-    rows = transposed(draw, lanes, total)[listed_range(0, taken * epochs) % max(taken, 1)]
+    rows = transposed(draw, interleave, total)[listed_range(0, taken * epochs) % max(taken, 1)]
     return _in_epochs(geometry, Listed(rows, total), edges, epochs)
 
 
