@@ -9,12 +9,14 @@ from batchviz.model import SettingsError, words
 
 BUILT_IN: dict[str, tuple[Check, ...]] = {
     "A watched job": job.CHECKS,
-    "Shapes and lengths": tokens.extended(shapes.CHECKS),
+    "Shapes and lengths": tokens.with_variants(shapes.CHECKS),
     "Slicing": slices.CHECKS,
-    "Values": tokens.extended(values.CHECKS),
-    "Episodes": job.in_a_job(tokens.extended(episodes.CHECKS)),
-    "Alignment of columns": job.in_a_job(tokens.extended(alignment.CHECKS)),
-    "Advantages, returns and log-probabilities": job.in_a_job(tokens.extended(estimates.CHECKS)),
+    "Values": tokens.with_variants(values.CHECKS),
+    "Episodes": job.in_a_job(tokens.with_variants(episodes.CHECKS)),
+    "Alignment of columns": job.in_a_job(tokens.with_variants(alignment.CHECKS)),
+    "Advantages, returns and log-probabilities": job.in_a_job(
+        tokens.with_variants(estimates.CHECKS)
+    ),
     "Responses of language models": tokens.CHECKS,
 }
 CHECKS: dict[str, Check] = {check.code: check for group in BUILT_IN.values() for check in group}

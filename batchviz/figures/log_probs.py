@@ -8,7 +8,14 @@ from batchviz.figures import style
 from batchviz.figures.style import Figure
 from batchviz.model.caching import weak_cache
 from batchviz.model.tokens.block import at, count_true
-from batchviz.model.tokens.log_probs import SHIFTS, Pair, differences, pair_of, sampled_pairs
+from batchviz.model.tokens.log_probs import (
+    SHIFTS,
+    Pair,
+    differences,
+    pair_of,
+    sampled_pairs,
+    typical,
+)
 from batchviz.model.tokens.responses import Responses
 
 _HEIGHT = 230
@@ -89,11 +96,12 @@ def _by_shift(responses: Responses, pair: Pair) -> Figure:
     means = []
     for shift in SHIFTS:
         tables = [differences(block, pair, shift) for block in responses.blocks[:_BLOCKS_SHIFTED]]
-        count = sum(int(count_true(known).sum()) for _, known in tables)
-        means.append(sum(float(abs(gaps).sum()) for gaps, _ in tables) / count if count else np.nan)
-    bars = _bars(np.array(SHIFTS), np.array(means), "shift")
+        with np.errstate(all="ignore"):
+            own = np.concatenate([abs(gaps).sum(axis=1) / count_true(on) for gaps, on in tables])
+        means.append(typical(own))
+    bars = _bars(np.array(SHIFTS), np.array(means, float), "shift")
     bars |= {"texttemplate": "%{y:.3f}", "textposition": "outside", "cliponaxis": False}
-    return _figure([bars], "The gap at each shift", "shift in tokens", "mean gap")
+    return _figure([bars], "The gap at each shift", "shift in tokens", "median gap")
 
 
 def _bars(x: np.ndarray, y: np.ndarray, noun: str) -> style.Trace:

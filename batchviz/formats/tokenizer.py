@@ -57,6 +57,10 @@ class Tokenizer:
         """How many tokens it has."""
         return len(self._decoder.get_vocab())
 
+    def has(self, token_id: int) -> bool:
+        """Whether it has a token with this id."""
+        return 0 <= token_id < 1 << 32 and self._decoder.id_to_token(token_id) is not None
+
     def decode(self, ids: Sequence[int]) -> str:
         """The text of some tokens, with the special ones. An id that it lacks gives none."""
         known = [each for each in ids if 0 <= each < 1 << 32]
@@ -78,8 +82,7 @@ class Tokenizer:
 
     def _piece(self, token_id: int) -> str:
         if token_id not in self._pieces:
-            is_known = 0 <= token_id < 1 << 32 and self._decoder.id_to_token(token_id) is not None
-            own = self._after_a_word([token_id]) if is_known else f"⟨{token_id}⟩"
+            own = self._after_a_word([token_id]) if self.has(token_id) else f"⟨{token_id}⟩"
             self._pieces[token_id] = self.special.get(token_id, own)
         return self._pieces[token_id]
 

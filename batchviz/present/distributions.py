@@ -12,7 +12,7 @@ from batchviz.model.caching import weak_cache
 from batchviz.model.column_stats import BINS, ColumnStats, column_stats
 from batchviz.model.digits import spelled
 from batchviz.model.dimensions import Dimension, is_pooled
-from batchviz.model.roles import FLAGS, IDS, STRUCTURE
+from batchviz.model.roles import FLAGS, IDS, MASKS, STRUCTURE
 from batchviz.model.words import counted, listed
 from batchviz.present.column_table import ColumnRow, column_table
 
@@ -40,6 +40,8 @@ _MAY_BE_CONSTANT = (
     Role.METADATA,
     None,
 )
+# Token ids are no quantities, and a mask is 1 at every token in the loss.
+_NO_NUMBERS_OF_TOKENS = (Role.ACTION, Role.OBSERVATION, Role.PROMPT, *MASKS)
 
 
 class Oddness(IntEnum):
@@ -82,6 +84,7 @@ class Distributions(NamedTuple):
     groups: list[Group]
     total: int
     sampled: list[ColumnStats]
+    is_of_tokens: bool
 
 
 def distributions(result: Result, unfolded: str = "") -> Distributions:
@@ -92,12 +95,13 @@ def distributions(result: Result, unfolded: str = "") -> Distributions:
     """
     table = column_table(result, _MOST_UNFOLDED if unfolded == ALL_COLUMNS else _MOST_COLUMNS)
     room = min(max(_MOST_LINES // max(len(table.rows), 1), 1), _MOST_LINES_OF_COLUMN)
-    groups = []
+    responses, groups = result.batch.responses, []
+    is_of_tokens = responses is not None and responses.has_tokens
     for row in table.rows:
         column = row.column
         # The next observation has much the same values as the observation.
         most = 1 if column.role is Role.NEXT_OBSERVATION else room
-        ranked = _ranked(column)
+        ranked = [] if is_of_tokens and column.role in _NO_NUMBERS_OF_TOKENS else _ranked(column)
         shown = ranked[: _MOST_UNFOLDED if column.path == unfolded else most]
         groups.append(
             Group(row, [_line(column, *each) for each in shown], len(ranked) - len(shown))
@@ -110,7 +114,7 @@ def distributions(result: Result, unfolded: str = "") -> Distributions:
 
     stats = (column_stats(row.column) for row in table.rows)
     sampled = [each for each in stats if each and each.is_sample]
-    return Distributions(sorted(groups, key=rank), table.total, sampled)
+    return Distributions(sorted(groups, key=rank), table.total, sampled, is_of_tokens)
 
 
 @weak_cache

@@ -83,7 +83,7 @@ def _report(scene: Scene, with_data: bool) -> str:
     if diagnosis.report:  # Its notes are among the workspace's, as they have since become.
         diagnosis = replace(diagnosis, report=replace_fields(diagnosis.report, notes=()))
     if with_data and scene.result.batch.responses:
-        diagnosis = with_text(diagnosis, responses.Browser(scene).reader.tokenizer)
+        diagnosis = with_text(diagnosis, responses.Selection(scene).reader.tokenizer)
     return report.html_report(
         diagnosis,
         with_data=with_data,

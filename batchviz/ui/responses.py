@@ -16,16 +16,16 @@ from batchviz.model.words import counted, printable
 from batchviz.present.responses import listing
 from batchviz.present.responses.colours import MASK, Colouring, colourings
 from batchviz.present.responses.faults import (
-    faults_in,
     first_place,
     opening_place,
     responses_in,
     worst_ranks,
 )
-from batchviz.present.responses.group import group_table, token_table
+from batchviz.present.responses.group import group_table
 from batchviz.present.responses.numbers import headline_numbers
+from batchviz.present.responses.opened import open_response
 from batchviz.present.responses.rows import PAGE, rows_of
-from batchviz.present.responses.text import Reader, captured_tokenizer
+from batchviz.present.responses.text import Reader, captured_tokenizer, highest_id
 from batchviz.present.view_params import Params
 from batchviz.ui import components, ranks, session
 from batchviz.ui.panels import panel
@@ -34,31 +34,34 @@ from batchviz.ui.scene import Scene
 from batchviz.ui.templating import link_attributes, show
 from batchviz.workspace import current
 
-# A screenful of one response. Each token is an element of its own, so more would slow the page.
-_TOKENS_SHOWN = 400
-# Without an element for each token, this many take no longer to draw.
-_TOKENS_AS_TEXT = 20_000
-_PROMPT_TOKENS = 4000
 _MOST_PAGES_LISTED = 40
 _SEVERITIES = {severity.rank: str(severity) for severity in Severity if severity.is_fault}
 
 
 @dataclass(frozen=True)
-class Browser:
+class Selection:
     """What one visitor has chosen to see of a batch's responses."""
 
     scene: Scene
 
     @cached_property
     def reader(self) -> Reader:
-        """The text, by the batch's own tokenizer, or the one chosen, or the workspace's newest."""
-        tokenizer = captured_tokenizer(self.scene.result.batch) or self._kept_tokenizer()
-        return Reader(responses_in(self.scene.result), tokenizer)
+        """The text, by the batch's own tokenizer, or else by one of the workspace's."""
+        own = captured_tokenizer(self.scene.result.batch)
+        return Reader(responses_in(self.scene.result), own or self.tokenizers.get(self.tokenizer))
 
-    def _kept_tokenizer(self) -> Tokenizer | None:
-        kept = current().tokenizers
-        names = [self.scene.view.tokenizer, *kept.ids()]
-        return next(filter(None, map(kept.get, names)), None)
+    @cached_property
+    def tokenizers(self) -> dict[str, Tokenizer]:
+        """Those of the workspace that have the batch's ids, by id: the newest first."""
+        kept, highest = current().tokenizers, highest_id(responses_in(self.scene.result))
+        found = ((name, kept.get(name)) for name in kept.ids())
+        return {name: each for name, each in found if each and each.has(highest)}
+
+    @property
+    def tokenizer(self) -> str:
+        """The id of the one that is chosen, or else of the newest; empty if there is none."""
+        chosen = self.scene.view.tokenizer
+        return chosen if chosen in self.tokenizers else next(iter(self.tokenizers), "")
 
     @cached_property
     def colouring(self) -> Colouring:
@@ -107,9 +110,9 @@ def overview(scene: Scene) -> None:
     if any(f.unit == "slice" and f.severity.is_fault for f in scene.result.findings):
         with panel("ranks"):
             ranks.picture(scene)
-    browser = Browser(scene)
-    rows(browser)
-    group(browser)
+    selection = Selection(scene)
+    rows(selection)
+    group(selection)
 
 
 def glance(scene: Scene) -> None:
@@ -135,41 +138,47 @@ def _page_with(listed: np.ndarray, response: int) -> tuple[np.ndarray, int]:
     return listed[page * PAGE : (page + 1) * PAGE], page
 
 
-def rows(browser: Browser) -> None:
+def rows(selection: Selection) -> None:
     """Draw the batch's numbers, and the picture of its responses with the menus for it."""
-    result = browser.scene.result
+    result = selection.scene.result
     with panel("rows"):
         show("responses", "numbers", headline_numbers(result))
-        _menus(browser)
-        if browser.place is None:
+        _menus(selection)
+        if selection.place is None:
             show("browsing", "nothing_listed")
             return
-        response = browser.place[0]
-        shown, page = _page_with(browser.listed, response)
-        show("responses", "rows", rows_of(result, shown, browser.colouring), response, browser.link)
-        _pager(browser, page)
-        _about_the_text(browser)
+        response = selection.place[0]
+        shown, page = _page_with(selection.listed, response)
+        show(
+            "responses",
+            "rows",
+            rows_of(result, shown, selection.colouring),
+            response,
+            selection.link,
+        )
+        _pager(selection, page)
+        _about_the_text(selection)
 
 
-def group(browser: Browser) -> None:
+def group(selection: Selection) -> None:
     """Draw the selected response's group as text."""
-    if browser.place is None:
+    if selection.place is None:
         return
-    result, response = browser.scene.result, browser.place[0]
+    result, response = selection.scene.result, selection.place[0]
     with panel("group"):
-        table = group_table(result, response, browser.reader, browser.colouring)
-        show("responses", "group", table, response, partial(_link_to_tokens, browser))
+        table = group_table(result, response, selection.reader, selection.colouring)
+        show("responses", "group", table, response, partial(_link_to_tokens, selection))
 
 
-def _link_to_tokens(browser: Browser, response: int) -> Markup:
-    return link_attributes(browser.patch(response) | {"page": "responses"})
+def _link_to_tokens(selection: Selection, response: int) -> Markup:
+    return link_attributes(selection.patch(response) | {"page": "responses"})
 
 
-def _menus(browser: Browser) -> None:
-    result, view = browser.scene.result, browser.scene.view
+def _menus(selection: Selection) -> None:
+    result, view = selection.scene.result, selection.scene.view
     menus = (
         ("Order by", "sort", view.sort, list(listing.orders(result))),
-        ("Colour by", "dimension", view.dimension, list(colourings(browser.reader.responses))),
+        ("Colour by", "dimension", view.dimension, list(colourings(selection.reader.responses))),
         ("Show", "only", view.only, list(listing.filters(result))),
     )
     with st.container(horizontal=True, vertical_alignment="center", key="choosing-responses"):
@@ -180,7 +189,7 @@ def _menus(browser: Browser) -> None:
                 session.synced_widget(
                     st.selectbox, label, chosen, on_change, options=options, width=235
                 )
-        if browser.reader.has_text or browser.reader.responses.ids:
+        if selection.reader.has_text or selection.reader.responses.ids:
             session.synced_widget(
                 st.text_input,
                 "Search the text",
@@ -198,17 +207,17 @@ def _choose(name: str, value: str) -> None:
     session.follow_link({name: value} | ({} if keeps_place else {"response": "", "at_token": ""}))
 
 
-def _pager(browser: Browser, page: int) -> None:
+def _pager(selection: Selection, page: int) -> None:
     """Draw a button for each page, in the colour of its worst fault, if there are several."""
-    listed, count = browser.listed, browser.reader.responses.count
+    listed, count = selection.listed, selection.reader.responses.count
     starts = np.arange(0, len(listed), PAGE)
     if len(starts) == 1 and len(listed) == count:
         return
-    ranks = np.minimum.reduceat(worst_ranks(browser.scene.result)[listed], starts)
+    ranks = np.minimum.reduceat(worst_ranks(selection.scene.result)[listed], starts)
     first = max(min(page - _MOST_PAGES_LISTED // 2, len(starts) - _MOST_PAGES_LISTED), 0)
     numbers = range(len(starts))[first : first + _MOST_PAGES_LISTED] if len(starts) > 1 else ()
     pages = [
-        (each, browser.patch(int(listed[starts[each]])), _SEVERITIES.get(ranks[each], ""))
+        (each, selection.patch(int(listed[starts[each]])), _SEVERITIES.get(ranks[each], ""))
         for each in numbers
     ]
     words = counted(count, "response")
@@ -217,81 +226,54 @@ def _pager(browser: Browser, page: int) -> None:
     show("browsing", "pager", f"{words}, {PAGE} a page" if pages else words, pages, page)
 
 
-def _about_the_text(browser: Browser) -> None:
+def _about_the_text(selection: Selection) -> None:
     """Draw how to get text for the ids, or the choice among the workspace's tokenizers."""
-    batch, reader = browser.scene.result.batch, browser.reader
+    batch, reader = selection.scene.result.batch, selection.reader
     if Trait.VALUES_WITHHELD in batch.traits:
         show("browsing", "withheld")
     elif reader.responses.ids and not reader.tokenizer:
         show("browsing", "no_tokenizer", reader.has_text)
     elif reader.responses.ids and not captured_tokenizer(batch):
-        kept = current().tokenizers
-        if len(names := kept.ids()) > 1:
-            chosen = browser.scene.view.tokenizer
+        labels = {name: _label(name, each) for name, each in selection.tokenizers.items()}
+        show("browsing", "kept_tokenizer", labels[selection.tokenizer])
+        if len(labels) > 1:
             with st.container(horizontal=True, key="choosing-tokenizer"):
                 session.synced_widget(
                     st.selectbox,
                     "Tokenizer",
-                    chosen if chosen in names else names[0],
+                    selection.tokenizer,
                     partial(_choose, "tokenizer"),
-                    options=names,
-                    format_func=lambda name: _label(name, kept.get(name)),
+                    options=list(labels),
+                    format_func=labels.get,
                     width=460,
                 )
 
 
-def _label(name: str, tokenizer: Tokenizer | None) -> str:
-    if tokenizer is None:
-        return name
+def _label(name: str, tokenizer: Tokenizer) -> str:
     special = printable(next(iter(tokenizer.special.values()), ""))[:24]
-    return f"{counted(tokenizer.size, 'token')} {special} ({name[:6]})"
+    return ", ".join(filter(None, (counted(tokenizer.size, "token"), special, name[:6])))
 
 
-def selected_response(browser: Browser) -> None:
+def selected_response(selection: Selection) -> None:
     """Draw the selected response token by token, with the numbers around the selected token."""
-    result, reader = browser.scene.result, browser.reader
-    if browser.place is None or Trait.VALUES_WITHHELD in result.batch.traits:
+    result = selection.scene.result
+    if selection.place is None or Trait.VALUES_WITHHELD in result.batch.traits:
         return
-    response, token = browser.place
-    faults = faults_in(result, response)
-    if token is None:
-        token = next((fault.tokens.start for fault in faults if fault.tokens), None)
-    colouring, table, earlier, later = browser.colouring, None, None, None
-    text = reader.tokens(response, colouring, faults, token or 0, _TOKENS_SHOWN)
-    if text is None or (reader.has_text and not reader.tokenizer and token is None):
-        text = next(iter(reader.excerpts(response, colouring, faults, _TOKENS_AS_TEXT)), None)
-    else:
-        # The view puts a quarter of its tokens before the one that is picked.
-        earlier = max(text.before - _TOKENS_SHOWN * 3 // 4, 0) if text.before else None
-        later = text.before + _TOKENS_SHOWN * 5 // 4 if text.after else None
-    if reader.responses.has_tokens and (token is not None or not text or text.unit != "token"):
-        table = token_table(result, response, token or 0, reader)
-    prompt = reader.prompt(response, _PROMPT_TOKENS)
+    opened = open_response(result, *selection.place, selection.reader, selection.colouring)
     # Spelled once, since each of some hundreds of tokens gets such a link.
-    attributes = str(link_attributes({"response": str(response), "at_token": "%d"}))
+    patch = {"response": str(opened.number), "at_token": "TOKEN"}
+    before, _, after = link_attributes(patch).partition("TOKEN")
 
     def link(token: int | None) -> Markup:
-        return Markup("" if token is None else attributes % token)
+        return Markup("" if token is None else f"{before}{token:d}{after}")
 
     with panel("response"):
-        show(
-            "browsing",
-            "response",
-            response,
-            prompt,
-            text,
-            table,
-            token,
-            link,
-            faults,
-            earlier,
-            later,
-        )
+        show("browsing", "response", opened, link)
 
 
-def log_probs(browser: Browser) -> None:
+def log_probs(selection: Selection) -> None:
     """Draw the trainer's log-probs against the engine's, if the batch has both."""
-    drawn = log_prob_figures(browser.reader.responses)
+    drawn = log_prob_figures(selection.reader.responses)
     if drawn is None:
         return
     with panel("log-probs"):
@@ -300,4 +282,4 @@ def log_probs(browser: Browser) -> None:
         for number, (column, figure) in enumerate(zip(st.columns(3), figures, strict=True)):
             with column:
                 components.chart(figure, f"log-probs-{number}")
-        show("browsing", "worst_tokens", drawn.worst, browser.link)
+        show("browsing", "worst_tokens", drawn.worst, selection.link)

@@ -33,6 +33,7 @@ def test_dropping_a_tokenizer_turns_ids_into_text(app, visit):
         page.get_by_role("button", name="choose it").click()
     chooser.value.set_files(TOKENS / "tokenizer.json")
     expect(page.locator(".bv-prompt")).to_contain_text("Be brief.")
+    expect(page.get_by_text("a tokenizer of this workspace")).to_be_visible()
     refused = app.http.post("/api/upload", params={"name": "tokenizer.json"}, content=b"{}")
     assert (refused.status_code, refused.json()["error"][:23]) == (400, "It is no tokenizer.json")
 

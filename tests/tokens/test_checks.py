@@ -36,6 +36,11 @@ class TestAdvantages:
             assert "group-advantage" not in alarms(piece)
             assert "group-advantage" not in alarms(without(piece, "token_level_rewards", "uid"))
 
+    def test_response_lengths_alone_make_no_batch_of_slimes(self, batch):
+        batch["rewards"], batch["advantages"] = rewards_of(batch), -batch["advantages"]
+        batch["response_lengths"] = batch["response_mask"].sum(axis=1)
+        assert alarms(without(batch, "token_level_rewards")) == ["group-advantage"]
+
     def test_a_baseline_of_another_kind(self, batch):
         baselines = np.arange(6).repeat(4) / 10
         assert alarms(with_advantages(batch, rewards_of(batch) - baselines)) == []
@@ -104,6 +109,10 @@ class TestLogProbs:
         batch["rollout_log_probs"] = np.roll(batch["rollout_log_probs"], 1, axis=1)
         title = finding(batch, "misaligned-column").title
         assert title == "`rollout_log_probs` is 1 token late against `old_log_probs`"
+
+    def test_a_shift_that_leaves_no_gap_at_all(self, batch):
+        batch["ref_log_prob"] = np.roll(batch["old_log_probs"], 1, axis=1)
+        assert alarms(without(batch, "rollout_log_probs")) == ["misaligned-column"]
 
     def test_spikes_are_no_drift(self, batch):
         batch["old_log_probs"][5, 4] -= 30

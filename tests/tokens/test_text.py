@@ -12,12 +12,14 @@ from batchviz.present.responses import listing
 from batchviz.present.responses.colours import MASK, colourings
 from batchviz.present.responses.faults import faults_in
 from batchviz.present.responses.group import group_table
+from batchviz.present.responses.numbers import headline_numbers
+from batchviz.present.responses.opened import open_response
 from batchviz.present.responses.ranks import ranks_of
 from batchviz.present.responses.rows import rows_of
 from batchviz.present.responses.text import Reader, captured_tokenizer, drawn_lengths
 from batchviz.probe.vocabulary import Vocabulary
 from batchviz.settings import Settings
-from tests.tokens.batches import CASES, TOKENS, grpo
+from tests.tokens.batches import CASES, EOS, TOKENS, grpo
 
 FILE = TOKENS / "tokenizer.json"
 GRPO = TOKENS / "slime_train.pt.gz"
@@ -163,3 +165,30 @@ def test_the_picture_of_ranks_shows_who_waits_and_what_is_over_the_cap():
     eight_of_seven = {"input_ids": [[5] * 7] * 7 + [[5] * 6]}
     old = batchviz.check(eight_of_seven, rule="verl.dynamic", size=8, params={"version": "0.7.1"})
     assert [each.state for each in ranks_of(old.worst).steps[0][0].micro_batches].count("over") == 1
+
+
+def test_groups_are_flat_before_the_kl_penalty_everywhere():
+    batch = grpo()
+    batch["token_level_scores"] = (batch["responses"] == EOS).astype("f4")
+    batch["token_level_rewards"] = batch["token_level_scores"] + 0.01 * batch["old_log_probs"]
+    result = batchviz.check(batch).worst
+    assert "In 6 of 6 groups" in next(f.title for f in result.findings if f.code == "flat-groups")
+    assert ("flat groups", "100%") in headline_numbers(result)
+    assert listing.filters(result)["in flat groups"].all()
+
+
+def test_a_masked_eos_is_no_tool_reply():
+    batch = grpo()
+    batch["response_mask"] *= batch["responses"] != EOS
+    result = batchviz.check(batch).worst
+    assert "tool tokens" not in dict(headline_numbers(result))
+    assert "with tool replies" not in listing.filters(result)
+
+
+def test_paging_through_a_long_response_skips_no_token():
+    result = batchviz.check(grpo(width=2000)).worst
+    reader = Reader(result.batch.responses, None)
+    first = open_response(result, 0, None, reader, MASK)
+    second = open_response(result, 0, first.neighbours[1], reader, MASK)
+    assert second.text.before == first.text.length
+    assert open_response(result, 0, second.neighbours[0], reader, MASK).text == first.text

@@ -1,6 +1,6 @@
-"""Checks on batches from language models: those of their own, and their side of the others.
+"""Checks on batches from language models: those of their own, and their variants of the others.
 
-A fault that any batch can have keeps one code. `extended` gives such a check the function that
+A fault that any batch can have keeps one code. `with_variants` gives such a check the function that
 looks for it among responses, and keeps the checks on episodes and observations away from them.
 """
 
@@ -57,41 +57,45 @@ CHECKS = (
 )
 
 
-class Side(NamedTuple):
+class Variant(NamedTuple):
     """How a check treats responses, with the sentences to add to its `fires`."""
 
     run: Run
     fires: str
 
 
-SIDES = {
-    "column-length": Side(column_length.run, column_length.FIRES),
-    "empty-sequence": Side(empty_response.run, empty_response.FIRES),
-    "mask-mismatch": Side(mask_on_padding.run, ""),
-    "non-finite": Side(non_finite.run, non_finite.FIRES),
-    "misaligned-column": Side(misaligned_column.run, misaligned_column.FIRES),
-    "log-prob-mismatch": Side(above_zero.run, above_zero.FIRES),
-    "advantage-mismatch": Side(gae.run, gae.FIRES),
-    "padding-leak": Side(gae.run_padding_leak, ""),
+VARIANTS = {
+    "column-length": Variant(column_length.run, column_length.FIRES),
+    "empty-sequence": Variant(empty_response.run, empty_response.FIRES),
+    "mask-mismatch": Variant(mask_on_padding.run, ""),
+    "non-finite": Variant(non_finite.run, non_finite.FIRES),
+    "misaligned-column": Variant(misaligned_column.run, misaligned_column.FIRES),
+    "log-prob-mismatch": Variant(above_zero.run, above_zero.FIRES),
+    "advantage-mismatch": Variant(gae.run, gae.FIRES),
+    "padding-leak": Variant(gae.run_padding_leak, ""),
 }
 # These hold of responses as they are written.
 _FOR_ANY_BATCH = ("empty-batch", "shape-drift")
 
 
-def extended(checks: Iterable[Check]) -> tuple[Check, ...]:
-    """The checks, each with its side for responses, or passing them by if it has none."""
-    return tuple(check if check.code in _FOR_ANY_BATCH else _extended(check) for check in checks)
+def with_variants(checks: Iterable[Check]) -> tuple[Check, ...]:
+    """The checks, each with its variant for responses, or passing them by if it has none."""
+    return tuple(
+        check if check.code in _FOR_ANY_BATCH else _with_variant(check) for check in checks
+    )
 
 
-def _extended(check: Check) -> Check:
-    side = SIDES.get(check.code)
+def _with_variant(check: Check) -> Check:
+    variant = VARIANTS.get(check.code)
 
     @wraps(check.run)
     def run(context: CheckContext) -> Iterable[Finding]:
         if context.batch.responses is None:
             return check.run(context)
-        if side is None:
+        if variant is None:
             raise NotApplicable(OF_STEPS)
-        return side.run(context)
+        return variant.run(context)
 
-    return replace(check, run=run, fires=f"{check.fires} {side.fires if side else ''}".strip())
+    return replace(
+        check, run=run, fires=f"{check.fires} {variant.fires if variant else ''}".strip()
+    )

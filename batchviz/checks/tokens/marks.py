@@ -10,6 +10,7 @@ from batchviz.checks.base import CheckContext, Finding, Needs, NotApplicable
 from batchviz.checks.needs import OF_RESPONSES
 from batchviz.model import Column, Role
 from batchviz.model.tokens.block import NONE, Block, first_true, last_true
+from batchviz.model.tokens.log_probs import Pair, gaps_of
 from batchviz.model.tokens.responses import Responses
 from batchviz.model.words import code, located
 
@@ -41,6 +42,19 @@ def ids_of(responses: Responses) -> Column:
     if responses.ids is None:
         raise NotApplicable("token ids that are whole numbers")
     return responses.ids
+
+
+def compared_log_probs(responses: Responses) -> tuple[Pair, np.ndarray]:
+    """The trainer's and the engine's log-probs, and each response's gap between them.
+
+    It raises as `per_token` does, and `Needs` if one column is a copy of the other.
+    """
+    lack = "log-probs from both the engine and the trainer"
+    roles = (Role.LOG_PROB, Role.ROLLOUT_LOG_PROB)
+    pair, gaps = Pair(*(per_token(responses, lack, role) for role in roles)), gaps_of(responses)
+    if gaps is None or not np.nansum(gaps):
+        raise Needs(f"log-probs that are no copy of {code(pair.engine.path)}")
+    return pair, gaps
 
 
 def subject(where: np.ndarray, singular: str, plural: str) -> str:

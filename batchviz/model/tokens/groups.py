@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -90,7 +91,7 @@ def groups_of(responses: Responses) -> Groups | None:
 def groups_by_id(responses: Responses) -> Groups | None:
     """The groups that a column such as `uid` gives."""
     column = responses.per_response(Role.GROUP_ID)
-    return Groups.by(_hashes(column), column) if column else None
+    return Groups.by(cell_hashes(column), column) if column else None
 
 
 @weak_cache
@@ -99,7 +100,7 @@ def groups_by_prompt(responses: Responses) -> Groups | None:
     column = responses.prompt_ids
     if column is None or responses.prompt_lengths.max() < SHORTEST_PROMPT:
         text = responses.per_response(Role.PROMPT_TEXT, Role.PROMPT)
-        return Groups.by(_hashes(text), text) if text else None
+        return Groups.by(cell_hashes(text), text) if text else None
 
     def prompt_hashes(block: Block) -> np.ndarray:
         attended = responses.prompt_attended(block.responses)
@@ -114,7 +115,7 @@ def response_hashes(responses: Responses, chosen: np.ndarray) -> np.ndarray | No
     ids = responses.ids
     if ids is None:
         text = responses.per_response(Role.RESPONSE_TEXT)
-        return _hashes(text)[chosen] if text else None
+        return cell_hashes(text)[chosen] if text else None
     blocks = map(responses.block_of, chosen.tolist())
     return np.array([_token_hashes(b.read(ids), b.attended)[0] for b in blocks], np.uint32)
 
@@ -133,6 +134,46 @@ def filler_of(responses: Responses) -> np.ndarray:
             is_filler[masked] = str(column.cell(masked)).startswith("pad")
     is_filler[responses.count - _copies_at_the_end(responses) :] = True
     return is_filler
+
+
+class Flatness(NamedTuple):
+    """Which groups give no gradient, as all their responses have one value in `column`.
+
+    Attributes:
+        values: (responses,) NaN for those that do not count.
+        is_compared: (groups,) whether each has several responses that count.
+        is_flat: (groups,) whether their values are equal.
+    """
+
+    groups: Groups
+    column: Column
+    values: np.ndarray
+    is_compared: np.ndarray
+    is_flat: np.ndarray
+
+    @classmethod
+    def of(cls, groups: Groups, column: Column, values: np.ndarray) -> "Flatness":
+        """That of a column of rewards or advantages, with these values."""
+        is_flat = groups.are_flat(values)
+        if column.role is Role.ADVANTAGE:  # Equal ones other than 0 are the luck of a part of one.
+            is_flat &= groups.sums(abs(np.nan_to_num(values))) == 0
+        return cls(groups, column, values, groups.sums(~np.isnan(values)) > 1, is_flat)
+
+
+@weak_cache
+def flatness_of(responses: Responses) -> Flatness | None:
+    """By the rewards before any KL penalty, or else by the advantages. Filler does not count."""
+    groups = groups_of(responses)
+    role, values = Role.REWARD, responses.rewards
+    scores = responses.total(Role.SCORE)
+    if scores is not None and values is not None and not np.array_equal(scores, values):
+        role, values = Role.SCORE, scores
+    if values is None:
+        role, values = Role.ADVANTAGE, responses.advantages
+    if groups is None or values is None:
+        return None
+    column = responses.batch.columns_with(role)[0]
+    return Flatness.of(groups, column, np.where(filler_of(responses), np.nan, values))
 
 
 def _copies_at_the_end(responses: Responses) -> int:
@@ -158,7 +199,8 @@ def _token_hashes(ids: np.ndarray, attended: np.ndarray) -> np.ndarray:
     return hash_rows((ids.astype(np.int64) + 1) * attended)
 
 
-def _hashes(column: Column) -> np.ndarray:
+def cell_hashes(column: Column) -> np.ndarray:
+    """(rows,) a hash of each of a column's cells."""
     if column.cell_type.shape == ():
         return hash_ids(column.take(np.arange(column.row_count)))
     return column.fingerprints

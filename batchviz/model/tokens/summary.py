@@ -5,12 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from batchviz.model.tokens.groups import filler_of, groups_of
+from batchviz.model.tokens.groups import filler_of, flatness_of
 from batchviz.model.tokens.log_probs import gaps_of, typical
 from batchviz.model.tokens.responses import Responses
 from batchviz.model.tokens.stops import stops_of, truncated
 from batchviz.model.tokens.versions import lags_of
 from batchviz.model.words import counted
+
+# An EOS, and the line break that a chat template puts after it.
+_LONGEST_STOP = 2
 
 
 @dataclass(frozen=True)
@@ -36,18 +39,24 @@ class Summary:
     def of(cls, responses: Responses, eos_ids: Sequence[int] = ()) -> "Summary":
         """The summary of a batch whose responses end in `eos_ids`, if those are known."""
         is_real, lags = ~filler_of(responses), lags_of(responses)
-        is_trained = responses.trained_counts > 0
-        tokens = responses.lengths[is_trained].sum()
-        untrained = max(tokens - responses.trained_counts.sum(), 0)
+        tokens = responses.lengths[responses.trained_counts > 0].sum()
+        of_tools, flatness = tool_counts(responses).sum(), flatness_of(responses)
         return cls(
             reward=_mean(responses.totals, is_real),
             length=_mean(responses.lengths if responses.has_tokens else None, is_real),
             truncated=_mean(truncated(responses, stops_of(responses, eos_ids)), is_real),
-            flat_groups=_flat_share(responses, is_real),
-            tool_tokens=float(untrained / tokens) if responses.has_tokens and tokens else None,
+            flat_groups=_mean(flatness.is_flat, flatness.is_compared) if flatness else None,
+            tool_tokens=float(of_tools / tokens) if responses.has_tokens and tokens else None,
             gap=typical(gaps_of(responses)),
             lag=None if lags is None else float(np.nanmax(lags)),
         )
+
+
+def tool_counts(responses: Responses) -> np.ndarray:
+    """(responses,) how many tokens a trained response leaves out of the loss, but for its stop."""
+    tail = responses.lengths - 1 - responses.last_trained
+    left_out = responses.lengths - responses.trained_counts - tail * (tail <= _LONGEST_STOP)
+    return left_out.clip(0) * (responses.trained_counts > 0)
 
 
 def facts_of(responses: Responses, groups: int | None) -> list[str]:
@@ -64,11 +73,3 @@ def _mean(values: np.ndarray | None, is_real: np.ndarray) -> float | None:
     if values is None or not (is_known := is_real & np.isfinite(values)).any():
         return None
     return float(values[is_known].mean())
-
-
-def _flat_share(responses: Responses, is_real: np.ndarray) -> float | None:
-    groups = groups_of(responses)
-    values = responses.advantages if responses.totals is None else responses.totals
-    if groups is None or values is None:
-        return None
-    return _mean(groups.are_flat(np.where(is_real, values, np.nan)), groups.sums(is_real) > 1)

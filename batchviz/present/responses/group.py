@@ -1,5 +1,6 @@
 """One group's responses beside each other, and the numbers at one token."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -52,10 +53,11 @@ def group_table(result: Result, response: int, reader: Reader, colouring: Colour
     group = int(groups.of[response])
     members = groups.members(group)
     first = int(np.searchsorted(members, response)) // _MOST_RESPONSES * _MOST_RESPONSES
-    numbers = _numbers(responses)
+    shown = members[first : first + _MOST_RESPONSES]
+    numbers = _numbers(responses, shown)
     is_cut = truncated(responses, stops_of(responses, result.settings.eos_id))
     lines = []
-    for each in members[first : first + _MOST_RESPONSES].tolist():
+    for line, each in enumerate(shown.tolist()):
         faults = faults_in(result, each)
         remarks = {
             "filler": filler_of(responses)[each],
@@ -65,7 +67,7 @@ def group_table(result: Result, response: int, reader: Reader, colouring: Colour
         lines.append(
             Line(
                 each,
-                [_spelled(values[each], heading) for heading, values in numbers.items()],
+                [texts[line] for texts in numbers.values()],
                 [word for word, applies in remarks.items() if applies],
                 faults,
                 reader.excerpts(each, colouring, faults, _TOKENS_EACH),
@@ -76,38 +78,41 @@ def group_table(result: Result, response: int, reader: Reader, colouring: Colour
     return GroupTable(title, prompt, list(numbers), lines, len(members) - len(lines))
 
 
-def _numbers(responses: Responses) -> dict[str, np.ndarray]:
-    """Return the numbers that each response has, by their heading."""
+def _numbers(responses: Responses, shown: np.ndarray) -> dict[str, list[str]]:
+    """Return the numbers of some responses as text, by their heading."""
     parts = {
         path.rpartition("/")[2]: values
         for path, values in list(responses.reward_parts.items())[:_MOST_REWARD_PARTS]
         # A lone part that is the whole reward says nothing more.
         if len(responses.reward_parts) > 1 or not _is_total(values, responses.rewards)
     }
-    found = {
-        "Reward": responses.rewards,
-        **{f"`{name}`": values for name, values in parts.items()},
-        "Advantage": responses.advantages,
-        "By GRPO": expected_advantages(responses),
-        "Tokens": responses.lengths if responses.has_tokens else None,
-        "Gap": gaps_of(responses),
-        "Lag": lags_of(responses),
+    found: dict[str, tuple[np.ndarray | None, Callable[[float], str]]] = {
+        "Reward": (responses.rewards, _plain),
+        **{f"`{name}`": (values, _plain) for name, values in parts.items()},
+        "Advantage": (responses.advantages, _signed),
+        "By GRPO": (expected_advantages(responses), _signed),
+        "Tokens": (responses.lengths if responses.has_tokens else None, "{:,}".format),
+        "Gap": (gaps_of(responses), "{:.3f}".format),
+        "Lag": (lags_of(responses), _plain),
     }
-    return {heading: values for heading, values in found.items() if values is not None}
+    return {
+        heading: ["–" if np.isnan(value) else spell(value) for value in values[shown]]
+        for heading, (values, spell) in found.items()
+        if values is not None
+    }
 
 
 def _is_total(part: np.ndarray, rewards: np.ndarray | None) -> bool:
     return rewards is not None and np.allclose(part, rewards)
 
 
-def _spelled(value: float, heading: str) -> str:
-    if np.isnan(value):
-        return "–"
-    if heading in ("Advantage", "By GRPO"):
-        return f"{value + 0.0:+.2f}" if abs(value) >= 0.1 or not value else f"{value:+.2g}"
-    if heading == "Tokens":
-        return f"{value:,}"
-    return f"{value:.3f}" if heading == "Gap" else spelled(value, 3)
+def _plain(value: float) -> str:
+    return spelled(value, 3)
+
+
+def _signed(value: float) -> str:
+    """Return two decimals, or two digits of a value that is too small for those."""
+    return f"{value + 0.0:+.2f}" if abs(value) >= 0.1 or not value else f"{value:+.2g}"
 
 
 class TokenTable(NamedTuple):

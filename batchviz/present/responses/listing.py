@@ -7,9 +7,10 @@ import numpy as np
 from batchviz.checks import Severity
 from batchviz.diagnosis import Result
 from batchviz.model.caching import weak_cache
-from batchviz.model.tokens.groups import Groups, groups_of
+from batchviz.model.tokens.groups import Groups, flatness_of, groups_of
 from batchviz.model.tokens.log_probs import gaps_of
 from batchviz.model.tokens.stops import stops_of, truncated
+from batchviz.model.tokens.summary import tool_counts
 from batchviz.model.tokens.versions import lags_of
 from batchviz.present.responses.faults import responses_in, worst_ranks
 from batchviz.present.responses.text import drawn_lengths
@@ -45,11 +46,10 @@ def orders(result: Result) -> dict[str, np.ndarray]:
 @weak_cache
 def filters(result: Result) -> dict[str, np.ndarray]:
     """Return, by name, each kind of response that the batch has some of, as a mask."""
-    responses, groups = responses_in(result), shown_groups(result)
+    responses = responses_in(result)
     is_cut = truncated(responses, stops_of(responses, result.settings.eos_id))
-    values = responses.advantages if responses.totals is None else responses.totals
-    is_flat = None if values is None else groups.are_flat(values)[groups.of]
-    is_trained = responses.trained_counts > 0
+    flatness = flatness_of(responses)
+    is_flat = flatness.is_flat[flatness.groups.of] if flatness else None
     kinds = {
         ALL: np.ones(responses.count, bool),
         "with a fault": worst_ranks(result) < Severity.NOTE.rank,
@@ -57,8 +57,8 @@ def filters(result: Result) -> dict[str, np.ndarray]:
         "finished": None if is_cut is None else ~is_cut,
         "in flat groups": is_flat,
         "in mixed groups": None if is_flat is None else ~is_flat,
-        "with tool replies": is_trained & (responses.trained_counts < responses.lengths),
-        "out of the loss": ~is_trained,
+        "with tool replies": tool_counts(responses) > 0,
+        "out of the loss": responses.trained_counts == 0,
     }
     return {name: mask for name, mask in kinds.items() if mask is not None and mask.any()}
 

@@ -19,7 +19,7 @@ def headline_numbers(result: Result) -> list[tuple[str, str]]:
         ("truncated", summary.truncated, "{:.0%}".format),
         ("flat groups", summary.flat_groups, "{:.0%}".format),
         ("tool tokens", summary.tool_tokens or None, "{:.0%}".format),
-        ("log-prob gap", summary.gap, "{:.3f}".format),
+        ("median log-prob gap", summary.gap, "{:.3f}".format),
         ("version lag", summary.lag, "{:,.0f}".format),
     )
     return [(label, spell(value)) for label, value, spell in numbers if value is not None]

@@ -16,6 +16,8 @@ from batchviz.present.responses.listing import shown_groups
 from batchviz.present.responses.text import drawn_lengths
 
 PAGE = 64
+# A stretch gets the strongest colour that this share of its tokens reach.
+_STRONG_SHARE = 0.1
 """The responses in one picture, which then takes under half of a screen."""
 # Stretches of colour across the picture, each of which is some five pixels wide.
 _BINS = 128
@@ -60,6 +62,12 @@ class Rows:
     unit: str
     rewards: list[str]
     scale: str
+
+    @property
+    def severities(self) -> list[str]:
+        """Those of the faults that are marked, for the legend."""
+        rows = (row for _, own in self.groups for row in own)
+        return sorted({classes.split()[0] for row in rows for classes, _, _ in row.marks})
 
 
 def rows_of(result: Result, shown: np.ndarray, colouring: Colouring) -> Rows:
@@ -132,9 +140,7 @@ def _stripes(colours: np.ndarray, longest: int) -> list[tuple[str, float]]:
     if size > 1 and np.count_nonzero(np.diff(colours)) > _BINS:
         bins = np.pad(colours, (0, -len(colours) % size), constant_values=PAD).reshape(-1, size)
         is_tool = 2 * np.count_nonzero(bins == TOOL, axis=1) > size
-        typical = np.sort(bins, axis=1)[
-            :, -1 - size // 10
-        ]  # One token in ten is at least so strong.
+        typical = np.sort(bins, axis=1)[:, -1 - int(size * _STRONG_SHARE)]
         colours = np.where(is_tool, TOOL, typical).repeat(size)[: len(colours)]
     stops = np.append(np.flatnonzero(np.diff(colours)) + 1, len(colours))[: len(colours)]
     return [(CLASSES[colours[stop - 1]], 100 * stop / longest) for stop in stops.tolist()]

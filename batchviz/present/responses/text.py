@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from batchviz.formats.tokenizer import Tokenizer
 from batchviz.model import Batch, Role, Tree, UnreadableError
-from batchviz.model.caching import weak_cache
+from batchviz.model.caching import weak_cache, weak_cache_by_key
 from batchviz.model.tokens.block import read_tokens
 from batchviz.model.tokens.responses import Responses
 from batchviz.model.words import printable
@@ -106,7 +105,7 @@ class Reader:
             return _joined(*ends) if whole.after else [whole]
         marked = next((fault.tokens.start for fault in faults if fault.tokens), 0)
         length = extent_of(self.responses, response, faults)
-        is_short = length - max(marked - most // 4, 0) <= most
+        is_short = length - max(marked - _lead(most), 0) <= most
         places = [(marked, most)] if is_short else [(marked, most // 2), (length, most // 2)]
         found = (self.tokens(response, colouring, faults, *place) for place in places)
         texts = [
@@ -125,7 +124,7 @@ class Reader:
             return None
         block = responses.block_of(response)
         length = extent_of(responses, response, faults)
-        first = max(min(around - most // 4, length - most), 0)
+        first = max(min(around - _lead(most), length - most), 0)
         shown = range(first, min(first + most, length))
         ids = block.read(responses.ids)[0, shown.start : shown.stop].tolist()
         colours = colouring.colours(block)[shown.start : shown.stop].tolist()
@@ -150,7 +149,8 @@ class Reader:
 
     def containing(self, words: str) -> np.ndarray:
         """Return (responses,) whether its text or its prompt's has these words, in any case."""
-        return np.array([words.casefold() in text for text in _searched(self)], bool)
+        texts = _searched(self.responses, self.tokenizer)
+        return np.array([words.casefold() in text for text in texts], bool)
 
     def _texts(self, ids: list[int]) -> list[str]:
         if self.tokenizer is None:
@@ -161,6 +161,29 @@ class Reader:
         return "special" if self.tokenizer and token_id in self.tokenizer.special else ""
 
 
+def _lead(most: int) -> int:
+    """Return how many of `most` tokens are shown before the one that is asked for."""
+    return most // 4
+
+
+def neighbours(text: Text, most: int) -> tuple[int | None, int | None]:
+    """Return the tokens to ask `Reader.tokens` for, to get the `most` before and after a text."""
+    earlier = max(text.before - most + _lead(most), 0) if text.before else None
+    return earlier, text.before + most + _lead(most) if text.after else None
+
+
+@weak_cache
+def highest_id(responses: Responses) -> int:
+    """Return the highest id in the first prompts, or responses. Their tokenizer has that one."""
+    block = responses.blocks[0]
+    if responses.prompt_ids:  # A model may sample ids that its tokenizer lacks.
+        attended = responses.prompt_attended(block.responses)
+        ids = block.read(responses.prompt_ids, range(-attended.shape[1], 0))[attended]
+    else:
+        ids = block.read(responses.ids)[block.attended] if responses.ids else np.zeros(0)
+    return int(ids.max(initial=0))
+
+
 def visible(text: str) -> str:
     """Return text with its line breaks and tabs, and any other control character spelled out."""
     if text.isprintable():
@@ -168,16 +191,16 @@ def visible(text: str) -> str:
     return "".join(each if each in "\n\t" else printable(each) for each in text)
 
 
-@lru_cache(maxsize=2)  # Decoding a large batch takes a second, and its text some ten megabytes.
-def _searched(reader: Reader) -> list[str]:
+@weak_cache_by_key(keep=1)  # A large batch takes a second to decode, and ten megabytes to keep.
+def _searched(responses: Responses, tokenizer: Tokenizer | None) -> list[str]:
     """Return the prompt and the text of each response, in lower case."""
-    responses, texts = reader.responses, [""] * reader.responses.count
+    texts = [""] * responses.count
     for role in (Role.PROMPT_TEXT, Role.RESPONSE_TEXT):
         if column := responses.per_response(role):
             for row in range(responses.count):
                 texts[row] += "".join(text for _, text in _messages(column.cell(row)))
     for row, ids in _all_ids(responses):
-        decoded = reader.tokenizer.decode(ids) if reader.tokenizer else " ".join(map(str, ids))
+        decoded = tokenizer.decode(ids) if tokenizer else " ".join(map(str, ids))
         texts[row] += decoded
     return [text.casefold() for text in texts]
 

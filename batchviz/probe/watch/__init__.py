@@ -8,12 +8,10 @@ import sys
 from collections.abc import Callable
 
 from ..job_folder import JobFolder
-from . import rsl_rl, updates
+from . import rsl_rl, trl, updates, verl
 from .envs import EnvWatch
 from .patching import ImportHooks, intercept
 from .propagation import WorkerInjector
-from .trl import TrlWatch
-from .verl import VerlWatch
 from .watcher import Watcher
 
 # Libraries and scripts swallow what these calls raise, so a crash is caught on its way out.
@@ -43,7 +41,12 @@ _ENV_BASES = {
 }
 _PETTINGZOO_BASES = ("ParallelEnv", "AECEnv")
 # To watch another library, write a module with `attach(hooks, watcher)`, and add that here.
-_LIBRARY_HOOKS: list[Callable[[ImportHooks, Watcher], None]] = [updates.attach, rsl_rl.attach]
+_LIBRARY_HOOKS: list[Callable[[ImportHooks, Watcher], None]] = [
+    updates.attach,
+    rsl_rl.attach,
+    trl.attach,
+    verl.attach,
+]
 _CLOUDPICKLES = [
     f"{package}.{module}"
     for package in ("cloudpickle", "ray.cloudpickle")
@@ -95,7 +98,5 @@ def install(job_folder: str, boot: str) -> None:
     intercept(sys, "excepthook", watcher.script_died)
     for attach_library in _LIBRARY_HOOKS:
         attach_library(hooks, watcher)
-    for watch in (TrlWatch, VerlWatch):
-        watch(watcher.recorder, watcher.noting_failure).attach(hooks)
     sys.meta_path.insert(0, hooks)
     atexit.register(watcher.at_exit)

@@ -12,7 +12,8 @@ from ..vocabulary import Vocabulary
 
 # The first batches are always recorded, since most faults show at once.
 _ALWAYS_RECORDED = 3
-# After those, recording takes at most this share of the job's time.
+# After those, saving takes at most this share of the job's time. TRL's hook also copies every
+# batch, to have it at a crash, and that is not counted.
 _SHARE_OF_TIME = 0.02
 
 
@@ -38,7 +39,7 @@ class Pace:
             self._next = began + (time.monotonic() - began) / _SHARE_OF_TIME
 
 
-class Text:
+class JobTokenizer:
     """A job's tokenizer, of which each capture gets the part that its ids need."""
 
     def __init__(self, tokenizer: Any) -> None:

@@ -7,18 +7,18 @@ from __future__ import annotations
 
 import collections
 import weakref
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..labels import Event, Part
 from ..minibatches import BY_SEQUENCE, Minibatches
-from ..recorder import Recorder
 from ..snapshots import snapshot
 from .found import FoundBatch, Rank
 from .patching import Call, ImportHooks
-from .responses import Pace, Text
+from .responses import JobTokenizer, Pace
+
+if TYPE_CHECKING:
+    from .watcher import Watcher
 
 _TRAINERS = {"trl.trainer.grpo_trainer": "GRPOTrainer", "trl.trainer.rloo_trainer": "RLOOTrainer"}
 # Images and the candidates of each sampled token are left out: they dwarf the rest.
@@ -37,7 +37,7 @@ class _Generations:
     """
 
     def __init__(self, trainer: Any) -> None:
-        self.text = Text(trainer.processing_class)
+        self.tokenizer = JobTokenizer(trainer.processing_class)
         self.scores: Any = None
         self.columns: dict[str, Any] | None = None
         self.latest: FoundBatch | None = None
@@ -52,23 +52,23 @@ def _generations(trainer: Any) -> _Generations:
     return _BY_TRAINER[trainer]
 
 
-class TrlWatch:
+def attach(hooks: ImportHooks, watcher: Watcher) -> None:
+    """Watch TRL, if the script imports it."""
+    watch = _Watch(watcher)
+    for module, trainer in _TRAINERS.items():
+        hooks.intercept(module, f"{trainer}._prepare_inputs", watch.prepare_inputs)
+        hooks.intercept(module, f"{trainer}._calculate_rewards", watch.calculate_rewards)
+        hooks.intercept(module, f"{trainer}._generate_and_score_completions", watch.generate)
+        hooks.intercept(module, "shuffle_sequence_dict", watch.shuffle)
+
+
+class _Watch:
     """Methods that take a `call` are interceptors for `patching.intercept`."""
 
-    def __init__(
-        self, recorder: Recorder, noting_failure: Callable[[str], AbstractContextManager[None]]
-    ) -> None:
-        self._recorder, self._pace = recorder, Pace()
-        self._quietly = lambda: noting_failure("record TRL's batch")
+    def __init__(self, watcher: Watcher) -> None:
+        self._recorder, self._pace = watcher.recorder, Pace()
+        self._quietly = lambda: watcher.noting_failure("record TRL's batch")
         self._trainer: Any = None
-
-    def attach(self, hooks: ImportHooks) -> None:
-        """Watch TRL, if the script imports it."""
-        for module, trainer in _TRAINERS.items():
-            hooks.intercept(module, f"{trainer}._prepare_inputs", self.prepare_inputs)
-            hooks.intercept(module, f"{trainer}._calculate_rewards", self.calculate_rewards)
-            hooks.intercept(module, f"{trainer}._generate_and_score_completions", self.generate)
-            hooks.intercept(module, "shuffle_sequence_dict", self.shuffle)
 
     def generate(self, call: Call) -> Any:
         """Forget the last batch, which a crash or a slow call from here on is not about."""
@@ -104,7 +104,7 @@ class TrlWatch:
                 own.latest = _whole_batch(trainer, columns, own.scores)
                 if self._pace.is_due():
                     with self._pace.recording():
-                        found = _with_text(own.latest, own.text)
+                        found = _with_text(own.latest, own.tokenizer)
                         step = int(trainer.state.global_step)
                         self._recorder.save(
                             found.batch, found.part, Event.RECORD, found.settings, step=step
@@ -116,7 +116,7 @@ def batch_in_training(variables: dict[str, Any], frame: FrameType) -> FoundBatch
     """Return the generation batch whose micro-batch is in a forward or a backward pass."""
     for own in _BY_TRAINER.values():
         if own.latest is not None:
-            return _with_text(own.latest, own.text)
+            return _with_text(own.latest, own.tokenizer)
     raise LookupError("no trainer of TRL's has a batch")
 
 
@@ -128,7 +128,7 @@ def batch_in_the_making(variables: dict[str, Any], frame: FrameType) -> FoundBat
     if len(columns.get("advantages", ())) != len(columns["completion_ids"]):
         columns.pop("advantages", None)  # It still has those of all processes.
     found = FoundBatch(Rank.TRAINER, columns, Part.UNFINISHED, _settings(trainer))
-    return _with_text(found, _generations(trainer).text)
+    return _with_text(found, _generations(trainer).tokenizer)
 
 
 def _copied(batch: dict[str, Any]) -> dict[str, Any]:
@@ -137,12 +137,12 @@ def _copied(batch: dict[str, Any]) -> dict[str, Any]:
 
 
 def _settings(trainer: Any) -> dict[str, Any]:
-    return {"eos_id": getattr(trainer, "eos_token_ids", _generations(trainer).text.eos_id)}
+    return {"eos_id": getattr(trainer, "eos_token_ids", _generations(trainer).tokenizer.eos_id)}
 
 
-def _with_text(found: FoundBatch, text: Text) -> FoundBatch:
+def _with_text(found: FoundBatch, tokenizer: JobTokenizer) -> FoundBatch:
     ids = (found.batch.get(name) for name in ("prompt_ids", "completion_ids"))
-    return found._replace(batch={**found.batch, **text.beside(*ids)})
+    return found._replace(batch={**found.batch, **tokenizer.beside(*ids)})
 
 
 def _whole_batch(trainer: Any, columns: dict[str, Any], scores: Any) -> FoundBatch:
@@ -155,12 +155,18 @@ def _whole_batch(trainer: Any, columns: dict[str, Any], scores: Any) -> FoundBat
         first = accelerator.process_index * count
         own = scores[first : first + count]
         columns["group_index"] = [(first + row) // size for row in range(count)]
-        columns["reward_parts"] = dict(zip(trainer.reward_func_names, own.T))
+        columns["reward_parts"] = dict(zip(_numbered(trainer.reward_func_names), own.T))
         is_scored = own == own  # A function gives NaN where it does not apply.
         if is_scored.any(axis=1).all():
             columns["rewards"] = (own * snapshot(trainer.reward_weights)).sum(1, where=is_scored)
     is_split = accelerator.num_processes > 1 and count % size
     return FoundBatch(Rank.TRAINER, columns, Part.MINIBATCH if is_split else Part.BATCH, settings)
+
+
+def _numbered(names: list[str]) -> list[str]:
+    """Return the names with each repeat numbered, as two lambdas have the same."""
+    repeats = [names[:index].count(name) for index, name in enumerate(names)]
+    return [f"{name} {times + 1}" if times else name for name, times in zip(names, repeats)]
 
 
 def _cut(trainer: Any, columns: dict[str, Any]) -> Minibatches:

@@ -9,13 +9,16 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..labels import Event, Part
 from ..recorder import Recorder
 from ..snapshots import snapshot
 from .patching import Call, ImportHooks
-from .responses import Pace, Text
+from .responses import JobTokenizer, Pace
+
+if TYPE_CHECKING:
+    from .watcher import Watcher
 
 _OLD_TRAINER = "verl.trainer.ppo.ray_trainer"
 # Images, routed experts and whatever the data set holds are left out: they dwarf the rest.
@@ -24,6 +27,11 @@ _COLUMNS = (
     *("rollout_log_probs", "old_log_probs", "ref_log_prob", "values", "advantages", "returns"),
     *("rm_scores", "token_level_scores", "token_level_rewards", "uid", "score"),
 )
+
+
+def attach(hooks: ImportHooks, watcher: Watcher) -> None:
+    """Record verl's batches under `batchviz run`."""
+    VerlWatch(watcher.recorder, watcher.noting_failure).attach(hooks)
 
 
 class VerlWatch:
@@ -35,7 +43,7 @@ class VerlWatch:
         self._recorder, self._pace = recorder, Pace()
         self._quietly = lambda: noting_failure("record verl's batch")
         self._fitting: Any = None
-        self._text: Text | None = None
+        self._tokenizer: JobTokenizer | None = None
 
     def attach(self, hooks: ImportHooks) -> None:
         """Watch verl, if the script imports it."""
@@ -71,12 +79,12 @@ class VerlWatch:
         return data
 
     def _record(self, trainer: Any, columns: dict[str, Any]) -> None:
-        if self._text is None:
-            self._text = Text(getattr(trainer, "tokenizer", None))
-        beside = self._text.beside(columns.get("prompts"), columns.get("responses"))
+        if self._tokenizer is None:
+            self._tokenizer = JobTokenizer(getattr(trainer, "tokenizer", None))
+        beside = self._tokenizer.beside(columns.get("prompts"), columns.get("responses"))
         step = getattr(trainer, "global_steps", None)
         progress = {} if step is None else {"step": int(step)}
-        settings = {"eos_id": self._text.eos_id}
+        settings = {"eos_id": self._tokenizer.eos_id}
         self._recorder.save({**columns, **beside}, Part.BATCH, Event.RECORD, settings, **progress)
 
 

@@ -23,7 +23,8 @@ _LEAST_GAP = 0.1
 _LEAST_GAIN = 4
 # A shift leaves a shorter response too little to compare.
 _FEWEST_TOKENS = 3
-_TOTALS = ("score", "scores", "reward", "rewards")
+# Only its name tells a copy of the whole reward from a part, which may be a permutation by chance.
+_WHOLE_REWARDS = ("score", "scores", "reward", "rewards")
 _ROUNDING = 1e-4
 
 
@@ -32,7 +33,7 @@ def run(context: CheckContext) -> Iterator[Finding]:
     responses = responses_of(context)
     pair, by_id = _log_probs(responses), groups_by_id(responses)
     by_prompt = groups_by_prompt(responses) if by_id else None
-    totals = [c for c in context.batch.columns_with(Role.REWARD_PART) if c.path in _TOTALS]
+    totals = [c for c in context.batch.columns_with(Role.REWARD_PART) if c.path in _WHOLE_REWARDS]
     scores = responses.per_token(Role.SCORE, Role.REWARD)
     if not (pair or by_prompt or (scores and totals)):
         raise NotApplicable("two columns that tell the same")
@@ -57,7 +58,8 @@ def _shifted(responses: Responses, pair: Pair) -> Iterator[Finding]:
     unshifted = typical((mean_gaps(responses, pair) if gaps is None else gaps)[is_long])
     if unshifted is None or unshifted <= _LEAST_GAP:
         return
-    by_shift = [typical(mean_gaps(responses, pair, shift)[is_long]) or np.inf for shift in SHIFTS]
+    found = (typical(mean_gaps(responses, pair, shift)[is_long]) for shift in SHIFTS)
+    by_shift = [np.inf if gap is None else gap for gap in found]
     best = min(by_shift)
     if best * _LEAST_GAIN > unshifted:
         return

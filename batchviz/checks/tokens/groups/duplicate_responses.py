@@ -12,13 +12,14 @@ from batchviz.model.tokens.groups import Groups, filler_of, groups_of, response_
 from batchviz.model.tokens.responses import Responses
 
 # Independent samples agree this seldom, or less, before it is called a fault.
-_MOST_CHANCE = math.log(1e-6)
+_MOST_LOG_CHANCE = math.log(1e-6)
 # Where no log-probs are stored: a low guess at the surprise of a token, and of a character.
 _NATS_A_TOKEN = 0.1
 _NATS_A_CHARACTER = 0.025
 # One group may be a prompt that the model knows by heart.
 _FEWEST_GROUPS = 2
-_MOST_GROUPS = 0.75
+# A shared seed hits every group. Without log-probs, a few could be answers known by heart.
+_LEAST_SHARE_OF_GROUPS = 0.75
 _HINT = "Give each sample of a prompt its own seed, and check that the temperature is above 0."
 
 
@@ -40,11 +41,10 @@ def run(context: CheckContext) -> Iterator[Finding]:
     equal = [
         group
         for group in np.flatnonzero(may_be_equal & groups.are_alike(hashes)).tolist()
-        if (sizes[group] - 1) * _log_prob(responses, groups, group) < _MOST_CHANCE
+        if (sizes[group] - 1) * _log_prob(responses, groups, group) < _MOST_LOG_CHANCE
     ]
-    # A shared seed hits every group. Without log-probs, a few could be answers known by heart.
     is_guessed = responses.per_token(Role.ROLLOUT_LOG_PROB, Role.LOG_PROB) is None
-    fewest = _MOST_GROUPS * np.count_nonzero(sizes > 1) if is_guessed else 0
+    fewest = _LEAST_SHARE_OF_GROUPS * np.count_nonzero(sizes > 1) if is_guessed else 0
     if len(equal) >= max(_FEWEST_GROUPS, fewest):
         yield on_responses(
             f"In {len(equal):,} of {groups.count:,} groups, all responses are the same",

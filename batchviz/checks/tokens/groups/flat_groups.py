@@ -6,10 +6,8 @@ import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
 from batchviz.checks.needs import OF_RESPONSES
-from batchviz.model import Batch, Column, Role, Trait
-from batchviz.model.hashing import hash_ids
-from batchviz.model.tokens.groups import Groups, filler_of, groups_of
-from batchviz.model.tokens.responses import Responses
+from batchviz.model import Batch, Role, Trait
+from batchviz.model.tokens.groups import Flatness, Groups, cell_hashes, flatness_of
 
 _LACK = "rewards for several responses to one prompt"
 # Some prompts are always too easy or too hard. From this share of groups on, little is learnt.
@@ -25,14 +23,11 @@ _HINT = (
 def run(context: CheckContext) -> Iterator[Finding]:
     """Yields a note if some groups are flat, and a warning if nearly all are."""
     batch = context.batch
-    groups, column, values = _of_responses(batch.responses) if batch.responses else _of_rows(batch)
-    is_flat = groups.are_flat(values)
-    count = np.count_nonzero(groups.sums(~np.isnan(values)) > 1)
-    if not count:
+    flatness = flatness_of(batch.responses) if batch.responses else _of_rows(batch)
+    if flatness is None or not flatness.is_compared.any():
         raise NotApplicable(_LACK)
-    is_advantage = column.role is Role.ADVANTAGE
-    if is_advantage:  # Equal advantages other than 0 are the luck of a piece of a group.
-        is_flat &= groups.sums(abs(np.nan_to_num(values))) == 0
+    groups, column, values, is_compared, is_flat = flatness
+    count, is_advantage = int(is_compared.sum()), column.role is Role.ADVANTAGE
     if not is_flat.any():
         return
     may_be_chance = is_advantage or "writer" in batch.context or Trait.PARTIAL in batch.traits
@@ -40,8 +35,10 @@ def run(context: CheckContext) -> Iterator[Finding]:
     is_alarming = is_alarming and not (may_be_chance and count < _FEWEST_GROUPS)
     if batch.columns_with(Role.VALUE) and batch.responses:  # A critic learns from equal rewards.
         is_alarming = is_alarming and np.nanmin(values) == np.nanmax(values)
+    has_lone = (groups.sums(~np.isnan(values)) == 1).any()
+    which = "groups of two or more" if has_lone else "groups"
     yield Finding(
-        f"In {is_flat.sum():,} of {count:,} groups, every response has the same reward",
+        f"In {is_flat.sum():,} of {count:,} {which}, every response has the same reward",
         "Their advantages are all zero, so they give no gradient.",
         _HINT if is_alarming else "",
         column=column.path,
@@ -52,24 +49,8 @@ def run(context: CheckContext) -> Iterator[Finding]:
     )
 
 
-def _of_responses(responses: Responses) -> tuple[Groups, Column, np.ndarray]:
-    """The groups, and the column and values of the bare rewards or else of the advantages."""
-    groups, batch = groups_of(responses), responses.batch
-    if groups is None:
-        raise NotApplicable(_LACK)
-    role, values = Role.REWARD, responses.rewards
-    scores = responses.total(Role.SCORE)
-    if scores is not None and values is not None and not np.array_equal(scores, values):
-        role, values = Role.SCORE, scores
-    if values is None:
-        role, values = Role.ADVANTAGE, responses.advantages
-    if values is None:
-        raise NotApplicable(_LACK)
-    return groups, batch.columns_with(role)[0], np.where(filler_of(responses), np.nan, values)
-
-
-def _of_rows(batch: Batch) -> tuple[Groups, Column, np.ndarray]:
-    """The same for a table with no tokens, whose steps or sequences have a `uid` or a prompt."""
+def _of_rows(batch: Batch) -> Flatness:
+    """For a table with no tokens, whose steps or sequences have a `uid` or a prompt."""
     reward = next(iter(batch.columns_with(Role.REWARD)), None)
     ids = next((c for c in batch.columns_with(Role.GROUP_ID, Role.PROMPT) if c.has_values), None)
     if ids is None:
@@ -82,9 +63,7 @@ def _of_rows(batch: Batch) -> tuple[Groups, Column, np.ndarray]:
         rewards = np.bincount(owners, rewards, minlength=len(batch.sequences))
     if ids.row_count != len(rewards) or not len(rewards):
         raise NotApplicable(_LACK)
-    is_single = ids.cell_type.shape == ()
-    keys = hash_ids(ids.take(np.arange(ids.row_count))) if is_single else ids.fingerprints
-    return Groups.by(keys), reward, rewards.astype(float)
+    return Flatness.of(Groups.by(cell_hashes(ids)), reward, rewards.astype(float))
 
 
 CHECK = Check(

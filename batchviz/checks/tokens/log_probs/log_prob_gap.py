@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from batchviz.checks.base import Check, CheckContext, Finding, Needs, Severity
+from batchviz.checks.base import Check, CheckContext, Finding, Severity
 from batchviz.checks.evidence import MOST_POINTS, Evidence
-from batchviz.checks.tokens.marks import Marks, per_token, responses_of
-from batchviz.model import Role
+from batchviz.checks.tokens.marks import Marks, compared_log_probs, responses_of
 from batchviz.model.tokens.block import count_true
-from batchviz.model.tokens.log_probs import Pair, differences, gaps_of, sampled_pairs, typical
+from batchviz.model.tokens.log_probs import Pair, differences, sampled_pairs, typical
 from batchviz.model.tokens.responses import Responses
 from batchviz.model.tokens.versions import lags_of
 from batchviz.model.words import code
@@ -20,7 +19,6 @@ LARGEST_GAP = 0.05
 _ONE_SIDED = 0.1
 # A top-p of 0.8 raises a log-prob by at most -log(0.8). More is some other fault.
 _TOP_P_GAP = 0.22
-_LACK = "log-probs from both the engine and the trainer"
 _HINT = (
     "Check that the trainer divides by the sampling temperature, that the engine has the latest "
     "weights, and that both use one precision."
@@ -30,11 +28,7 @@ _HINT = (
 def run(context: CheckContext) -> Iterator[Finding]:
     """Yields a finding if the typical response of the newest version has too wide a gap."""
     responses = responses_of(context)
-    pair = Pair(*(per_token(responses, _LACK, r) for r in (Role.LOG_PROB, Role.ROLLOUT_LOG_PROB)))
-    gaps, lags = gaps_of(responses), lags_of(responses)
-    assert gaps is not None
-    if not np.nansum(gaps):
-        raise Needs(f"log-probs that are no copy of {code(pair.engine.path)}")
+    (pair, gaps), lags = compared_log_probs(responses), lags_of(responses)
     has_lag = lags is not None and bool(np.nanmax(lags))
     gap = typical(gaps[lags == 0] if has_lag else gaps)
     if gap is None or gap <= LARGEST_GAP:

@@ -5,23 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batchviz.checks.base import Check, CheckContext, Finding, Needs, Severity
+from batchviz.checks.base import Check, CheckContext, Finding, Severity
 from batchviz.checks.evidence import Evidence
 from batchviz.checks.tokens.log_probs.log_prob_gap import LARGEST_GAP
-from batchviz.checks.tokens.marks import Marks, per_token, responses_of, subject
-from batchviz.model import Role
+from batchviz.checks.tokens.marks import Marks, compared_log_probs, responses_of, subject
 from batchviz.model.tokens.block import Block
-from batchviz.model.tokens.log_probs import (
-    Pair,
-    differences,
-    far_counts,
-    gaps_of,
-    typical,
-)
+from batchviz.model.tokens.log_probs import Pair, differences, far_counts, typical
 from batchviz.model.tokens.responses import Responses
 from batchviz.model.tokens.versions import lags_of
 from batchviz.model.words import code, counted
 
+# Above this the whole batch disagrees, with more than top-p sampling to explain it as a rule.
+_WIDEST_USUAL_GAP = 2 * LARGEST_GAP
 # A response stands out if its gap is above this, and so many times that of the typical one.
 _LEAST_GAP = 0.25
 _TIMES_TYPICAL = 10
@@ -46,13 +41,10 @@ class _Break(NamedTuple):
 
 def run(context: CheckContext) -> Iterator[Finding]:
     """Yields one finding for the responses that disagree in a batch that otherwise agrees."""
-    responses, lack = responses_of(context), "log-probs from both the engine and the trainer"
-    pair = Pair(*(per_token(responses, lack, r) for r in (Role.LOG_PROB, Role.ROLLOUT_LOG_PROB)))
-    gaps, lags = gaps_of(responses), lags_of(responses)
+    responses = responses_of(context)
+    (pair, gaps), lags = compared_log_probs(responses), lags_of(responses)
     usual = typical(gaps)
-    if gaps is None or not np.nansum(gaps):
-        raise Needs(f"log-probs that are no copy of {code(pair.engine.path)}")
-    if usual is None or usual > 2 * LARGEST_GAP:  # The whole batch disagrees.
+    if usual is None or usual > _WIDEST_USUAL_GAP:
         return
     stands_out = gaps > max(_LEAST_GAP, _TIMES_TYPICAL * usual)
     if lags is not None:
@@ -100,16 +92,16 @@ def _finding(responses: Responses, pair: Pair, breaks: list[_Break], usual: floa
     where, tokens, _ = np.array(breaks).T
     response, token, shift = breaks[0]
     if shift:
-        after = f", and again once shifted by {counted(abs(shift), 'token')}: its text was "
+        after = f", and agree again once shifted by {counted(abs(shift), 'token')}: its text was "
         after += "tokenized a second time."
     else:
-        after = f" and not after it, while other responses differ by {usual:.3f} a token."
+        after = f", while other responses differ by {usual:.3f} a token."
     shown = range(max(token - _WINDOW // 4, 0), min(token + _WINDOW, responses.lengths[response]))
     block = responses.block_of(response)
     curves = {code(column.path): block.read(column, shown)[0] for column in pair}
     return Marks.between(where, tokens, responses.lengths[where]).finding(
         f"{subject(where, 'is', 'are')} trained on other tokens than the engine sampled",
-        f"In response {response:,}, engine and trainer agree up to token {token:,}{after}",
+        f"In response {response:,}, engine and trainer part at token {token:,}{after}",
         _HINT,
         pair.engine,
         severity=Severity.ERROR if shift else Severity.WARNING,

@@ -119,10 +119,10 @@ def _evidence(responses: Responses, marks: Marks, engine: Column, trainer: Colum
     end = min(stop + _TOKENS_AROUND, int(responses.lengths[response]))
     shown = range(max(first - _TOKENS_AROUND, 0), end)[:MOST_POINTS]
     block = responses.block_of(response)
-    curves = {code(column.path): block.read(column, shown)[0] for column in (engine, trainer)}
-    return Evidence.of(
-        f"Log-probs in response {response:,}", "token", shown, curves, faults=[first]
-    )
+    curves = {code(column.path): block.read(column, shown)[0] for column in (trainer, engine)}
+    is_reply = (block.read(engine, shown)[0] == 0) & np.isin(shown, range(first, stop))
+    faults = np.array(shown)[is_reply]
+    return Evidence.of(f"Log-probs in response {response:,}", "token", shown, curves, faults=faults)
 
 
 CHECK = Check(

@@ -25,7 +25,9 @@ def run(context: CheckContext) -> Iterator[Finding]:
         raise NotApplicable("a known EOS id (--eos-id)")
     last = responses.last_trained
     # It takes three, since a turn may close with two stop tokens, as <|im_end|><|endoftext|>.
-    where = np.flatnonzero(np.isin(endings_of(responses).trained, fillers).all(axis=0) & (last > 2))
+    ends = endings_of(responses).trained
+    has_text = last >= len(ends)
+    where = np.flatnonzero(np.isin(ends, fillers).all(axis=0) & has_text)
     if not len(where):
         return
     begins = np.array([_run_begins(responses, ids, int(r), fillers) for r in where], int)

@@ -36,12 +36,18 @@ def run(context: CheckContext) -> Iterator[Finding]:
     yield Marks.between(where, (ends - 1).clip(0), ends).finding(
         f"{len(where):,} of {counted(count, 'response')} ({len(where) / count:.0%}) "
         f"{'ends' if len(where) == 1 else 'end'} with no stop token",
-        f"The longest has {counted(int(ends.max()), 'token')}."
+        f"{'It stops' if len(where) == 1 else 'They stop'} after {_span_of(ends)}."
         + (" A response that is cut off seldom reaches its answer." if is_alarming else ""),
         _HINT if is_alarming else "",
         column,
         severity=Severity.WARNING if is_alarming else Severity.NOTE,
     )
+
+
+def _span_of(lengths: np.ndarray) -> str:
+    """Such as "20 tokens" or "12 to 20 tokens"."""
+    least, most = int(lengths.min()), int(lengths.max())
+    return (f"{least:,} to " if least < most else "") + counted(most, "token")
 
 
 def _have_hit_a_limit(responses: Responses, where: np.ndarray) -> bool:

@@ -5,7 +5,7 @@ predictions. All but the prompt end together, so they are lined up by their ends
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from batchviz.layouts.frames import flat
 from batchviz.layouts.frames.evidence import first
 from batchviz.layouts.libraries.tokens.loss import trained_runs
 from batchviz.layouts.libraries.tokens.storage import Cells, cells_of, packed_lengths
+from batchviz.layouts.libraries.tokens.widths import OF_WHOLE_TEXT, Widths, widths_of
 from batchviz.model import (
     AxisKind,
     Batch,
@@ -26,16 +27,14 @@ from batchviz.model import (
 )
 from batchviz.model.rowmap import starts_of
 from batchviz.model.schema import Basis, Decision, Schema
-from batchviz.model.tokens.block import NONE, block_slices, first_true, read_tokens
 from batchviz.model.tokens.spans import Spans
 
 # The first of these that a table has sets the number of responses.
 _ANCHORS = (Role.ACTION, Role.OBSERVATION, Role.MASK)
 _OF_PROMPT = (Role.PROMPT, Role.PROMPT_MASK)
-_OF_WHOLE_TEXT = (Role.OBSERVATION, Role.ATTENTION_MASK)
 # A column with one of these roles is at fault unless it has a number for each token.
 _ALWAYS_PER_TOKEN = (
-    *_OF_WHOLE_TEXT,
+    *OF_WHOLE_TEXT,
     Role.ACTION,
     Role.MASK,
     Role.TOOL_MASK,
@@ -51,23 +50,9 @@ _NEVER_PER_TOKEN = (Role.SEQ_LENS, Role.OFFSETS, Role.INFO, Role.METADATA, Role.
 _LEAST_FITTING_SHARE = 2 / 3
 
 
-@dataclass(frozen=True, eq=False)
-class _Widths:
-    """How many tokens each response is stored with, padding included.
-
-    Attributes:
-        text: With its prompt; `None` if no column holds both.
-        is_declared: False if the response is taken to begin at its first token in the loss.
-    """
-
-    response: np.ndarray
-    text: np.ndarray | None
-    is_declared: bool = True
-
-
 def lined_up(columns: Sequence[Column]) -> Batch | None:
     """The batch that a table's columns make; `None` if they hold no responses."""
-    columns = _with_inputs_judged(columns)
+    columns = _input_ids_as_prompts(columns)
     anchor = first(columns, *_ANCHORS)
     if anchor is None:
         return _of_text(columns)
@@ -81,13 +66,13 @@ def lined_up(columns: Sequence[Column]) -> Batch | None:
         return None
     count = len(cells[anchor.path].lengths)
     fitting = {own.column.role: own for own in cells.values() if len(own.lengths) == count}
-    widths = _widths(fitting, first(columns, Role.RESPONSE_LENGTH))
-    placed = [_placed(column, cells.get(column.path), widths) for column in columns]
-    is_padded = packed is None and _is_padded(fitting, widths)
+    widths = widths_of(fitting, first(columns, Role.RESPONSE_LENGTH))
+    placed = [_with_spans(column, cells.get(column.path), widths) for column in columns]
+    is_padded = packed is None and _is_padded(fitting)
     return _batch(placed, widths, is_padded)
 
 
-def _with_inputs_judged(columns: Sequence[Column]) -> Sequence[Column]:
+def _input_ids_as_prompts(columns: Sequence[Column]) -> Sequence[Column]:
     """The columns, with `input_ids` as the prompts if they are narrower than the responses."""
     text, response = first(columns, Role.OBSERVATION), first(columns, Role.ACTION)
     if not text or not response or first(columns, Role.PROMPT):
@@ -117,57 +102,16 @@ def _of_wrong_offsets(columns: Sequence[Column]) -> Batch:
     return flat([replace(c, data=c.cell(0)) if one else c for c, one in pairs], Claims())
 
 
-def _widths(cells: dict[Role | None, Cells], declared: Column | None) -> _Widths:
-    """How wide the responses and the whole texts are stored.
-
-    A response is as wide as its own ids, or as `response_length` says of a text with no padding.
-    Otherwise the mask tells: by its width, or by where it comes on if it covers the prompt too.
-    """
-    response, mask = cells.get(Role.ACTION), cells.get(Role.MASK)
-    whole = next((cells[role] for role in _OF_WHOLE_TEXT if role in cells), None)
-    text = whole.lengths.clip(0) if whole else None
-    if response:
-        own = response.lengths.clip(0)
-        if text is None and Role.PROMPT in cells:
-            text = own + cells[Role.PROMPT].lengths.clip(0)
-        return _Widths(own, text)
-    if text is None:
-        return _Widths(cells[Role.MASK].lengths.clip(0), None)
-    is_mask_whole = mask is not None and np.median(text - mask.lengths) <= 1
-    if declared and declared.is_numeric and declared.shape == text.shape:
-        is_unpadded = whole and not whole.is_padded
-        is_mask_alike = mask is None or (mask.lengths[0] == declared.scalars).all()
-        if is_unpadded or (is_mask_alike and Role.ATTENTION_MASK not in cells):
-            return _Widths(np.nan_to_num(declared.scalars).astype(np.int64).clip(0, text), text)
-    if mask is None:
-        return _Widths(text, text, is_declared=False)
-    if not is_mask_whole:
-        return _Widths(mask.lengths.clip(0), text)
-    return _Widths(np.minimum(_from_first_trained(mask), text), text, is_declared=False)
-
-
-def _from_first_trained(mask: Cells) -> np.ndarray:
-    """(responses,) how many of a mask's rows lie from its first 1 on; all, if it has none."""
-    lengths = mask.lengths.clip(0)
-    column = replace(mask.column, spans=Spans(mask.start, mask.start, mask.start + lengths))
-    firsts = []
-    for responses in block_slices(lengths):
-        tokens = range(max(int(lengths[responses].max()), 1))
-        firsts.append(first_true(read_tokens(column, responses, tokens) != 0))
-    starts = np.concatenate(firsts)
-    return lengths - np.where(starts == NONE, 0, starts)
-
-
-def _is_padded(cells: dict[Role | None, Cells], widths: _Widths) -> bool:
+def _is_padded(cells: dict[Role | None, Cells]) -> bool:
     """Whether the responses are filled up to one width. Lists of one length are read as arrays."""
     return all(cells[role].is_padded for role in (*_ANCHORS, Role.PROMPT) if role in cells)
 
 
-def _placed(column: Column, cells: Cells | None, widths: _Widths) -> Column:
+def _with_spans(column: Column, cells: Cells | None, widths: Widths) -> Column:
     """The column with its spans if it is per token, and with a mismatch if it does not fit."""
     count, role = len(widths.response), column.role
     if cells is None or not len(cells.lengths):
-        return _per_response(column, count)
+        return _as_per_response(column, count)
     lengths, placed = cells.lengths, replace(cells.column, indexed_by=AxisKind.PADDED_ROWS)
     if role in _OF_PROMPT or (role is None and "prompt" in column.path):
         stop = cells.start + lengths.clip(0)
@@ -175,7 +119,7 @@ def _placed(column: Column, cells: Cells | None, widths: _Widths) -> Column:
         return (
             replace(placed, spans=Spans(cells.start, stop, stop))
             if fits
-            else _per_response(column, count)
+            else _as_per_response(column, count)
         )
     # A column with too few or too many responses is lined up as far as it goes.
     shared = np.minimum(np.arange(count), len(lengths) - 1)
@@ -184,11 +128,11 @@ def _placed(column: Column, cells: Cells | None, widths: _Widths) -> Column:
     odd = (own != expected) & (own >= 0)
     is_one_number = lengths.max() <= 1 < expected.max()
     if role in _MAY_BE_PER_TOKEN and is_one_number:
-        return _per_response(column, count)
+        return _as_per_response(column, count)
     if role not in (*_ALWAYS_PER_TOKEN, *_MAY_BE_PER_TOKEN):
         is_fitting = np.mean(own == expected) >= _LEAST_FITTING_SHARE and len(lengths) == count
         if not is_fitting or is_one_number:
-            return _per_response(column, count)
+            return _as_per_response(column, count)
     is_there = np.arange(count) < len(lengths)
     start = np.where(is_there, start, cells.start[-1] + max(lengths[-1], 0))
     spans = Spans(start, start + lead, start + own.clip(0) * is_there)
@@ -196,14 +140,14 @@ def _placed(column: Column, cells: Cells | None, widths: _Widths) -> Column:
 
 
 def _expected(
-    role: Role | None, lengths: np.ndarray, widths: _Widths, is_padded: bool
+    role: Role | None, lengths: np.ndarray, widths: Widths, is_padded: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """(responses,) how many rows a column should have, and how many of them precede token 0."""
     response, text = widths.response, widths.text
     choices = [response]
     if text is not None:
-        choices = [text, response] if role in _OF_WHOLE_TEXT else [response, text, text - 1]
-    if is_padded and not widths.is_declared and text is not None and role not in _OF_WHOLE_TEXT:
+        choices = [text, response] if role in OF_WHOLE_TEXT else [response, text, text - 1]
+    if is_padded and not widths.is_declared and text is not None and role not in OF_WHOLE_TEXT:
         # Nothing says how wide the responses are, so any width below the text's may be theirs.
         choices = [text, text - 1, *([lengths] if role and lengths[0] < text[0] else [])]
     fits = [np.count_nonzero(lengths == each) for each in choices]
@@ -227,7 +171,7 @@ def _mismatch(cells: Cells, expected: np.ndarray, odd: np.ndarray) -> LengthMism
     return LengthMismatch((int(expected[wrong[0]]),), (int(lengths[wrong[0]]),), surplus, wrong)
 
 
-def _per_response(column: Column, count: int) -> Column:
+def _as_per_response(column: Column, count: int) -> Column:
     """The column as one row for each response, or as metadata if nothing says that it has."""
     rows = column.shape[0]
     if column.role in (Role.METADATA, Role.OFFSETS) or (rows != count and not column.role):
@@ -238,7 +182,7 @@ def _per_response(column: Column, count: int) -> Column:
     return replace(column, indexed_by=AxisKind.SEQUENCES, mismatch=mismatch)
 
 
-def _batch(columns: Sequence[Column], widths: _Widths, is_padded: bool) -> Batch:
+def _batch(columns: Sequence[Column], widths: Widths, is_padded: bool) -> Batch:
     """The batch whose steps are the tokens in the loss, and whose rows are the stored tokens."""
     stored = widths.response if widths.is_declared or widths.text is None else widths.text
     width = int(stored.max()) if is_padded else None
@@ -276,7 +220,7 @@ def _of_text(columns: Sequence[Column]) -> Batch | None:
     if text is None or not text.row_count:
         return None
     ones = np.ones(text.row_count, np.int64)
-    placed = {column.path: _per_response(column, text.row_count) for column in columns}
+    placed = {column.path: _as_per_response(column, text.row_count) for column in columns}
     start = starts_of(ones)
     return Batch(
         columns=placed,

@@ -6,29 +6,25 @@ Mirrors `save_debug_train_data` (format 2) and `build_dp_schedule` in slime 624b
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from batchviz.layouts.leaves import is_array
-from batchviz.model import Column, Tree
+from batchviz.layouts.libraries.tokens.storage import as_list
+from batchviz.model import Tree
 from batchviz.model.tree import members
 from batchviz.probe.minibatches import BY_SEQUENCE
 
 SCHEDULE = ("global_batch_sizes", "num_microbatches", "micro_batch_indices")
 """What one rank's data holds beside its columns."""
+_OWN_NAMES = ("loss_masks", "total_lengths", "raw_reward", "partition", "rollout_position")
 _NO_ROW = -1
 
 
-def cells(tree: Tree) -> list[Tree]:
-    """A column's cells, with numbers as Python's own; nothing if it is no column."""
-    if is_array(tree):
-        column = Column(("",), tree)
-        tree = [column.cell(row) for row in range(column.row_count)]
-    if not isinstance(tree, list | tuple):
-        return []
-    return [cell.item() if getattr(cell, "shape", None) == () else cell for cell in tree]
+def is_training_data(table: Mapping[Any, Tree]) -> bool:
+    """Whether a table is what slime trains on. Anybody may store `response_lengths` alone."""
+    return "response_lengths" in table and not table.keys().isdisjoint(_OWN_NAMES)
 
 
 def raw_rewards(table: Mapping[Any, Tree], beside: Mapping[Any, Tree]) -> list[Tree] | None:
     """Each sample's reward, from `raw_reward`, which has the whole rollout's in their order."""
-    raw = cells(beside.get("raw_reward"))
+    raw = as_list(beside.get("raw_reward"))
     positions = _positions(table) or list(range(len(raw)))
     if raw and all(isinstance(each, int) and 0 <= each < len(raw) for each in positions):
         return [raw[position] for position in positions]
@@ -37,14 +33,14 @@ def raw_rewards(table: Mapping[Any, Tree], beside: Mapping[Any, Tree]) -> list[T
 
 def recorded_cut(table: Mapping[Any, Tree], beside: Mapping[Any, Tree]) -> dict[str, Any] | None:
     """The micro-batches of every rank, or of the only one, as the setting `minibatches`."""
-    shards = [members(shard) for shard in cells(beside.get("dp_shards"))] or [dict(beside)]
+    shards = [members(shard) for shard in as_list(beside.get("dp_shards"))] or [dict(beside)]
     row_at = {position: row for row, position in enumerate(_positions(table))}
     found = []
     for number, shard in enumerate(shards):
-        rows = [row_at.get(position, _NO_ROW) for position in cells(shard.get("partition"))]
-        counts = cells(shard.get("num_microbatches"))
-        for index, own in enumerate(cells(shard.get("micro_batch_indices"))):
-            picked = [rows[each] if each in range(len(rows)) else _NO_ROW for each in cells(own)]
+        rows = [row_at.get(position, _NO_ROW) for position in as_list(shard.get("partition"))]
+        counts = as_list(shard.get("num_microbatches"))
+        for index, own in enumerate(as_list(shard.get("micro_batch_indices"))):
+            picked = [rows[each] if each in range(len(rows)) else _NO_ROW for each in as_list(own)]
             found.append((_step_of(index, counts), shard.get("data_parallel_rank", number), picked))
     if not found:
         return None
@@ -60,7 +56,7 @@ def recorded_cut(table: Mapping[Any, Tree], beside: Mapping[Any, Tree]) -> dict[
 
 def _positions(table: Mapping[Any, Tree]) -> list[Tree]:
     """Where in the rollout each of the table's samples is."""
-    return cells(table.get("rollout_position", table.get("partition")))
+    return as_list(table.get("rollout_position", table.get("partition")))
 
 
 def _step_of(index: int, counts: Sequence[int]) -> int:

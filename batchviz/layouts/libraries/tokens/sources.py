@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from batchviz.layouts.libraries.tokens import names, slime
-from batchviz.layouts.libraries.tokens.slime import cells
+from batchviz.layouts.libraries.tokens.storage import as_list
 from batchviz.model import Role, Tree
 from batchviz.model.tree import attributes, class_name, members
 
@@ -18,7 +18,7 @@ _UID_SUFFIX = re.compile(r"_\d+_\d+$")
 _LIBRARIES = {
     "TRL": ("completion_mask", "num_items_in_batch"),
     "verl": ("token_level_rewards", "token_level_scores", "rm_scores", "gts"),
-    "slime": ("response_lengths", "weight_versions", "remove_sample"),
+    "slime": ("weight_versions", "remove_sample"),
     "OpenRLHF": ("action_log_probs",),
     "AReaL": ("versions",),
     "NeMo-RL": ("token_loss_mask",),
@@ -66,7 +66,7 @@ def source_in(tree: Tree) -> Source | None:
         source.context["tokenizer"] = tokenizer
     if beside.get("validate") is True or beside.get("do_sample") is False:
         source.context["greedy"] = True
-    if "response_lengths" in table:
+    if slime.is_training_data(table):
         source = _slime_training(source, beside)
     if isinstance(step := beside.get("global_steps", beside.get("rollout_id")), int):
         source.context["step"] = step
@@ -75,11 +75,11 @@ def source_in(tree: Tree) -> Source | None:
 
 def by_step(source: Source) -> Iterator[Source]:
     """A log of text as one source for each training step in it, or else the source as it is."""
-    steps = cells(source.table.get("step")) if _is_text_only(source.table) else []
+    steps = as_list(source.table.get("step")) if _is_text_only(source.table) else []
     if not steps or not all(isinstance(step, int) for step in steps):
         yield source
         return
-    columns = {key: cells(tree) for key, tree in source.table.items()}
+    columns = {key: as_list(tree) for key, tree in source.table.items()}
     rows_by_step: dict[int, list[int]] = {}
     for row, step in enumerate(steps):
         rows_by_step.setdefault(step, []).append(row)
@@ -138,7 +138,7 @@ def _slime_training(source: Source, beside: dict[Any, Tree]) -> Source:
     if cut := slime.recorded_cut(table, beside):
         source.settings["minibatches"] = cut
     roles = {"rewards": None if "advantages" in table else Role.ADVANTAGE}
-    return replace(source, table=table, roles=roles)
+    return replace(source, table=table, roles=roles, library="slime")
 
 
 def _is_text_only(table: dict[Any, Tree]) -> bool:
@@ -149,7 +149,7 @@ def _is_text_only(table: dict[Any, Tree]) -> bool:
 def _as_log(source: Source) -> Source:
     """A log of text, such as verl's `rollout_data_dir` or TRL's `completions`."""
     table, roles = dict(source.table), names.roles_in(source.table)
-    uids = [str(uid) for uid in cells(table.get("uid"))]
+    uids = [str(uid) for uid in as_list(table.get("uid"))]
     own: dict[str, Role | None] = {}
     if uids and all(map(_UID_SUFFIX.search, uids)) and len(set(uids)) == len(uids):
         table["(group)"] = [_UID_SUFFIX.sub("", uid) for uid in uids]
@@ -158,7 +158,7 @@ def _as_log(source: Source) -> Source:
         return replace(source, table=table, roles=own)
     # TRL has a column for each reward function, named after it, and does not store their weights.
     for key, tree in table.items():
-        is_float = any(isinstance(cell, float) for cell in cells(tree))
+        is_float = any(isinstance(cell, float) for cell in as_list(tree))
         if is_float and roles.get(key) is not Role.ADVANTAGE:
             own[key] = Role.REWARD_PART
     return replace(source, table=table, roles=own, library="TRL")

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from batchviz.layouts.frames.evidence import cell_lengths, first, given_sequences
-from batchviz.model import Column, Ragged, Role
+from batchviz.layouts.leaves import is_array
+from batchviz.model import Column, Ragged, Role, Tree
 from batchviz.model.arrays import whole
 from batchviz.model.rowmap import starts_of
 
@@ -110,3 +111,13 @@ def _end_to_end(column: Column, data: Ragged) -> Cells | None:
         return None
     joined = np.concatenate(filled) if filled else np.zeros(0, np.int64)
     return Cells(replace(column, data=joined), starts_of(lengths.clip(0)), lengths)
+
+
+def as_list(tree: Tree) -> list[Tree]:
+    """A column's cells, with numbers as Python's own; nothing if it is no column."""
+    if is_array(tree):
+        column = Column(("",), tree)
+        tree = [column.cell(row) for row in range(column.row_count)]
+    if not isinstance(tree, list | tuple):
+        return []
+    return [cell.item() if getattr(cell, "shape", None) == () else cell for cell in tree]

@@ -77,6 +77,9 @@ def cut_dynamic(
     longest = max(geometry.longest, (geometry.max_seq_len or 0) if is_old else 0)
     if longest > max_token_len or not max_token_len:
         reason = f"a response takes {longest:,} tokens, and the cap is {max_token_len:,}"
+        missing = geometry.sequences % math.lcm(max(ranks, 1), mini_batch_size or 1)
+        if missing and balance_batch and not is_old and longest < _FILLER_TOKENS:
+            reason += f". The filler that verl adds takes {_FILLER_TOKENS} a row"
         raise Failure("AssertionError", reason)
 
     def cutter(shares: list[list[int]]) -> list[list[Share]]:
