@@ -1,9 +1,14 @@
 """The Python containers that people keep steps in."""
 
+import io
+import json
 from collections import deque, namedtuple
 from dataclasses import make_dataclass
 from typing import Any
 
+import numpy as np
+
+from scoreboard.cases import File
 from scoreboard.draw import Draw
 from scoreboard.table import Table
 
@@ -52,7 +57,28 @@ def dict_or_object(draw: Draw, table: Table, **extras: Any) -> Any:
 
 def maybe_unsqueezed(draw: Draw, table: Table) -> Table:
     """The table as it is or, by chance, with each scalar column given a last axis of 1."""
-    if not draw.chance("last axis of 1", 0.3):
-        return table
+    return unsqueezed(table) if draw.chance("last axis of 1", 0.3) else table
+
+
+def named_tuple(class_name: str, fields: dict[str, Any]) -> Any:
+    """A namedtuple of a class of the user's."""
+    define: Any = namedtuple
+    return define(class_name, list(fields))(**fields)
+
+
+def unsqueezed(table: Table) -> Table:
+    """The table with each scalar column given a last axis of 1."""
     depth = table.columns["end"].ndim
     return table.map(lambda leaf: leaf[..., None] if leaf.ndim == depth else leaf)
+
+
+def npz(name: str, arrays: dict[str, Any]) -> File:
+    """A compressed npz file of these arrays."""
+    content = io.BytesIO()
+    np.savez_compressed(content, **arrays)
+    return File(name, content.getvalue())
+
+
+def json_text(document: Any) -> str:
+    """JSON in which arrays are lists."""
+    return json.dumps(document, default=lambda value: value.tolist())

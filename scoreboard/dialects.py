@@ -54,3 +54,14 @@ def ring_slots(draw: Draw, table: Table) -> tuple[Table, dict[str, Any]]:
         {"_next_index": pointer, "_current_size": size, "_max_size": capacity},
     ]
     return slots, draw.choice("counters", counters)
+
+
+def called(table: Table, quantities: str, names: str) -> Table:
+    """The table that stores just these quantities, under these names."""
+    return replace(table, names=dict(zip(quantities.split(), names.split(), strict=True)))
+
+
+def with_extra(table: Table, name: str, column: Any) -> Table:
+    """The table with one more stored column, after the others."""
+    label = name if table.is_named else str(len(table.names))
+    return replace(table.with_columns({name: column}), names=table.names | {name: label})

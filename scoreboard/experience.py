@@ -39,6 +39,7 @@ CONVENTIONS = {
 }
 # Only these have a time limit. Under the others it would pass for a termination, which is a fault.
 TIMED = ("terminated and truncated", "time limits unflagged")
+BOTH_FLAGS = ("terminated and truncated",)
 END_FLAGS = ("last step", *TIMED)
 # Enough steps for the envs' episodes to fall out of step with each other.
 WARM_UP_STEPS = 25

@@ -4,10 +4,11 @@ from collections import deque
 from enum import Enum
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import scoreboard
-from scoreboard.cases import Column, Truth, truth_of
+from scoreboard.cases import Column, File, Truth, truth_of
 from scoreboard.draw import Draw
 from scoreboard.envs import ARRAY_ENVS, CartPole
 from scoreboard.experience import Trainer
@@ -30,6 +31,12 @@ def leaves(data, path=()):
     """Yields each array or scalar in a case's data, with the keys that lead to it."""
     if hasattr(data, "_asdict"):
         data = data._asdict()
+    elif isinstance(data, pd.DataFrame):
+        data = data.to_dict("list")
+    elif isinstance(data, np.ndarray) and data.dtype.names:
+        data = {name: data[name] for name in data.dtype.names}
+    elif getattr(data, "__slots__", ()):
+        data = {name: getattr(data, name) for name in data.__slots__}
     elif hasattr(data, "__dict__") and not isinstance(data, Enum):
         data = vars(data)
     if isinstance(data, dict):
@@ -59,6 +66,8 @@ def test_an_id_fixes_the_case(family):
 @pytest.mark.parametrize("family", [name for name in FAMILIES if not name.endswith("_file")])
 def test_the_truth_agrees_with_the_data(family):
     for case in cases(family):
+        if isinstance(case.data, File) or not case.truth.roles:  # It has no names to go by.
+            continue
         found, truth = list(leaves(case.data)), case.truth
         is_finite = all(np.isfinite(leaf).all() for _, leaf in found)
         assert is_finite == (truth.fault not in ("NaN", "infinity")), case.id
@@ -66,7 +75,9 @@ def test_the_truth_agrees_with_the_data(family):
         assert {c.name.split("/")[-1] for c in truth.roles.values()} <= keys, case.id
         name = truth.roles["reward"].name.split("/")[-1]
         if truth.reward_sum is not None and not name.isdigit():
-            rewards = np.concatenate([leaf.ravel() for path, leaf in found if name in path])
+            own = [leaf for path, leaf in found if name in path]
+            arrays = [leaf for leaf in own if leaf.ndim]  # Beside these, the rest are counters.
+            rewards = np.concatenate([leaf.ravel() for leaf in arrays or own])
             assert rewards.sum(dtype=float) == pytest.approx(truth.reward_sum), case.id
             assert np.count_nonzero(rewards) <= truth.timesteps <= rewards.size, case.id
 

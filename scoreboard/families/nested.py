@@ -8,7 +8,7 @@ import numpy as np
 
 from scoreboard.applied_envs import Blackjack, Inventory, Reach, Thermostat
 from scoreboard.cases import Case, truth_of
-from scoreboard.containers import instance, maybe_unsqueezed
+from scoreboard.containers import instance, maybe_unsqueezed, named_tuple
 from scoreboard.dialects import REPLAY_CONVENTIONS, renamed, ring_slots
 from scoreboard.draw import Draw
 from scoreboard.envs import CartPole, Pixels, Team
@@ -16,11 +16,6 @@ from scoreboard.experience import END_FLAGS, OFF_POLICY, Trainer
 from scoreboard.faults import IN_TIME, NON_FINITE, plant
 from scoreboard.names import NAMED
 from scoreboard.table import joined, with_final_observation
-
-
-def _namedtuple(class_name: str, fields: dict[str, Any]) -> Any:
-    define: Any = namedtuple
-    return define(class_name, list(fields))(**fields)
 
 
 def agent_with_memory(draw: Draw) -> Case:
@@ -66,7 +61,7 @@ def scanned_rollout(draw: Draw) -> Case:
     arrays = fields.stored()
     targets = {table.names[each]: arrays.pop(table.names[each]) for each in ("advantage", "return")}
     info = {"returned_episode": fields.columns["end"], "timestep": fields.columns["step"] + 1}
-    batch = {"traj_batch": _namedtuple("Transition", arrays | {"info": info}), **targets}
+    batch = {"traj_batch": named_tuple("Transition", arrays | {"info": info}), **targets}
     return Case(batch, truth_of(table, ["traj_batch"]))
 
 

@@ -84,6 +84,22 @@ class TestRecords:
         steps = [records(table)[t] for t in (rng.permutation(100) if is_shuffled else range(100))]
         assert batchviz.load(steps)[0].schema.value("done") == "4"
 
+    def test_a_next_action_is_no_part_of_the_action(self):
+        s, a, r, s2, d = stream().values()
+        columns = [s, a, r, s2, np.roll(a, -1), d]
+        names = ["state1", "action1", "reward", "state2", "action2", "done"]
+        (batch,) = batchviz.load(dict(zip(names, columns, strict=True)))
+        assert [column.path for column in batch.columns_with("action")] == ["action1"]
+
+    def test_features_that_are_named_in_words(self):
+        s, a, r, s2, d = stream().values()
+        table = {"action": a, "action_prob": np.full(60, 0.3), "reward": r, "done": d}
+        for index, word in enumerate(("speed", "pole_angle", "v")):
+            table |= {f"state_{word}": s[:, index], f"next_state_{word}": s2[:, index]}
+        (batch,) = batchviz.load(table)
+        roles = ("observation", "next_observation", "action")
+        assert [len(batch.columns_with(role)) for role in roles] == [3, 3, 1]
+
     def test_none_for_a_final_state(self):
         table = stream()
         steps = [(s[None], a, None if d else s2[None], r) for s, a, r, s2, d in records(table)]

@@ -29,6 +29,7 @@ _WORDS = {
 _ROLE_OF_WORD = {word: role for role, words in _WORDS.items() for word in words.split()}
 _NEXT = {*NEXT_WORDS, "n", "p", "tp"}
 _EARLIER = {"prev", "previous", "old", "last", "current", "cur", "curr", "pre", "before"}
+_OF_PARTS = (Role.OBSERVATION, Role.NEXT_OBSERVATION, Role.ACTION)
 _NOT = {"not", "non", "no"}
 # A name with one of these words is about something other than a step's own experience.
 _OTHER = re.compile(
@@ -83,7 +84,7 @@ def hinted_role(name: str) -> Role | None:
         roles.pop()
     if Role.OBSERVATION in roles and set(roles) <= {Role.OBSERVATION, Role.DONE}:
         # `s2`, `s_` and `s'` follow `s`, but `state_feature_2` is a part of a state.
-        is_marked = name.endswith(("_", "'")) or re.search(r"(?<![_\d])2(_[a-z]+)?$", name)
+        is_marked = re.search(r"(_|'|(?<![_\d])2)(_[a-z]+)?$", name)
         return Role.NEXT_OBSERVATION if is_marked or _NEXT & set(words) else Role.OBSERVATION
     if not roles or (set(words) & (_EARLIER | {"next"}) and roles[-1] is not Role.DONE):
         return roles[-1] if "old" in words and roles else None
@@ -143,6 +144,19 @@ def is_numbered_after(name: str, other: str) -> bool:
 def stem(name: str) -> str:
     """A name without the number that makes it one part of a vector: `state_feature_0`."""
     return re.sub(r"((?<=[A-Za-z])[_.\[]?|(?<=[A-Za-z]\d)[_.\[])\d+\]?$", "", name)
+
+
+def head(name: str) -> str:
+    """The `next_state` of `next_state_speed`; empty if a name is no such part of something."""
+    words = re.split(r"(?<=[_ ])", name)
+    for count in range(len(words) - 1, 0, -1):
+        own = _words("".join(words[:count]))
+        start = "".join(words[:count])[:-1]
+        tells = all(w in _NEXT | _EARLIER or _ROLE_OF_WORD.get(w) in _OF_PARTS for w in own)
+        if tells and (role := hinted_role(start)) in _OF_PARTS:
+            # `action_prob` is about the action, but `state_v` is a part of the state.
+            return "" if role is Role.ACTION and hinted_role(name) is not role else start
+    return ""
 
 
 def _words(name: str) -> list[str]:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from batchviz.layouts.inference.hints import is_about_something_else, stem
+from batchviz.layouts.inference.hints import head, is_about_something_else, stem
 from batchviz.layouts.inference.sample import Field, Sample
 from batchviz.layouts.names import role_of
 from batchviz.model import Role
@@ -22,7 +22,6 @@ class Assignment:
         chosen: The user's roles.
         decisions: One for each role that was given here.
         doubt: Why another reading is about as likely, if one is.
-        of_next_step: Fields that repeat another one step on, and so get no role.
         names: For each field, the name of the dict, tuple or spread-out vector that it is part of,
             or else its own.
     """
@@ -31,7 +30,7 @@ class Assignment:
         self.sample, self.chosen = sample, chosen
         self.decisions: dict[str, Decision] = {}
         self.doubt = ""
-        self.of_next_step: set[Field] = set()
+        self._set_aside: set[Field] = set()
         self.has_usual_names = not sample.batch.missing_roles
         self._depth = min((len(field.column.keys) for field in sample.fields), default=1)
         self.names = _group_names(sample.fields, self._depth)
@@ -62,6 +61,13 @@ class Assignment:
             self.sample = self.sample.on(batch.with_roles(dict.fromkeys(paths, role)))
             self.decisions[role] = Decision(None, basis, reason)
 
+    def set_aside(self, fields: Sequence[Field]) -> None:
+        """Leaves fields of the next step, such as SARSA's next action, with no role for good."""
+        self._set_aside.update(fields)
+        batch = self.sample.batch
+        paths = [f.path for f in fields if batch.columns[f.path].role not in self.chosen]
+        self.sample = self.sample.on(batch.with_roles(dict.fromkeys(paths)))
+
     def unknown(self) -> list[Field]:
         """The fields with no role."""
         columns = self.sample.batch.columns
@@ -71,9 +77,7 @@ class Assignment:
         """The fields with no role, less those that most steps lack or whose names rule them out."""
         named = (field for field in self.unknown() if not _is_something_else(field.column.keys))
         return [
-            field
-            for field in named
-            if not field.is_mostly_missing and field not in self.of_next_step
+            field for field in named if not field.is_mostly_missing and field not in self._set_aside
         ]
 
     def switches(self) -> list[Field]:
@@ -92,7 +96,11 @@ class Assignment:
 
 
 def _group_names(fields: Sequence[Field], depth: int) -> dict[Field, str]:
-    """Scalars such as `x_0` and `x_1` are one vector, but `s1` and `s2` may be two whole states."""
+    """The name of what each field is part of.
+
+    Scalars such as `x_0` and `x_1` are one vector, as are `state_speed` and `state_angle`. But `s1`
+    and `s2` may be two whole states.
+    """
     own = {field: field.column.keys[depth - 1] for field in fields}
     stems = {
         f: stem(name) for f, name in own.items() if f.is_scalar and stem(name) not in ("", name)
@@ -102,7 +110,11 @@ def _group_names(fields: Sequence[Field], depth: int) -> dict[Field, str]:
         is_pair_of_states = counts[name] == 2 and field.is_whole and own[field][-2].isalpha()
         if counts[name] > 1 and name != "arr" and not is_pair_of_states:
             own[field] = name
-    return own
+    single = (field for field in fields if own[field] == field.column.keys[depth - 1])
+    unknown = (field for field in single if field.is_scalar and not field.column.role)
+    heads = {field: head(field.column.keys[depth - 1]) for field in unknown}
+    counts = Counter(heads.values())
+    return own | {field: name for field, name in heads.items() if name and counts[name] > 1}
 
 
 def _is_something_else(keys: Sequence[str]) -> bool:

@@ -55,6 +55,13 @@ def give_pair(roles: Assignment) -> None:
             reason = f"its name puts it after {code(fields[0].column.keys[0])}"
             roles.move(Role.OBSERVATION, fields, Basis.NAME, HINTED)
             roles.move(Role.NEXT_OBSERVATION, next_fields, Basis.NAME, reason)
+            actions = roles.sample.with_role(Role.ACTION)
+            if (
+                is_numbered
+                and len(actions) == 2
+                and is_numbered_after(actions[1].path, actions[0].path)
+            ):
+                roles.set_aside(actions[1:])
 
 
 def settle_tie(roles: Assignment) -> None:

@@ -44,7 +44,7 @@ def give_next(roles: Assignment) -> None:
     if len(pairs) > 1 and len(left) < 2 and not roles.has(Role.ACTION, Role.REWARD):
         # In `(s, a, r, s2, a2)`, the next action follows too.
         pairs = [pair for pair in pairs if roles.names[pair.now] == roles.names[first.now]]
-        roles.of_next_step |= {pair.then for pair in every} - {pair.then for pair in pairs}
+        roles.set_aside([pair.then for pair in every if pair not in pairs])
     following = _with_parts(roles, [pair.then for pair in pairs])
     roles.give(Role.NEXT_OBSERVATION, following, first.basis, first.reason)
     reason = "it pairs with the next observation"

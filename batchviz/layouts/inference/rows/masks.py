@@ -35,12 +35,23 @@ def with_masks_judged(
     if role is Role.ATTENTION_MASK:  # A transformer over steps, as a Decision Transformer is.
         reward = evidence.first(columns, Role.REWARD)
         role = role if len(mask.shape) != 2 or shaped(reward, mask.shape) is None else Role.MASK
+    elif _masks_actions(mask, columns):
+        role = None
     elif mask.path == "masks" and whole(mask.data).all():  # In the plural, it is seldom padding.
         role = None if evidence.first(columns, *FLAGS) else Role.NOT_DONE
     elif mask.path.lower().rpartition("/")[2] in _PLAIN_MASKS:
         on = np.squeeze(whole(mask.data) != 0)
         role = _role_of_plain_mask(on, columns, is_ring=bool(ring) and not _pads_episodes(on))
     return [replace(column, role=role) if column is mask else column for column in columns]
+
+
+def _masks_actions(mask: Column, columns: Sequence[Column]) -> bool:
+    """Whether a plain `mask` has several entries for each single reward and action."""
+    hinted = {column.role or hinted_role(column.keys[0]): column for column in columns}
+    shapes = [
+        _squeezed(hinted[role].shape) for role in (Role.ACTION, Role.REWARD) if role in hinted
+    ]
+    return mask.path.lower() in _PLAIN_MASKS and shapes == [_squeezed(mask.shape)[:-1]] * 2
 
 
 def _role_of_plain_mask(on: np.ndarray, columns: Sequence[Column], is_ring: bool) -> Role | None:
