@@ -115,6 +115,11 @@ class Column:
         return self.data.stacks if isinstance(self.data, Ragged) else (self.data,)
 
     @property
+    def width(self) -> int:
+        """How many values the usual row has."""
+        return math.prod(self.cell_type.shape or ())
+
+    @property
     def size(self) -> int:
         """How many values are stored."""
         return sum(math.prod(stack.shape) for stack in self.stacks)
@@ -205,6 +210,16 @@ class Column:
         values = np.zeros((len(rows), *self._usual.shape[self.row_axes :]), self._usual.dtype)
         values[held] = take_rows(self._usual, rows[held], self.row_axes)
         return values
+
+    def is_missing(self, rows: np.ndarray) -> np.ndarray:
+        """Whether each row has no value: it is -1, or holds `None`, no cell, or nothing but NaN."""
+        missing = rows < 0
+        if isinstance(self.data, Ragged):
+            has_no_value = np.array([kind.shape is None for kind in self.data.cell_types])
+            missing |= has_no_value[self.data.type_of[rows]]
+        if self.is_numeric and self._usual.dtype.kind == "f" and self.width:
+            missing |= np.isnan(self.take(rows).reshape(len(rows), self.width)).all(axis=1)
+        return missing
 
     def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Every row that holds a value, as `(rows, values)` of a few megabytes each."""

@@ -32,8 +32,8 @@ class Merit(NamedTuple):
     Attributes:
         is_confirmed: No batch is in doubt.
         main_roles: How many of them every batch has.
-        rewards: How many stored values it takes for one step's reward each.
-        numbers: How many stored numbers lie in columns that fit its steps.
+        reward_cells: How many stored values it takes for one step's reward each.
+        placed_cells: How many stored numbers lie in columns that fit its steps.
         is_named: No action or reward is a mere part of a column that is something else.
         is_whole: Nothing is left unread.
         is_joined: No padded sequence is taken for a batch of its own.
@@ -41,21 +41,23 @@ class Merit(NamedTuple):
 
     is_confirmed: bool
     main_roles: int
-    rewards: int
-    numbers: int
+    reward_cells: int
+    placed_cells: int
     is_named: bool
     is_whole: bool
     is_joined: bool
 
     @property
-    def has_flaw(self) -> bool:
-        """Whether the reading shows by itself that another may be better."""
-        return not (self.is_confirmed and self.is_named and self.is_whole and self.is_joined)
-
-    @property
     def steps_found(self) -> tuple[bool, int, int]:
         """The part of the merit that tells whether the steps themselves were found."""
-        return self.is_confirmed, self.main_roles, self.rewards
+        return self.is_confirmed, self.main_roles, self.reward_cells
+
+
+class Reading(NamedTuple):
+    """The batches that one way of reading a tree gives, and how well they fit it."""
+
+    batches: list[Batch]
+    merit: Merit
 
 
 def read(tree: Tree, context: LayoutContext) -> list[Batch] | None:
@@ -71,33 +73,57 @@ def _best_reading(tree: Tree, context: LayoutContext) -> list[Batch]:
     """The reading that fits best, with a doubt if even that one is not borne out."""
     others = [layout for layout in context.layouts if layout is not read]
     context = replace(context, layouts=(*others, *_USUAL))
-    best, merit = _judged(context.batches(tree) or [], context)
-    is_settled = context.time_axis is not None or context.assumed.keys() & {"container", "axes"}
-    if is_settled or not all(batch.is_inferred for batch in best):
-        return best
-    has_flaw = merit.has_flaw or any(c.mismatch for batch in best for c in batch.columns.values())
-    if not has_flaw and len(best) == 1 and _is_plain(best[0]):
-        return best
-    # One that has no flaw may still have missed a part of the tree, but that is all.
-    more_than = 0 if has_flaw or merit.main_roles < len(MAIN_ROLES) else merit.rewards
+    usual = _judged(context.batches(tree) or [], context)
+    if not _needs_another_reading(usual, context):
+        return usual.batches
+    # If it has no flaw, another can be better only by finding steps that it missed.
+    is_complete = not _has_flaw(usual) and usual.merit.main_roles == len(MAIN_ROLES)
+    min_steps = usual.merit.reward_cells + 1 if is_complete else 1
+    best = usual
     with suppress(Exception):  # A guess need not fit the tree, or the user's word, at all.
-        for reading in readings_of(tree, context, more_than):
-            batches, own = _judged(reading, context)
-            if own.main_roles < merit.main_roles:
-                continue
-            if own.is_confirmed:
-                is_better = own > merit and not _hides_fault(batches, best, own, merit)
-                return batches if is_better else best
-            if (
-                not merit.is_confirmed
-                and own.steps_found > merit.steps_found
-                and own.main_roles > 1
-            ):
-                best, merit = batches, own
-    return best
+        for batches in readings_of(tree, context, min_steps):
+            other = _judged(batches, context)
+            if other.merit.main_roles >= best.merit.main_roles:
+                best = _better_of(best, other)
+                if other.merit.is_confirmed:  # Later guesses are less likely.
+                    break
+    return best.batches
 
 
-def _judged(batches: Sequence[Batch], context: LayoutContext) -> tuple[list[Batch], Merit]:
+def _needs_another_reading(usual: Reading, context: LayoutContext) -> bool:
+    """Whether neither the user, a library, nor a flawless reading of the whole tree settles it."""
+    is_given = context.time_axis is not None or context.assumed.keys() & {"container", "axes"}
+    if is_given or not all(batch.is_inferred for batch in usual.batches):
+        return False
+    return _has_flaw(usual) or len(usual.batches) != 1 or not _is_whole_tree(usual.batches[0])
+
+
+def _has_flaw(reading: Reading) -> bool:
+    """Whether a reading shows by itself that another may be better."""
+    merit = reading.merit
+    is_sound = merit.is_confirmed and merit.is_named and merit.is_whole and merit.is_joined
+    return not is_sound or any(_misfits(reading))
+
+
+def _misfits(reading: Reading) -> list[Column]:
+    return [c for batch in reading.batches for c in batch.columns.values() if c.mismatch]
+
+
+def _better_of(first: Reading, second: Reading) -> Reading:
+    """The second reading if it has more merit, and else the first.
+
+    One that is in doubt itself must find more of the steps than a first that is in doubt too.
+    """
+    if second.merit.is_confirmed:
+        is_better = second.merit > first.merit and not _hides_fault(second, first)
+    else:
+        is_better = (
+            second.merit.steps_found > first.merit.steps_found and second.merit.main_roles > 1
+        )
+    return second if is_better else first
+
+
+def _judged(batches: Sequence[Batch], context: LayoutContext) -> Reading:
     """The batches with any doubt about their reading, and its merit."""
     doubts = [doubt_about(batch, context.roles) if batch.is_inferred else "" for batch in batches]
     columns = [column for batch in batches for column in batch.columns.values()]
@@ -105,14 +131,14 @@ def _judged(batches: Sequence[Batch], context: LayoutContext) -> tuple[list[Batc
     merit = Merit(
         is_confirmed=bool(batches) and not any(doubts) and all(b.is_understood for b in batches),
         main_roles=min((len(MAIN_ROLES) - len(b.missing_roles) for b in batches), default=0),
-        rewards=sum(column.row_count for column in rewards),
+        reward_cells=sum(column.row_count for column in rewards),
         is_whole=not any(batch.unread for batch in batches) and not any(unread_in_columns(columns)),
         is_joined=len(batches) < 2 or not any(map(_is_padded_sequence, batches)),
         is_named=all(map(_is_named, columns)),
-        numbers=sum(column.size for column in columns if _fits_steps(column)),
+        placed_cells=sum(column.size for column in columns if _fits_steps(column)),
     )
     pairs = zip(batches, doubts, strict=True)
-    return [batch.decided({}, doubt) if doubt else batch for batch, doubt in pairs], merit
+    return Reading([batch.decided({}, doubt) if doubt else batch for batch, doubt in pairs], merit)
 
 
 def _fits_steps(column: Column) -> bool:
@@ -120,7 +146,7 @@ def _fits_steps(column: Column) -> bool:
     return bool(column.map) and not column.mismatch and not is_not_per_step(column.keys[0])
 
 
-def _is_plain(batch: Batch) -> bool:
+def _is_whole_tree(batch: Batch) -> bool:
     """Whether a batch is the whole tree, with no column left that could be a main role's."""
     unknown = [column for column in batch.columns.values() if not column.role]
     is_guessed = Role.OBSERVATION in batch.schema.decisions
@@ -145,14 +171,11 @@ def _is_named(column: Column) -> bool:
     return not is_part or hinted_role(column.keys[0]) is column.role
 
 
-def _hides_fault(
-    batches: Sequence[Batch], usual: Sequence[Batch], own: Merit, other: Merit
-) -> bool:
+def _hides_fault(reading: Reading, usual: Reading) -> bool:
     """Whether a reading fits better than the usual one only by leaving a misfit or a batch out."""
-    if own.numbers < other.numbers and not own.is_whole:
+    if reading.merit.placed_cells < usual.merit.placed_cells and not reading.merit.is_whole:
         return True
-    if own.steps_found != other.steps_found:
+    if reading.merit.steps_found != usual.merit.steps_found:
         return False
-    misfits = [column for batch in usual for column in batch.columns.values() if column.mismatch]
-    placed = {column.path for batch in batches for column in batch.columns.values() if column.map}
-    return any(column.path not in placed for column in misfits)
+    placed = {c.path for batch in reading.batches for c in batch.columns.values() if c.map}
+    return any(column.path not in placed for column in _misfits(usual))

@@ -40,7 +40,7 @@ def parts_of_rows(array: np.ndarray) -> dict[str, int | slice]:
         in_time = np.moveaxis(array[(slice(_ROWS_TRIED),) * min(array.ndim - 1, 2)], time, -2)
         rows = in_time.reshape(-1, array.shape[-1])[:_ROWS_TRIED]
         if found := _observation_at(rows[rows.any(axis=1)]):
-            edges = _edges(rows, *found)
+            edges = _cuts(rows, *found)
             return {
                 str(start) if stop == start + 1 else f"{start}:{stop}": (
                     start if stop == start + 1 else slice(start, stop)
@@ -50,7 +50,7 @@ def parts_of_rows(array: np.ndarray) -> dict[str, int | slice]:
     return {}
 
 
-def _edges(rows: np.ndarray, width: int, offset: int) -> list[int]:
+def _cuts(rows: np.ndarray, width: int, offset: int) -> list[int]:
     """Where the quantities begin, given the observation's width and the next one's place."""
     after = offset + width
     # The reward and a flag, unless they come last, lie between the action and the next observation.

@@ -3,7 +3,6 @@
 A doubt ends with the role that it is about, if the user can settle it by giving that role.
 """
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -61,7 +60,7 @@ def _reward_with_axes(batch: Batch, chosen: Mapping[Role, str]) -> str:
 
 
 def _is_one_number(columns: list[Column]) -> bool:
-    return len(columns) == 1 and math.prod(columns[0].cell_type.shape or ()) == 1
+    return len(columns) == 1 and columns[0].width == 1
 
 
 def _missing_role(batch: Batch, chosen: Mapping[Role, str]) -> str:

@@ -89,7 +89,11 @@ def _frequent_flags(sample: Sample, switches: Sequence[Field]) -> Iterator[Flag]
         for is_inverted in (False, True):
             on = (field.numbers != 0) != is_inverted
             is_lone = is_shuffled and booleans == [field] and not is_inverted
-            is_shown = not is_shuffled and np.mean(on[earlier] == is_break) > _NEARLY_ALWAYS
+            goes_on = ~on[earlier]
+            is_shown = (
+                goes_on.sum() >= _FEWEST_ENDS and np.mean(goes_on != is_break) > _NEARLY_ALWAYS
+            )
+            is_shown = is_shown and is_break[goes_on].mean() < 1 - _NEARLY_ALWAYS
             if on.mean() > _MOST_FLAGGED and (is_shown or (is_lone and on.mean() < _ON_BREAKS)):
                 yield Flag(field, on, is_inverted)
 

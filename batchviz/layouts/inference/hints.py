@@ -28,43 +28,29 @@ _WORDS = {
 }
 _ROLE_OF_WORD = {word: role for role, words in _WORDS.items() for word in words.split()}
 _NEXT = {*NEXT_WORDS, "n", "p", "tp"}
-_EARLIER = {"prev", "previous", "old", "last", "current", "cur", "curr", "pre", "before"}
+_EARLIER = {"prev", "previous", "old", "last", "pre", "before", "tm"}
+_CURRENT = {"current", "cur", "curr"}
 _OF_PARTS = (Role.OBSERVATION, Role.NEXT_OBSERVATION, Role.ACTION)
 _NOT = {"not", "non", "no"}
+_RECURRENT = "hidden|lstm|rnn|gru|recurrent|core|carry|cell|h|c|hx|cx"
 # A name with one of these words is about something other than a step's own experience.
 _OTHER = re.compile(
-    r"total|cum(ulative)?|mean|avg|sum|std|var|sigma|mu|max|min|hidden|lstm|rnn|gru|recurrent|cell|"
-    r"h|c|hx|cx|initial|init|final|priority|prioritie|prio|weight|index|indice|idx|id|time|"
+    rf"{_RECURRENT}|initial|init|final|total|cum(ulative)?|mean|avg|sum|std|var|sigma|mu|max|min|"
+    r"priority|prioritie|prio|weight|index|indice|idx|id|time|"
     r"timestamp|entropy|q|prob|neglogp\w*|cost|seed|loss|error|epsilon|bad|goal|mask|success|"
     r"pad(ded|ding)?|entry"
 )
 # A name of these words alone labels a step, as `player` and `episode_number` do.
-_LABELS = {
-    "agent",
-    "player",
-    "env",
-    "worker",
-    "ep",
-    "episode",
-    "run",
-    "trial",
-    "game",
-    "num",
-    "number",
-    "global",
-    "step",
-    "iter",
-    "iteration",
-}
+_LABELS = re.compile(
+    "agent|player|env|worker|ep(isode)?|run|trial|game|num(ber)?|global|step|iter(ation)?"
+)
 _AUXILIARY = re.compile(
     "int|intrinsic|bonu|shap(ed|ing)|aux|expected|pred(icted)?|norm(alized)?|scaled|clipped|"
     "discounted|privileged|critic|shared?|global|raw"
 )
 # `episode_return` is a tally so far, and no target for a critic.
 _RUNNING = {"episode", "episodic", "running"}
-_ONCE = re.compile(
-    "hidden|lstm|rnn|gru|recurrent|core|carry|cell|h|c|hx|cx|initial|init|last|final"
-)
+_ONCE = re.compile(f"{_RECURRENT}|initial|init|last|final")
 
 
 @lru_cache(maxsize=1 << 12)
@@ -86,7 +72,9 @@ def hinted_role(name: str) -> Role | None:
         # `s2`, `s_` and `s'` follow `s`, but `state_feature_2` is a part of a state.
         is_marked = re.search(r"(_|'|(?<![_\d])2)(_[a-z]+)?$", name)
         return Role.NEXT_OBSERVATION if is_marked or _NEXT & set(words) else Role.OBSERVATION
-    if not roles or (set(words) & (_EARLIER | {"next"}) and roles[-1] is not Role.DONE):
+    # `a_tm1` is the action of the row in Acme's names, as `o_tm1` is its observation.
+    other_times = (_EARLIER - {"tm"}) | _CURRENT | {"next"}
+    if not roles or (other_times.intersection(words) and roles[-1] is not Role.DONE):
         return roles[-1] if "old" in words and roles else None
     if "next" in words or (roles[-1] is Role.VALUE_TARGET and _RUNNING.intersection(words)):
         return None
@@ -107,7 +95,7 @@ def _grouped_hint(group: str, own: str) -> Role | None:
 def is_about_something_else(name: str) -> bool:
     """Whether a name tells of a statistic, a recurrent state, a priority, an index or the like."""
     words = _words(name.rpartition("/")[2])
-    return any(map(_OTHER.fullmatch, words)) or (bool(words) and _LABELS.issuperset(words))
+    return any(map(_OTHER.fullmatch, words)) or (bool(words) and all(map(_LABELS.fullmatch, words)))
 
 
 def is_auxiliary(name: str) -> bool:
@@ -117,7 +105,7 @@ def is_auxiliary(name: str) -> bool:
 
 def is_shifted(name: str) -> bool:
     """Whether a name tells of an earlier or a later step, as `prev_action` does."""
-    return not (_EARLIER | NEXT_WORDS | {"tm", "tp"}).isdisjoint(_words(name))
+    return not (_EARLIER | _CURRENT | NEXT_WORDS | {"tp"}).isdisjoint(_words(name))
 
 
 def is_not_per_step(name: str) -> bool:
@@ -132,7 +120,7 @@ def is_first_position(path: str) -> bool:
 
 def is_earlier(name: str) -> bool:
     """Whether a name is such as `prev_state`, beside which a plain `state` is the next one."""
-    return bool({"prev", "previous", "old", "last", "pre", "before", "tm"} & set(_words(name)))
+    return not _EARLIER.isdisjoint(_words(name))
 
 
 def is_numbered_after(name: str, other: str) -> bool:
@@ -152,10 +140,13 @@ def head(name: str) -> str:
     for count in range(len(words) - 1, 0, -1):
         own = _words("".join(words[:count]))
         start = "".join(words[:count])[:-1]
-        tells = all(w in _NEXT | _EARLIER or _ROLE_OF_WORD.get(w) in _OF_PARTS for w in own)
+        tells = all(
+            w in _NEXT | _EARLIER | _CURRENT or _ROLE_OF_WORD.get(w) in _OF_PARTS for w in own
+        )
         if tells and (role := hinted_role(start)) in _OF_PARTS:
             # `action_prob` is about the action, but `state_v` is a part of the state.
-            return "" if role is Role.ACTION and hinted_role(name) is not role else start
+            others = {None} if role is Role.ACTION else set()
+            return "" if hinted_role(name) in {*_OF_PARTS, *others} - {role} else start
     return ""
 
 

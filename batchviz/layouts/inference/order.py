@@ -23,6 +23,8 @@ Decisions = dict[str, Decision]
 
 # In a rollout only a fragment's last step lacks a successor; in a shuffled sample most do.
 _IN_ORDER = 0.75
+# Continuous observations hardly ever repeat, so at least this share of them are distinct.
+_CONTINUOUS = 0.75
 _MOST_LAGS = 1024
 # Every lag is tried on each feature, and a few show it as well as many.
 _FEATURES_TRIED = 8
@@ -156,7 +158,7 @@ def _by_advantages(sample: Sample) -> Iterator[Decisions]:
             yield _interleaved(lag, "the observations run on that way")
         yield _order(Order.TIME, "the rewards were summed along the rows")
         return
-    if not _is_plain(sample):
+    if not _has_no_ids(sample):
         return
     for lag in range(2, min(len(sample) // 2, _MOST_LAGS) + 1):
         if sample.batch.steps % lag == 0 and is_summed_along(sample, _lagged(sample, lag)):
@@ -169,10 +171,10 @@ def _may_be_missummed(sample: Sample) -> bool:
     Short episodes of a few states come round again, and are near at that distance too.
     """
     observations = sample.with_role(Role.OBSERVATION)
-    if not (observations and sample.batch.is_inferred and _is_plain(sample)):
+    if not (observations and sample.batch.is_inferred and _has_no_ids(sample)):
         return False
     first = observations[0]
-    is_continuous = not first.is_whole and first.distinct > _IN_ORDER * len(sample)
+    is_continuous = not first.is_whole and first.distinct > _CONTINUOUS * len(sample)
     return is_continuous and not is_smooth(sample, first)
 
 
@@ -208,7 +210,7 @@ def _observation_hashes(sample: Sample) -> tuple[np.ndarray, np.ndarray] | None:
     return joint_hashes(now), joint_hashes(then)
 
 
-def _is_plain(sample: Sample) -> bool:
+def _has_no_ids(sample: Sample) -> bool:
     """Whether no id tells the envs or agents apart."""
     return not sample.batch.columns_with(Role.ENV_ID, Role.AGENT_ID, Role.EPISODE_ID)
 

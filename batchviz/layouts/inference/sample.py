@@ -40,7 +40,7 @@ class Field:
     @cached_property
     def width(self) -> int:
         """How many numbers a step has."""
-        return math.prod(self.column.cell_type.shape or ())
+        return self.column.width
 
     @property
     def is_scalar(self) -> bool:
@@ -75,13 +75,7 @@ class Field:
     @cached_property
     def is_mostly_missing(self) -> bool:
         """Whether most steps have `None`, no cell, or nothing but NaN."""
-        missing, data = self.rows < 0, self.column.data
-        if isinstance(data, Ragged):
-            has_no_value = np.array([kind.shape is None for kind in data.cell_types])
-            missing = missing | has_no_value[data.type_of[self.rows]]
-        if self.cells.dtype.kind == "f" and self.width:
-            missing = missing | np.isnan(self.cells).all(axis=1)
-        return bool(2 * missing.sum() > len(missing))
+        return bool(self.column.is_missing(self.rows).mean() > 0.5)
 
     @cached_property
     def numbers(self) -> np.ndarray:
@@ -220,7 +214,7 @@ def is_usable(column: Column) -> bool:
 
 def budget_for(columns: Iterable[Column]) -> int:
     """How many steps of these columns a sample may hold."""
-    sizes = (math.prod(c.cell_type.shape or ()) * c.stacks[0].dtype.itemsize for c in columns)
+    sizes = (c.width * c.stacks[0].dtype.itemsize for c in columns)
     return min(max(_MOST_BYTES // max(*sizes, 1, 1), _FEWEST_STEPS), _MOST_STEPS)
 
 

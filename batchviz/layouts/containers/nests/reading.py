@@ -28,11 +28,11 @@ _MOST_BYTES_READ = 1 << 29
 _NO_STEP_DATA = (Role.INFO, Role.METADATA)
 
 
-def readings_of(tree: Tree, context: LayoutContext, more_than: int) -> Iterator[list[Batch]]:
+def readings_of(tree: Tree, context: LayoutContext, min_steps: int) -> Iterator[list[Batch]]:
     """The batches that a nest makes under each guess at its step axes, the likeliest first.
 
     Args:
-        more_than: The guesses end at one that has no more steps than this.
+        min_steps: The guesses end at one that has fewer steps than this.
     """
     try:
         leaves = leaves_of(tree)
@@ -44,7 +44,7 @@ def readings_of(tree: Tree, context: LayoutContext, more_than: int) -> Iterator[
     owners = {owner: (own, step_sizes(own)) for owner, own in by_owner(leaves).items()}
     for guess in range(min(len(guesses) for _, guesses in owners.values())):
         steps = sum(round(math.prod(guesses[guess])) for _, guesses in owners.values())
-        if steps <= more_than:
+        if steps < min_steps:
             return
         batches = []
         for owner, (own, guesses) in owners.items():

@@ -110,7 +110,7 @@ def _group_names(fields: Sequence[Field], depth: int) -> dict[Field, str]:
         is_pair_of_states = counts[name] == 2 and field.is_whole and own[field][-2].isalpha()
         if counts[name] > 1 and name != "arr" and not is_pair_of_states:
             own[field] = name
-    single = (field for field in fields if own[field] == field.column.keys[depth - 1])
+    single = (field for field in fields if (own[field],) == field.column.keys[depth - 1 :])
     unknown = (field for field in single if field.is_scalar and not field.column.role)
     heads = {field: head(field.column.keys[depth - 1]) for field in unknown}
     counts = Counter(heads.values())

@@ -1,6 +1,7 @@
 """Roles from unusual names, where the data allows them."""
 
 from itertools import permutations
+from string import ascii_letters
 
 from batchviz.layouts.inference.hints import (
     hinted_role,
@@ -55,13 +56,15 @@ def give_pair(roles: Assignment) -> None:
             reason = f"its name puts it after {code(fields[0].column.keys[0])}"
             roles.move(Role.OBSERVATION, fields, Basis.NAME, HINTED)
             roles.move(Role.NEXT_OBSERVATION, next_fields, Basis.NAME, reason)
-            actions = roles.sample.with_role(Role.ACTION)
-            if (
-                is_numbered
-                and len(actions) == 2
-                and is_numbered_after(actions[1].path, actions[0].path)
-            ):
-                roles.set_aside(actions[1:])
+            _set_next_action_aside(roles, next_name)
+
+
+def _set_next_action_aside(roles: Assignment, next_name: str) -> None:
+    """`action2` beside `state2` is the next step's action, and no second part of this one's."""
+    number = next_name.lstrip(ascii_letters)
+    actions = roles.sample.with_role(Role.ACTION)
+    if number and len(actions) == 2:
+        roles.set_aside([field for field in actions if field.path.lstrip(ascii_letters) == number])
 
 
 def settle_tie(roles: Assignment) -> None:

@@ -53,11 +53,11 @@ def _with_later_group_as_next(columns: list[Column]) -> list[Column]:
         return columns
     earlier, later = groups
 
-    def role_of(column: Column) -> Role | None:
+    def new_role(column: Column) -> Role | None:
         group, name = places[column]
         if column.role is Role.OBSERVATION:
             return Role.NEXT_OBSERVATION if group == later else column.role
         is_of_step_before = group == earlier and (later, name) in places.values()
         return Role.INFO if is_of_step_before else column.role
 
-    return [replace(column, role=role_of(column)) for column in columns]
+    return [replace(column, role=new_role(column)) for column in columns]

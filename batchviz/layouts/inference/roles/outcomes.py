@@ -90,6 +90,10 @@ def give_flags(roles: Assignment, found: Sequence[Flag]) -> None:
         flags = possible_flags(roles.sample, left)
     if not flags:
         return
+    if len(flags) == 1 and flags[0].field.path.isdecimal():
+        # In `(..., terminated, truncated)`, the first may never be on.
+        before = str(int(flags[0].field.path) - 1)
+        flags += [Flag.of(f) for f in left if f.path == before and not f.numbers.any()]
     basis, reason = Basis.HABIT, "it is a switch that seldom turns"
     if _at_resets(roles, [flag.field for flag in flags]):
         basis, reason = Basis.DATA, "it marks where the observations start afresh"

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from batchviz.model import AxisKind, Batch, Column, Ragged, Role, RowMap, SettingsError, Trait
+from batchviz.model import AxisKind, Batch, Column, Role, RowMap, SettingsError, Trait
 from batchviz.model.roles import FLAGS
 from batchviz.model.rowmap import starts_of
 from batchviz.model.schema import Basis, Decision, ExtraRows
@@ -53,16 +53,20 @@ def _find(batch: Batch) -> Decision | None:
         return None
     if _step_types(batch) is not None and "next_step_type" in batch.columns:
         return Decision(ExtraRows.FINAL, Basis.LIBRARY, "TF-Agents keeps a row between episodes")
-    if not _flags_both_ends(batch) and not _are_blank(own, np.array([0, batch.steps - 1])).any():
+    if (
+        not _flags_both_ends(batch)
+        and not _are_placeholders(own, np.array([0, batch.steps - 1])).any()
+    ):
         return None
     starts = _first_rows(batch)
     if starts is None:
         return None
-    firsts, lasts = (rows[_is_whole(batch, starts, rows)] for rows in _edges(batch, starts))
-    return None if np.isin(firsts, lasts).any() else _by_edges(batch, firsts, lasts)
+    firsts, lasts = _first_and_last_rows(batch, starts)
+    firsts, lasts = firsts[_begins_episode(batch, firsts)], lasts[_ends_episode(batch, lasts)]
+    return None if np.isin(firsts, lasts).any() else _by_placeholders(batch, firsts, lasts)
 
 
-def _by_edges(batch: Batch, firsts: np.ndarray, lasts: np.ndarray) -> Decision | None:
+def _by_placeholders(batch: Batch, firsts: np.ndarray, lasts: np.ndarray) -> Decision | None:
     """The decision that the episodes' first rows, or else their last, are all blank."""
     own = batch.columns_with(Role.ACTION, Role.REWARD)
     for kind, rows, which in ((ExtraRows.FINAL, lasts, "last"), (ExtraRows.RESET, firsts, "first")):
@@ -70,7 +74,9 @@ def _by_edges(batch: Batch, firsts: np.ndarray, lasts: np.ndarray) -> Decision |
             return Decision(kind, Basis.DATA, f"{which} rows have no action and no reward")
     if len(batch.schema.axes) == 1 and len(lasts) > 1:
         lasts = lasts[:-1]  # The last of several episodes may be cut off.
-    is_reset, is_final = (len(rows) and _are_blank(own, rows).all() for rows in (firsts, lasts))
+    is_reset, is_final = (
+        len(rows) and _are_placeholders(own, rows).all() for rows in (firsts, lasts)
+    )
     if bool(is_reset) == bool(is_final):
         return None
     if not _flags_both_ends(batch) and not _is_no_chance(batch, firsts if is_reset else lasts):
@@ -80,25 +86,28 @@ def _by_edges(batch: Batch, firsts: np.ndarray, lasts: np.ndarray) -> Decision |
     return Decision(ExtraRows.FINAL, Basis.DATA, "last rows have a zero action and reward")
 
 
-def _edges(batch: Batch, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _first_and_last_rows(batch: Batch, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first and the last row of each piece of an episode."""
     return starts, np.append(starts[1:], batch.steps) - 1
 
 
-def _is_whole(batch: Batch, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """For the first or the last rows of the pieces, whether each is its episode's first or last.
-
-    On a grid, an env's rows may begin and end in mid-episode.
-    """
+def _begins_episode(batch: Batch, firsts: np.ndarray) -> np.ndarray:
+    """Whether each piece begins its episode. On a grid, an env's rows may begin in mid-episode."""
     if len(batch.schema.axes) == 1 or not _flags_both_ends(batch):
-        return np.ones(len(rows), bool)
+        return np.ones(len(firsts), bool)
     types = _step_types(batch)
-    if rows is starts:
-        return types[rows] == _FIRST if types is not None else _opens(batch)[rows]
-    if types is not None:
-        return types[rows] == _LAST
-    is_inner = ~np.isin(rows + 1, [*batch.segment_starts, batch.steps])
-    return is_inner | np.any([batch.episodes.flagged(role)[rows] for role in _ON_LAST_ROW], axis=0)
+    return _opens(batch)[firsts] if types is None else types[firsts] == _FIRST
+
+
+def _ends_episode(batch: Batch, lasts: np.ndarray) -> np.ndarray:
+    """Whether each piece ends its episode. On a grid, an env's rows may end in mid-episode."""
+    if len(batch.schema.axes) == 1 or not _flags_both_ends(batch):
+        return np.ones(len(lasts), bool)
+    if (types := _step_types(batch)) is not None:
+        return types[lasts] == _LAST
+    is_inner = ~np.isin(lasts + 1, [*batch.segment_starts, batch.steps])
+    flags = [batch.episodes.flagged(role)[lasts] for role in _ON_LAST_ROW]
+    return is_inner | np.any(flags, axis=0)
 
 
 def _opens(batch: Batch) -> np.ndarray:
@@ -112,7 +121,7 @@ def _step_types(batch: Batch) -> np.ndarray | None:
 
 def _may_end_in_nan(batch: Batch, starts: np.ndarray) -> bool:
     """Whether the last rows are flagged and hold NaN, as terminal steps with a fault would."""
-    _, lasts = _edges(batch, starts)
+    _, lasts = _first_and_last_rows(batch, starts)
     rewards = batch.series(Role.REWARD)
     has_nan = rewards is not None and np.isnan(rewards[lasts]).all()
     return bool(has_nan and batch.episodes.ended[lasts].any() and not _flags_both_ends(batch))
@@ -156,20 +165,10 @@ def _first_rows(batch: Batch) -> np.ndarray | None:
 
 def _are_missing(columns: Sequence[Column], steps: np.ndarray) -> np.ndarray:
     """For each step, whether none of the columns has a value: `None`, NaN or no cell."""
-    missing = np.ones(len(steps), bool)
-    for column in columns:
-        rows, data = column.rows(steps), column.data
-        is_none = rows < 0
-        if isinstance(data, Ragged):
-            has_no_value = np.array([kind.shape is None for kind in data.cell_types])
-            is_none |= has_no_value[data.type_of[rows]]
-        if column.is_numeric and column.stacks[0].dtype.kind == "f":
-            is_none |= np.isnan(column.take(rows).reshape(len(rows), -1)).all(axis=1)
-        missing &= is_none
-    return missing
+    return np.all([column.is_missing(column.rows(steps)) for column in columns], axis=0)
 
 
-def _are_blank(columns: Sequence[Column], steps: np.ndarray) -> np.ndarray:
+def _are_placeholders(columns: Sequence[Column], steps: np.ndarray) -> np.ndarray:
     """For each step, whether each column holds nothing, zeros, or for a discrete action -1."""
     blank = np.ones(len(steps), bool)
     for column in columns:
@@ -208,8 +207,8 @@ def _as_episodes(batch: Batch, starts: np.ndarray, *, is_reset: bool) -> Batch:
     A piece of an episode that lacks the extra row has a step for each of its rows. If that is the
     reset, its first step has no observation.
     """
-    firsts, lasts = _edges(batch, starts)
-    has_extra = _is_whole(batch, starts, firsts if is_reset else lasts)
+    firsts, lasts = _first_and_last_rows(batch, starts)
+    has_extra = _begins_episode(batch, firsts) if is_reset else _ends_episode(batch, lasts)
     lengths = lasts + 1 - firsts - has_extra
     lacks_reset = ~has_extra & is_reset
 

@@ -126,10 +126,10 @@ def _written_slots(columns: Sequence[Column], shape: Shape) -> np.ndarray | None
     dense = [c for c in columns if c.is_numeric and not isinstance(c.data, Ragged)]
     own = [replace(c, row_axes=len(shape)) for c in dense if c.shape[: len(shape)] == shape]
     vectors = [column for column in own if _has_vectors(column, shape)]
-    if len(own) < 2 or not vectors or not _are_blank(_edge(vectors[0], shape)).any():
+    if len(own) < 2 or not vectors or not _are_filler_vectors(_edge(vectors[0], shape)).any():
         return None
     blank = np.concatenate(
-        [_are_blank(rows) for _, rows in blocks(vectors[0].stacks[0], len(shape))]
+        [_are_filler_vectors(rows) for _, rows in blocks(vectors[0].stacks[0], len(shape))]
     )
     # In a grid world, a state of zeros is as real as any, so a few of them prove nothing.
     is_discrete = not np.any(_edge(vectors[0], shape) % 1)
@@ -158,7 +158,7 @@ def _edge(column: Column, shape: Shape) -> np.ndarray:
     return column.take(np.unique(np.ravel_multi_index(tuple(np.hstack(ends)), shape)))
 
 
-def _are_blank(cells: np.ndarray) -> np.ndarray:
+def _are_filler_vectors(cells: np.ndarray) -> np.ndarray:
     """For each cell, whether its entries are all NaN, all 0, or all one negative number."""
     flat = cells.reshape(len(cells), -1)
     return np.isnan(flat).all(axis=1) | ((flat == flat[:, :1]).all(axis=1) & (flat[:, 0] <= 0))

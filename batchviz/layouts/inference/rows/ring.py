@@ -9,7 +9,6 @@ import numpy as np
 
 from batchviz.layouts.frames import evidence
 from batchviz.layouts.inference.rows.ring_evidence import (
-    BlankTail,
     blank_tail,
     is_never_blank,
     seam_of,
@@ -93,56 +92,111 @@ def is_ring_counter(name: str, tree: Tree) -> bool:
     return _count(tree) is not None and any(each.fullmatch(name.lower()) for each in patterns)
 
 
+@dataclass(frozen=True)
+class _Counters:
+    """What the single numbers beside the columns may say of a ring.
+
+    Attributes:
+        inside: By name, those that could be a slot other than the first.
+        pointer: The name of the one among them that is named like the next slot to write.
+        sizes: By name, those that are named like the number of used slots.
+        is_full: What a flag such as `full` says; `None` if there is none.
+    """
+
+    capacity: int
+    inside: Mapping[str, int]
+    pointer: str | None
+    sizes: Mapping[str, int]
+    is_full: bool | None
+
+    @classmethod
+    def of(cls, fields: Mapping[Any, Tree], capacity: int) -> "_Counters":
+        numbers = {str(key): n for key, tree in fields.items() if (n := _count(tree)) is not None}
+        inside = {key: number for key, number in numbers.items() if 0 < number < capacity}
+        pointer = next((key for key in inside if _POINTER.fullmatch(key.lower())), None)
+        sizes = {key: n for key, n in numbers.items() if _SIZE.fullmatch(key.lower())}
+        flags = (bool(n) for key, n in numbers.items() if _FULL.fullmatch(key.lower()) and n < 2)
+        return cls(capacity, inside, pointer, sizes, next(flags, None))
+
+    def part_filled(self, size: int, basis: Basis, reason: str, doubt: str = "") -> Ring:
+        return Ring(self.capacity, size, 0, {"size": Decision(size, basis, reason)}, doubt)
+
+    def wrapped(self, oldest: int, basis: Basis, reason: str) -> Ring:
+        return Ring(
+            self.capacity, self.capacity, oldest, {"oldest": Decision(oldest, basis, reason)}
+        )
+
+
 def _decide(columns: Sequence[Column], fields: Mapping[Any, Tree], capacity: int) -> Ring:
     """The ring that the counters and the slots agree on. No written slot is left out in silence."""
-    numbers = {str(key): n for key, tree in fields.items() if (n := _count(tree)) is not None}
-    inside = {key: number for key, number in numbers.items() if 0 < number < capacity}
-    pointer = next((key for key in inside if _POINTER.fullmatch(key.lower())), None)
-    sizes = [key for key in numbers if _SIZE.fullmatch(key.lower())]
-    flags = (bool(n) for key, n in numbers.items() if _FULL.fullmatch(key.lower()) and n < 2)
-    is_full = next(flags, None)
+    counters = _Counters.of(fields, capacity)
+    witnesses = (_by_blank_tail, _by_broken_chain, _by_pointer, _by_seam)
+    found = (witness(columns, counters) for witness in witnesses)
+    return next(filter(None, found), Ring(capacity, capacity))
 
-    def part_filled(size: int, basis: Basis, reason: str, doubt: str = "") -> Ring:
-        return Ring(capacity, size, 0, {"size": Decision(size, basis, reason)}, doubt)
 
-    blank_from, has_nan = BlankTail(capacity) if is_full else blank_tail(columns, capacity)
+def _by_blank_tail(columns: Sequence[Column], counters: _Counters) -> Ring | None:
+    """The last slots are blank, and a counter agrees or they are too many to be steps."""
+    if counters.is_full:
+        return None
+    capacity, inside = counters.capacity, counters.inside
+    start, has_nan = blank_tail(columns, capacity)
     # The last steps may be all zero themselves, as in a grid world, so a count may lie beyond.
-    counts = [key for key in inside if key in (pointer, *sizes) and inside[key] >= blank_from]
-    counts += [key for key in inside if inside[key] == blank_from and not has_nan]
+    counts = [k for k in inside if k in (counters.pointer, *counters.sizes) and inside[k] >= start]
+    counts += [key for key in inside if inside[key] == start and not has_nan]
     blank = f"the others of its {capacity:,} slots are blank"
     if counts:
-        return part_filled(inside[counts[0]], Basis.DATA, f"{code(counts[0])} says so, and {blank}")
-    is_long = 0 < blank_from <= capacity - _FEWEST_BLANK_SLOTS
-    if is_long and not has_nan and is_never_blank(columns, capacity, blank_from):
-        claims = [key for key in sizes if numbers[key] >= capacity and not _CAPACITY.search(key)]
-        if any(not key.lower().endswith(("size", "len", "length")) for key in claims):
-            return Ring(capacity, capacity)  # It counts them as written, and so will sample them.
-        # Some call the capacity `size`.
-        doubt = f"{code(claims[0])} counts blank slots, which are left out" if claims else ""
-        return part_filled(blank_from, Basis.DATA, blank, doubt)
-    # Slots from `np.empty` need not be blank, but the steps do not go on in them.
-    for key in inside:
-        if _may_count(key) and not is_full and steps_end_at(columns, capacity, inside[key]):
+        reason = f"{code(counts[0])} says so, and {blank}"
+        return counters.part_filled(inside[counts[0]], Basis.DATA, reason)
+    is_long = 0 < start <= capacity - _FEWEST_BLANK_SLOTS
+    if not is_long or has_nan or not is_never_blank(columns, capacity, start):
+        return None
+    claims = [
+        key for key, n in counters.sizes.items() if n >= capacity and not _CAPACITY.search(key)
+    ]
+    if any(not key.lower().endswith(("size", "len", "length")) for key in claims):
+        return Ring(capacity, capacity)  # It counts them as written, and so will sample them.
+    # Some call the capacity `size`.
+    doubt = f"{code(claims[0])} counts blank slots, which are left out" if claims else ""
+    return counters.part_filled(start, Basis.DATA, blank, doubt)
+
+
+def _by_broken_chain(columns: Sequence[Column], counters: _Counters) -> Ring | None:
+    """Slots from `np.empty` need not be blank, but the steps do not go on in them."""
+    for key, size in counters.inside.items():
+        if (
+            _may_count(key)
+            and not counters.is_full
+            and steps_end_at(columns, counters.capacity, size)
+        ):
             reason = f"{code(key)} says so, and the steps do not go on after it"
-            return part_filled(inside[key], Basis.DATA, reason)
-    if pointer is None:
-        if not (oldest := seam_of(columns, capacity)):
-            return Ring(capacity, capacity)
-        reason = "the last slot leads to the first, and the steps break off only there"
-        return Ring(capacity, capacity, oldest, {"oldest": Decision(oldest, Basis.DATA, reason)})
-    position, reason = inside[pointer], f"{code(pointer)} says so"
-    # With no next observation to show it, a flag or a size must bear the pointer out.
-    if is_full is False:
-        return part_filled(position, Basis.NAME, f"{reason}, and it is not full")
-    is_size = not is_full and any(numbers[key] == position for key in sizes)
-    if is_size and not steps_go_on(columns, capacity, position):
-        doubt = f"the slots after {code(pointer)} are left out, though they are not blank"
-        return part_filled(position, Basis.NAME, reason, doubt)
-    if is_full or any(numbers[key] >= capacity for key in sizes):
-        return Ring(
-            capacity, capacity, position, {"oldest": Decision(position, Basis.NAME, reason)}
-        )
-    return Ring(capacity, capacity)
+            return counters.part_filled(size, Basis.DATA, reason)
+    return None
+
+
+def _by_pointer(columns: Sequence[Column], counters: _Counters) -> Ring | None:
+    """Where the data shows nothing, a flag or a size tells what the pointer means."""
+    if counters.pointer is None:
+        return None
+    name, sizes = code(counters.pointer), counters.sizes.values()
+    position, reason = counters.inside[counters.pointer], f"{name} says so"
+    if counters.is_full is False:
+        return counters.part_filled(position, Basis.NAME, f"{reason}, and it is not full")
+    is_size = not counters.is_full and position in sizes
+    if is_size and not steps_go_on(columns, counters.capacity, position):
+        doubt = f"the slots after {name} are left out, though they are not blank"
+        return counters.part_filled(position, Basis.NAME, reason, doubt)
+    if counters.is_full or any(size >= counters.capacity for size in sizes):
+        return counters.wrapped(position, Basis.NAME, reason)
+    return None
+
+
+def _by_seam(columns: Sequence[Column], counters: _Counters) -> Ring | None:
+    """With no counter to go by, the steps themselves show where a full ring wrapped."""
+    if not (oldest := seam_of(columns, counters.capacity)):
+        return None
+    reason = "the last slot leads to the first, and the steps break off only there"
+    return counters.wrapped(oldest, Basis.DATA, reason)
 
 
 def _may_count(name: str) -> bool:

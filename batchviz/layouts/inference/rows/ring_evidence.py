@@ -43,7 +43,7 @@ def blank_tail(columns: Sequence[Column], capacity: int) -> BlankTail:
             if len(written := rows[~_holds(column, rows, filler)]):
                 start = int(written[-1]) + 1
                 break
-    return BlankTail(start, np.nan in fillers)
+    return BlankTail(start, any(math.isnan(filler or 0) for filler in fillers))
 
 
 def is_never_blank(columns: Sequence[Column], capacity: int, size: int) -> bool:
@@ -110,7 +110,7 @@ def _slot_columns(columns: Sequence[Column], capacity: int) -> Iterator[Column]:
 
 def _vectors(columns: Sequence[Column], capacity: int) -> list[Column]:
     numeric = (column for column in _slot_columns(columns, capacity) if column.is_numeric)
-    return [column for column in numeric if math.prod(column.cell_type.shape or ()) > 1]
+    return [column for column in numeric if column.width > 1]
 
 
 def _filler(cell: Any) -> float | None:
@@ -129,8 +129,7 @@ def _holds(column: Column, rows: np.ndarray, filler: float | None) -> np.ndarray
     cells = column.take(rows).reshape(len(rows), -1)
     if not column.is_numeric:
         return np.count_nonzero(cells.astype(bool), axis=1) == 0
-    holds = (np.isnan(cells) if filler is np.nan else cells == filler).all(axis=1)
+    holds = (np.isnan(cells) if math.isnan(filler or 0) else cells == filler).all(axis=1)
     if isinstance(data := column.data, Ragged):  # `take` gives zeros for a cell of another shape.
-        is_missing = np.array([kind.shape is None for kind in data.cell_types])
-        holds &= (data.type_of[rows] == data.commonest) | is_missing[data.type_of[rows]]
+        holds &= (data.type_of[rows] == data.commonest) | column.is_missing(rows)
     return holds
