@@ -63,7 +63,8 @@ def train_sb3(algorithm: str, env: str, folder: Path, is_over: Callable[[], bool
 
 def train_rllib(algorithm: str, env: str, folder: Path, is_over: Callable[[], bool]) -> list[float]:
     """Records a job's batches in `folder`, and returns each iteration's mean return."""
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    # No usage statistics, and no look-up of an outside address.
+    os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
     import ray
     from ray.tune.registry import get_trainable_cls
 
