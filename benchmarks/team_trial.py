@@ -103,7 +103,7 @@ def main(minutes, folder):
         assert recorder.flush(120)
         expect(ben.locator(".bv-title")).to_contain_text(f"{len(sent):,} batches")
         with closing(Workspace(app.workspace)) as workspace:
-            eventually(lambda: not workspace.entries.any_decoding())
+            eventually(lambda: len(workspace.entries.points("ppo", len(sent))) == len(sent))
             assert [point.step for point in workspace.entries.points("ppo", len(sent) + 1)] == sent
             assert [note.text for note in workspace.notes.on(entry)] == notes
         assert "Traceback" not in app.output, app.output

@@ -17,18 +17,17 @@ from starlette.routing import Route
 from batchviz.formats import tokenizer
 from batchviz.model import BatchvizError, UnreadableError
 from batchviz.present.file_names import stem_of
-from batchviz.server.changes import MAX_CHANGE_BYTES, apply_change
 from batchviz.server.folders import FormToZip, MalformedError, zipped
+from batchviz.server.forms import MAX_CHANGE_BYTES, apply_change
 from batchviz.server.loading import load_pages
-from batchviz.workspace import BusyError, NoDataError, NoteError, Workspace, WorkspaceError
+from batchviz.workspace import BusyError, RefusedError, Workspace, WorkspaceError
 from batchviz.workspace.intake.drops import MAX_NOTICE_BYTES, DropNotice, is_notice_name
 from batchviz.workspace.workers.worker_jobs import seconds_allowed
 
 # The first kind that matches counts. Recorders send a capture again after a 503.
 STATUS = {
     MalformedError: 400,
-    NoDataError: 400,
-    NoteError: 400,
+    RefusedError: 400,
     UnreadableError: 404,
     BusyError: 503,
     WorkspaceError: 507,

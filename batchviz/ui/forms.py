@@ -1,7 +1,7 @@
 """Forms that lose no keystroke: to a redraw, to another page, to a reload or to a restart.
 
 Streamlit's own fields are rebuilt when the page around them changes, and switched off while the
-server is away. These are plain HTML, which static/forms.js keeps and sends to server/changes.py.
+server is away. These are plain HTML, which static/forms.js keeps and sends to server/forms.py.
 """
 
 from typing import Any

@@ -61,7 +61,7 @@ def _run_page() -> None:
     name = page.url_path or "overview"
     if "view" not in st.session_state:
         _arrive(name)
-    presence.keep_up(name)
+    presence.follow_leader(name)
     if (wanted := st.session_state.pop("next_page", name)) != name and wanted in pages:
         _switch_to(pages[wanted])
     with st.sidebar:
@@ -90,7 +90,7 @@ def _run_page() -> None:
         menus.current_entry()
     with unseen:
         components.address(page.url_path)
-    presence.settle(name)
+    presence.record_place(name)
     with colleagues:
         is_urgent = name == "live" or State.DECODING in seen
         pause = max(_QUICK_POLL if is_urgent else _POLL, min(_PAUSE_PER_WORK * took, _SLOWEST_POLL))

@@ -1,7 +1,5 @@
 """Notes: writing them, their threads, and the timeline that shows them."""
 
-import json
-from dataclasses import asdict
 from functools import partial
 
 from markupsafe import Markup
@@ -13,17 +11,12 @@ from batchviz.ui.forms import show_forms
 from batchviz.ui.scene import Scene
 from batchviz.ui.templating import link_attributes, show
 from batchviz.workspace import Note, current
-from batchviz.workspace.index.notes import MAX_AUTHOR, MAX_TEXT
+from batchviz.workspace.index.notes import MAX_AUTHOR, MAX_TEXT, pin_as_json
 
 
 def notes_on(scene: Scene) -> list[Note]:
     """Return the notes on the scene's entry, oldest first. Those of a report are among them."""
-    if not scene.entry:
-        return []
-    store, report = current().notes, scene.diagnosis.report
-    if report and report.notes:
-        store.adopt(scene.entry.id, report.notes)
-    return store.on(scene.entry.id)
+    return current().notes.on(scene.entry.id) if scene.entry else []
 
 
 def markers(scene: Scene) -> list[NoteMarker]:
@@ -41,9 +34,7 @@ def composer_and_threads(scene: Scene) -> None:
     if not scene.entry:
         show("states", "hint", "Notes need a stored batch; typed lengths are kept in the link.")
         return
-    choices = {
-        name: json.dumps(asdict(pin), default=int) for name, pin in pins.choices(scene).items()
-    }
+    choices = {name: pin_as_json(pin) for name, pin in pins.choices(scene).items()}
     notes = sorted(notes_on(scene), key=lambda note: (note.resolved, -note.id))
     limits = {"author": MAX_AUTHOR, "text": MAX_TEXT}
     show_forms("notes", "notes", scene, choices, notes, partial(_link_to, scene), limits)

@@ -58,7 +58,7 @@ def follow(number: int) -> None:
     st.session_state.leaders_place = None
 
 
-def keep_up(page: str) -> None:
+def follow_leader(page: str) -> None:
     """Move to the leader's view if that has changed, or stop following if the visitor has moved.
 
     It is called before the page is drawn, when only the visitor can have changed the view.
@@ -74,7 +74,7 @@ def keep_up(page: str) -> None:
         session.go_to_address(*leader.place)
 
 
-def settle(page: str) -> None:
+def record_place(page: str) -> None:
     """Record what the visitor sees, once the page has been drawn."""
     st.session_state.place = Place(page, session.address(page))
 

@@ -46,7 +46,7 @@ def listing() -> None:
         st.session_state["listed until"] = visit, until
     pages = max(math.ceil(count / PAGE_SIZE), 1)
     page = min(parse_number(session.option("list_page")) or 1, pages)
-    _controls(page, pages, newer=entries.count(run, search, after=until))
+    _controls(page, pages, newer=entries.count_newer(run, search, until))
 
     chosen = entries.get(session.view().entry)
     if chosen and chosen.removed:

@@ -6,12 +6,11 @@ from batchviz.workspace.entry import (
     BusyError,
     Entry,
     FullError,
-    NoDataError,
+    RefusedError,
     RunSummary,
     State,
     WorkspaceError,
 )
-from batchviz.workspace.index.notes import NoteError
 from batchviz.workspace.inventory import is_workspace, stored_inputs, stored_losses, stored_run
 from batchviz.workspace.workspace import Workspace
 
@@ -19,10 +18,9 @@ __all__ = [
     "BusyError",
     "Entry",
     "FullError",
-    "NoDataError",
     "Note",
-    "NoteError",
     "Pin",
+    "RefusedError",
     "RunSummary",
     "State",
     "Workspace",

@@ -21,8 +21,8 @@ class WorkspaceError(BatchvizError):
     """The workspace cannot be used, or cannot do what was asked."""
 
 
-class NoDataError(WorkspaceError):
-    """An uploaded folder has nothing in it to check."""
+class RefusedError(WorkspaceError):
+    """What was asked for makes no sense, such as an empty note or a folder with no data."""
 
 
 class FullError(WorkspaceError):

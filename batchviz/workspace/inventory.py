@@ -25,7 +25,7 @@ from batchviz.workspace.entry import LISTED, SELECT_ENTRIES, Entry, State, Works
 from batchviz.workspace.files import WorkspacePaths, recorded_run, safe_filename
 from batchviz.workspace.index import database, run_history
 from batchviz.workspace.index.membership import in_named_run
-from batchviz.workspace.index.names import label
+from batchviz.workspace.index.names import clean_name
 from batchviz.workspace.intake.drops import DropNotice
 from batchviz.workspace.workers.checking import fingerprint
 
@@ -137,7 +137,7 @@ def _held(path: Path) -> list[_Held]:
         position = entries[-1].position if entries else 0
         for run, file in waiting:
             if not _is_stored(file, digests[run, safe_filename(file.name)]):
-                key, position = in_named_run(label(run)).run_key, position + 1
+                key, position = in_named_run(clean_name(run)).run_key, position + 1
                 if key not in runs:
                     runs[key] = _StoredRun(db, key)
                 held.append(_in_inbox(run, file, position, runs[key].past_of_next()))
@@ -203,7 +203,7 @@ def _results_of_absent_checks(db: sqlite3.Connection, entry: Entry) -> StoredRes
 
 
 def _in_inbox(run: str, file: Path, position: int, past: Run | None = None) -> _Held:
-    source, key = Source(f"{run}/{file.name}", file), in_named_run(label(run)).run_key
+    source, key = Source(f"{run}/{file.name}", file), in_named_run(clean_name(run)).run_key
     return _Held(run, position, Input(source, key, past=past))
 
 

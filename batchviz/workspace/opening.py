@@ -58,7 +58,7 @@ class Opener:
         self._store.folder.unchanged_source(entry)
         entries = self._store.entries
         with self._refreshing:
-            for each in [*entries.unrecorded_before(entry), entry]:
+            for each in [*self._store.queue.unrecorded_before(entry), entry]:
                 latest = entries.get(each.id)  # Another viewer may have seen to it meanwhile.
                 if latest and _is_stale(latest):
                     check_again(self._store, latest, self._checker)

@@ -156,7 +156,7 @@ class Workspace:
         """The id of a run's first stored fault, waiting up to `seconds` for unread batches."""
         deadline = time.monotonic() + seconds
         while True:
-            is_busy = inbox_files(self._store.folder) or self.entries.any_decoding()
+            is_busy = inbox_files(self._store.folder) or self._store.queue.any_decoding()
             found = {each.name: each.first_stored_bad for each in self.entries.runs()}.get(run)
             if found or not is_busy or time.monotonic() >= deadline:
                 return found

@@ -75,7 +75,9 @@ def test_a_change_that_is_sent_twice_is_made_once_and_a_bad_one_gets_a_sentence(
     note = {"action": "add", "entry": entry, "text": "Once", "key": "k"}
     assert [app.http.post("/api/changes", json=note).status_code for _ in range(2)] == [200, 200]
     assert [each.text for each in workspace.notes.on(entry)] == ["Once"]
-    for wrong in ({"action": "drop"}, {"pin": '{"start": -1}'}, {"pin": "["}, {"entry": "absent"}):
+    pins = [{"pin": pin} for pin in ('{"start": -1}', '{"rows": [-5, 9]}', "[")]
+    others = [{"action": "drop"}, {"entry": "absent"}, {"action": "rename", "text": " "}]
+    for wrong in [*pins, *others, {"action": "resolve", "note": 99, "text": ""}]:
         answer = app.http.post("/api/changes", json=note | {"key": "other"} | wrong)
         assert (answer.status_code, bool(answer.json()["error"])) == (400, True)
     copy = app.http.get(f"/api/entries/{entry}/hdf5")

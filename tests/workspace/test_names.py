@@ -8,6 +8,7 @@ import pytest
 
 from batchviz import Recorder
 from batchviz.workspace import Workspace
+from batchviz.workspace.index.search import matches, pattern_for
 from batchviz.workspace.intake import watcher
 from tests.server.running import eventually
 
@@ -87,3 +88,18 @@ def test_a_search_finds_what_the_rows_show(workspace):
     assert found("11") == ["batch 11"]
     assert found("error") == found("non-finite") == found("rewards is nan") == ["batch 12"]
     assert (len(found("healthy")), len(found("übung")), found("(.*")) == (12, 13, [])
+
+
+@pytest.mark.parametrize(
+    ("search", "found", "passed_over"),
+    [
+        (
+            "237",
+            ["batch 237", "b_0237.pkl", "step237"],
+            ["job-237ab1", "job-ab237", "1,237", "2370"],
+        ),
+        ("batch 1", ["batch 1", "batch_1.pkl"], ["batch 1,000", "batch 12", "batch 2: 1 error"]),
+    ],
+)
+def test_a_number_is_found_only_whole(search, found, passed_over):
+    assert [text for text in found + passed_over if matches(pattern_for(search), text)] == found

@@ -124,7 +124,7 @@ def test_a_small_batch_waits_for_a_large_one_before_it(idle, save, tmp_path, mon
     monkeypatch.setattr(decoder, "LARGE_BYTES", 20_000)
     (large,) = idle.add(save(tmp_path / "a.npz", steps=1000), run="ppo")
     (small,) = idle.add(save(tmp_path / "b.npz", width=5), run="ppo")
-    assert idle.entries.next_to_decode(slow=False, large_bytes=20_000) is None
+    assert idle._store.queue.next_to_decode(slow=False, large_bytes=20_000) is None
     assert idle.start().wait(small).severity == "error"
     assert idle.entries.get(large).state is State.READY
 

@@ -2,7 +2,6 @@
 
 import os
 import sqlite3
-import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,19 +11,17 @@ from batchviz.runs.curves import Point
 from batchviz.workspace.entry import (
     LISTED,
     SELECT_ENTRIES,
-    STALE,
     Entry,
+    RefusedError,
     RunSummary,
     State,
-    WorkspaceError,
 )
 from batchviz.workspace.files import WorkspacePaths
-from batchviz.workspace.index import run_history, search
+from batchviz.workspace.index import run_history
 from batchviz.workspace.index.database import Database, stored_values
-from batchviz.workspace.index.names import label
+from batchviz.workspace.index.names import clean_name
+from batchviz.workspace.index.search import SHOWN_TEXT, pattern_for
 
-# Someone is waiting while these are checked. Format 1 compared an entry with as many.
-_LATEST_UNRECORDED = 8
 _FAULTY = "severity != '' AND state != 'deleted'"
 _FIRST_OF_RUN = "SELECT id FROM entries WHERE run = runs.run AND {} ORDER BY run_order, position"
 _RUNS = f"""
@@ -51,10 +48,6 @@ _LATEST_OF_RUN = (
     "run = ? AND +state NOT IN ('decoding', 'deleted') "
     "ORDER BY run_order DESC, position DESC LIMIT ?"
 )
-_HAS_WAITING_PREDECESSOR = """EXISTS (
-    SELECT 1 FROM entries AS earlier WHERE earlier.run_key = entries.run_key
-        AND earlier.state = 'decoding' AND earlier.run_order < entries.run_order
-)"""
 
 
 class Entries:
@@ -71,7 +64,7 @@ class Entries:
 
     def get(self, entry_id: str) -> Entry | None:
         """An entry or its tombstone; `None` if this workspace never had it."""
-        return self._first("id = ?", entry_id)
+        return self.first("id = ?", entry_id)
 
     def page(
         self,
@@ -93,23 +86,18 @@ class Entries:
         """
         condition, values = _matching(run, search, until)
         order = "run_order DESC, position DESC" if run else "position DESC"
-        return self._select(
-            f"{condition} ORDER BY {order} LIMIT ? OFFSET ?", *values, limit, offset
-        )
+        return self.select(f"{condition} ORDER BY {order} LIMIT ? OFFSET ?", *values, limit, offset)
 
-    def count(
-        self,
-        run: str | None = None,
-        search: str = "",
-        *,
-        until: int | None = None,
-        after: int | None = None,
-    ) -> int:
-        """Return how many entries `page` has; with `after`, how many that `until` leaves out."""
+    def count(self, run: str | None = None, search: str = "", *, until: int | None = None) -> int:
+        """Return how many entries there are to page through."""
         condition, values = _matching(run, search, until)
-        if after is not None:
-            condition, values = f"position > ? AND streamed AND {condition}", [after, *values]
         return self._database.rows(f"SELECT count(*) FROM entries WHERE {condition}", *values)[0][0]
+
+    def count_newer(self, run: str | None, search: str, position: int) -> int:
+        """Return how many matching entries have streamed in since that `last_position`."""
+        condition, values = _matching(run, search, None)
+        query = f"SELECT count(*) FROM entries WHERE position > ? AND streamed AND {condition}"
+        return self._database.rows(query, position, *values)[0][0]
 
     def last_position(self) -> int:
         """Return a number that grows with each entry that arrives."""
@@ -121,7 +109,7 @@ class Entries:
 
     def latest(self, run: str, limit: int = 1000) -> list[Entry]:
         """Return a run's last decoded entries in the run's order, evicted ones included."""
-        return self._select(_LATEST_OF_RUN, run, limit)[::-1]
+        return self.select(_LATEST_OF_RUN, run, limit)[::-1]
 
     def points(self, run: str, limit: int) -> list[Point]:
         """Return what `latest` does, as the points of the run's trends."""
@@ -147,15 +135,15 @@ class Entries:
     def newest(self, run: str) -> Entry | None:
         """Return the stored entry that a run has got to. A file that comes late is not it."""
         is_shown = "run = ? AND +state IN ('ready', 'unreadable')"
-        arrived = self._first(f"{is_shown} ORDER BY time DESC, position DESC", run)
+        arrived = self.first(f"{is_shown} ORDER BY time DESC, position DESC", run)
         if arrived is None or not arrived.run_key:
             return arrived
         last = "ORDER BY run_order DESC, position DESC"
-        return self._first(f"{is_shown} AND +run_key = ? {last}", run, arrived.run_key)
+        return self.first(f"{is_shown} AND +run_key = ? {last}", run, arrived.run_key)
 
     def previous(self, entry: Entry) -> Entry | None:
         """Return the nearest entry before this one in its run that can be shown."""
-        return self._first(
+        return self.first(
             "run = ? AND +run_key = ? AND +state = 'ready' AND (run_order, position) < (?, ?) "
             "ORDER BY run_order DESC, position DESC",
             *(entry.run, entry.run_key, entry.run_order, entry.position),
@@ -165,55 +153,13 @@ class Entries:
         """Return what to compare an entry with: at best of its run, healthy and just before."""
         best = "severity != '', NOT healthy"
         if entry is None:
-            return self._first(f"+state = 'ready' ORDER BY run != '', {best}, position DESC")
+            return self.first(f"+state = 'ready' ORDER BY run != '', {best}, position DESC")
         is_earlier = "(run_order, position) < (?3, ?4)"
         order = f"iif({is_earlier}, run_order, NULL) DESC, run_order, abs(position - ?4)"
-        return self._first(
+        return self.first(
             f"+state = 'ready' AND id != ?1 ORDER BY run != ?2, {best}, {order}",
             *(entry.id, entry.run, entry.run_order, entry.position),
         )
-
-    def unrecorded_before(self, entry: Entry) -> list[Entry]:
-        """Those of the run's first entry and the few before `entry` that have no records, in order.
-
-        Only entries of format 1 lack them, until they are checked again.
-        """
-        earlier = (
-            "SELECT position FROM entries WHERE run_key = ?1 AND state = 'ready' AND run_order < ?2"
-        )
-        return self._select(
-            f"(position IN ({earlier} ORDER BY run_order LIMIT 1) "
-            f"OR position IN ({earlier} ORDER BY run_order DESC LIMIT {_LATEST_UNRECORDED})) "
-            "AND position NOT IN (SELECT position FROM records) ORDER BY run_order",
-            *(entry.run_key, entry.run_order),
-        )
-
-    def next_to_decode(self, *, slow: bool, large_bytes: int) -> Entry | None:
-        """The oldest waiting entry of the slow queue, or of the quick one.
-
-        An entry is in the slow queue if it has `large_bytes` or has timed out in the quick one.
-        One that seemed unfinished is passed over until its `patient_until`. No entry goes
-        before an earlier one of its run, whichever queue that is in.
-        """
-        in_queue = "state = 'decoding' AND (slow OR size >= ?) = ?"
-        is_due = "(problem = '' OR patient_until < ?)"
-        values = large_bytes, slow, time.time()
-        is_next = f"NOT {_HAS_WAITING_PREDECESSOR}"
-        return self._first(f"{in_queue} AND {is_due} AND {is_next} ORDER BY position", *values)
-
-    def next_stale(self) -> Entry | None:
-        """A stale entry with no stale one before it in its run."""
-        return self._first(f"{STALE} ORDER BY run_key, run_order")
-
-    def mark_stale_unless(self, fingerprint: str) -> None:
-        """Marks as stale the entries that were checked under another fingerprint."""
-        with self._database.write() as db:
-            others = f"{LISTED} AND checked_by NOT IN ('', ?)"
-            db.execute(f"UPDATE entries SET checked_by = '' WHERE {others}", (fingerprint,))
-
-    def any_decoding(self) -> bool:
-        """Whether an entry is waiting to be decoded."""
-        return self._first("state = 'decoding'") is not None
 
     def runs_in(self, folders: Iterable[Path]) -> set[str]:
         """Return the runs that are fed from these followed folders, or from folders inside them."""
@@ -228,9 +174,11 @@ class Entries:
     def rename(self, entry_id: str, name: str) -> None:
         """Changes what an entry is listed as; links to it keep working."""
         if not name.strip():
-            raise WorkspaceError("A batch needs a name.")
+            raise RefusedError("A batch needs a name.")
         with self._database.write() as db:
-            db.execute("UPDATE entries SET name = ? WHERE id = ?", (label(name), entry_id))
+            change = f"UPDATE entries SET name = ? WHERE id = ? AND {LISTED}"
+            if not db.execute(change, (clean_name(name), entry_id)).rowcount:
+                raise RefusedError("This batch is not in the workspace.")
 
     def delete(self, *entry_ids: str) -> None:
         """Removes entries with their notes, leaving tombstones. No file outside is touched."""
@@ -289,13 +237,15 @@ class Entries:
             ).fetchall():
                 self._folder.discard(digest)
 
-    def _select(self, condition: str, *values: object) -> list[Entry]:
+    def select(self, condition: str, *values: object) -> list[Entry]:
+        """Return the entries for an SQL condition, which may end with an order."""
         rows = self._database.rows(f"{SELECT_ENTRIES} WHERE {condition}", *values)
         with stored_values(self._folder.root):
             return [Entry.from_row(row) for row in rows]
 
-    def _first(self, condition: str, *values: object) -> Entry | None:
-        return next(iter(self._select(f"{condition} LIMIT 1", *values)), None)
+    def first(self, condition: str, *values: object) -> Entry | None:
+        """Return the first that `select` gives, if there is one."""
+        return next(iter(self.select(f"{condition} LIMIT 1", *values)), None)
 
 
 def _release(db: sqlite3.Connection, digest: str) -> int:
@@ -318,7 +268,7 @@ def _matching(run: str | None, words: str, until: int | None) -> tuple[str, list
     if run is not None:
         conditions.append("run = ?")
         values.append(run)
-    if pattern := search.pattern_for(words):
-        conditions.append(f"matches(?, {search.SHOWN_TEXT})")
+    if pattern := pattern_for(words):
+        conditions.append(f"matches(?, {SHOWN_TEXT})")
         values.append(pattern)
     return " AND ".join(conditions), values

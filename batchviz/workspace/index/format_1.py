@@ -13,8 +13,8 @@ from batchviz.workspace.index.membership import (
     by_file_name,
     in_named_run,
 )
-from batchviz.workspace.index.names import label, name_new_entry, run_of_folder
-from batchviz.workspace.index.scripts import execute_script
+from batchviz.workspace.index.names import claim_run_name, clean_name, next_entry_name
+from batchviz.workspace.index.sql_script import execute_script
 
 # Format 1 had one flag, `evictable`, for both `streamed` and `pinned`, and set it for any upload
 # that named a run. Only the files of followed folders have a `patient_until`.
@@ -97,7 +97,7 @@ def upgrade(db: sqlite3.Connection, folder: Path) -> None:
             path = folders.get(run, Path(run)) / row["name"]
         db.execute(
             "UPDATE entries SET name = ?, run = ?, run_key = ?, run_order = ? WHERE id = ?",
-            (name_new_entry(db, row["name"], run), run, *_membership(row, run, path), row["id"]),
+            (next_entry_name(db, row["name"], run), run, *_membership(row, run, path), row["id"]),
         )
     db.execute(
         f"UPDATE entries SET run_order = {ORDER_OF_ARRIVAL} WHERE run_key != '' AND run_order = ''"
@@ -107,11 +107,11 @@ def upgrade(db: sqlite3.Connection, folder: Path) -> None:
 def _followed_run(db: sqlite3.Connection, old_run: str, folder: Path, recorded: str) -> str:
     """Return the run of a followed file. Format 1 merged folders of one name, which now part."""
     if db.execute("SELECT 1 FROM folders WHERE run = ?", (old_run,)).fetchone():
-        run = run_of_folder(db, folder, old_run, is_recorded=False)
+        run = claim_run_name(db, folder, old_run, is_recorded=False)
     else:
         run = old_run
     # The folder's next captures ask for the run that they record, and other files for the old name.
-    for wanted in {old_run, label(recorded) or old_run}:
+    for wanted in {old_run, clean_name(recorded) or old_run}:
         row = os.fsencode(folder), wanted, run
         db.execute("INSERT OR IGNORE INTO folders VALUES (?, ?, ?)", row)
     return run

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from batchviz.workspace.entry import WorkspaceError
 from batchviz.workspace.index import format_1
-from batchviz.workspace.index.scripts import execute_script
+from batchviz.workspace.index.sql_script import execute_script
 
 MIGRATIONS = [format_1.upgrade]
 VERSION = len(MIGRATIONS) + 1

@@ -12,12 +12,12 @@ from batchviz.probe.outgoing import CAPTURE_NAME
 MAX_NAME = 300
 
 
-def label(text: str) -> str:
+def clean_name(text: str) -> str:
     """Return a user's name for something, trimmed and as valid Unicode."""
     return text.strip()[-MAX_NAME:].encode(errors="replace").decode()
 
 
-def name_new_entry(db: sqlite3.Connection, file_name: str, run: str) -> str:
+def next_entry_name(db: sqlite3.Connection, file_name: str, run: str) -> str:
     """Return the name for a new entry, inside a transaction.
 
     A file keeps its name. A capture, whose file is named by time and process, becomes the next
@@ -38,7 +38,7 @@ def name_new_entry(db: sqlite3.Connection, file_name: str, run: str) -> str:
     return f"{name} ({incident})" if incident else name
 
 
-def run_of_folder(db: sqlite3.Connection, folder: Path, wanted: str, *, is_recorded: bool) -> str:
+def claim_run_name(db: sqlite3.Connection, folder: Path, wanted: str, *, is_recorded: bool) -> str:
     """Return the run of a followed folder's files, inside a transaction. It never changes.
 
     Two folders are never one run: the second of a name gets as much of its path as tells it apart.
@@ -48,7 +48,7 @@ def run_of_folder(db: sqlite3.Connection, folder: Path, wanted: str, *, is_recor
         is_recorded: Whether `wanted` is a Recorder's name for its run. The folder then joins the
             captures that came under that name in other ways.
     """
-    key, wanted = os.fsencode(folder), label(wanted)
+    key, wanted = os.fsencode(folder), clean_name(wanted)
     known = db.execute("SELECT run FROM folders WHERE path = ? AND wanted = ?", (key, wanted))
     if row := known.fetchone():
         return row[0]
@@ -60,7 +60,7 @@ def run_of_folder(db: sqlite3.Connection, folder: Path, wanted: str, *, is_recor
             return True
         return not db.execute("SELECT 1 FROM entries WHERE run = ?", (name,)).fetchone()
 
-    run = next(filter(is_free, map(label, _ever_longer_names(folder, wanted, is_recorded))))
+    run = next(filter(is_free, map(clean_name, _ever_longer_names(folder, wanted, is_recorded))))
     db.execute("INSERT INTO folders VALUES (?, ?, ?)", (key, wanted, run))
     return run
 

@@ -4,23 +4,21 @@ import json
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict
 
 import msgspec
 
+from batchviz.formats.limits import MAX_OBJECTS
 from batchviz.model.notes import Note, Pin
-from batchviz.workspace.entry import LISTED, WorkspaceError
+from batchviz.workspace.entry import LISTED, RefusedError
 from batchviz.workspace.index.database import Database, stored_values
 
 # Several pages of text, and a name that fits on a line.
 MAX_TEXT = 10_000
 MAX_AUTHOR = 80
+_DELETED = "Someone has deleted this note."
 _GONE = "What this note is about is not in the workspace."
-
-
-class NoteError(WorkspaceError):
-    """A note cannot be written as it is."""
 
 
 class Notes:
@@ -60,7 +58,7 @@ class Notes:
     ) -> int:
         """Pin a note, by default to the whole batch, and return its id."""
         place = f"id, NULL, ? FROM entries WHERE id = ? AND {LISTED}"
-        return self._insert(author, text, key, place, _packed(pin or Pin()), entry_id)
+        return self._insert(author, text, key, place, pin_as_json(_placed(pin or Pin())), entry_id)
 
     def reply(self, note_id: int, author: str, text: str, key: str | None = None) -> int:
         """Add to a note's thread, and return the reply's id."""
@@ -72,7 +70,7 @@ class Notes:
         with self._database.write("notes") as db:
             change = "UPDATE notes SET edited = edited OR text != ?1, text = ?1 WHERE id = ?2"
             if not db.execute(change, (_checked(text), note_id)).rowcount:
-                raise NoteError("Someone has deleted this note.")
+                raise RefusedError(_DELETED)
 
     def delete(self, note_id: int) -> None:
         """Remove a reply, or a note with its replies."""
@@ -82,20 +80,9 @@ class Notes:
     def resolve(self, note_id: int, resolved: bool = True) -> None:
         """Mark a note as dealt with, or open it again."""
         with self._database.write("notes") as db:
-            db.execute("UPDATE notes SET resolved = ? WHERE id = ?", (resolved, note_id))
-
-    def adopt(self, entry_id: str, received: Sequence[Note]) -> None:
-        """Make the notes that came in a report the entry's own, unless that has been done."""
-        if self._database.rows("SELECT 1 FROM entries WHERE id = ? AND has_adopted", entry_id):
-            return
-        with self._database.write("notes") as db:
-            mark = "UPDATE entries SET has_adopted = 1 WHERE id = ? AND NOT has_adopted"
-            if not db.execute(mark, (entry_id,)).rowcount:
-                return
-            for note in received:
-                parent = _copy(db, entry_id, note, parent=None)
-                for reply in _replies(note):
-                    _copy(db, entry_id, reply, parent)
+            change = "UPDATE notes SET resolved = ? WHERE id = ?"
+            if not db.execute(change, (resolved, note_id)).rowcount:
+                raise RefusedError(_DELETED)
 
     def _insert(self, author: str, text: str, key: str | None, place: str, *values: object) -> int:
         """Add a note, and return its id. `place` is SQL for its entry, parent and pin."""
@@ -107,17 +94,39 @@ class Notes:
                 insert = f"INSERT INTO notes ({columns}) SELECT ?, ?, ?, ?, {place} RETURNING id"
                 rows = db.execute(insert, (*written, *values)).fetchall()
         if not rows:
-            raise NoteError(_GONE)
+            raise RefusedError(_GONE)
         return rows[0][0]
+
+
+def adopt(db: sqlite3.Connection, entry_id: str, notes_json: bytes) -> None:
+    """Make the notes that came in a report the entry's own, once, inside a transaction.
+
+    Their pins were checked when the report was read, and their texts are kept whole.
+    """
+    mark = "UPDATE entries SET has_adopted = 1 WHERE id = ? AND NOT has_adopted"
+    if db.execute(mark, (entry_id,)).rowcount:
+        for note in msgspec.json.decode(notes_json, type=list[Note]):
+            parent = _copy(db, entry_id, note, parent=None)
+            for reply in _replies(note):
+                _copy(db, entry_id, reply, parent)
+
+
+def _placed(pin: Pin) -> Pin:
+    """Return the pin, if a report could hold its numbers."""
+    places = pin.batch, pin.start or 0, pin.stop or 0, *(pin.rows or ())
+    if not all(0 <= place <= MAX_OBJECTS for place in places):
+        raise RefusedError("The note is pinned to a place that no batch has.")
+    return pin
 
 
 def _checked(text: str) -> str:
     if not 0 < len(text.strip()) <= MAX_TEXT:
-        raise NoteError(f"A note needs some text, of at most {MAX_TEXT:,} characters.")
+        raise RefusedError(f"A note needs some text, of at most {MAX_TEXT:,} characters.")
     return text.strip()
 
 
-def _packed(pin: Pin) -> str:
+def pin_as_json(pin: Pin) -> str:
+    """Return a pin as it is stored, and as a form sends it."""
     return json.dumps(asdict(pin), default=int)
 
 
@@ -130,7 +139,7 @@ def _replies(note: Note) -> Iterator[Note]:
 
 def _copy(db: sqlite3.Connection, entry_id: str, note: Note, parent: int | None) -> int | None:
     """Insert a note as it is, without its replies, and return its new id."""
-    written = note.author, note.text, note.time, _packed(note.pin), note.resolved, note.edited
+    written = note.author, note.text, note.time, pin_as_json(note.pin), note.resolved, note.edited
     columns = "entry, parent, author, text, time, pin, resolved, edited"
     insert = f"INSERT INTO notes ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
     return db.execute(insert, (entry_id, parent, *written)).lastrowid

@@ -7,6 +7,10 @@ import unicodedata
 _MOST_TERMS = 20
 # "batch 7" is one term, so that it does not find batch 3 with 7 errors.
 _TERM = re.compile(r"(?:batch|capture) \d+(?!\S)|\S+")
+# A number is no part of a longer one, such as 1,000 or 0.5, nor of a hexadecimal id. It may end a
+# word, as in `step7`, which is known from an id by a letter past f.
+_START_OF_NUMBER = r"(?<![a-z\d])(?<!\d[,.])(?:[a-f]*[g-z][a-z]*)?"
+_END_OF_NUMBER = r"(?![a-z\d]|[,.]\d)"
 
 SHOWN_TEXT = """printf('%s\n%s\n%s\n%s\n%s', name, run, problem, severity,
     json_extract(summary, '$.headline', '$.verdict', '$.codes'))"""
@@ -31,8 +35,8 @@ def _term_pattern(term: str) -> str:
     word, _, number = term.rpartition(" ")
     if not number.isdecimal():
         return re.escape(term)
-    before = f"{word}[ _-]?" if word else r"(?<!\d)"
-    return rf"{before}0*{number.lstrip('0') or '0'}(?!\d)"
+    before = f"{word}[ _-]?" if word else _START_OF_NUMBER
+    return f"{before}0*{number.lstrip('0') or '0'}{_END_OF_NUMBER}"
 
 
 def _folded(text: str) -> str:

@@ -16,7 +16,7 @@ from batchviz.workspace.index.membership import (
     by_file_name,
     in_named_run,
 )
-from batchviz.workspace.index.names import label, name_new_entry
+from batchviz.workspace.index.names import clean_name, next_entry_name
 from batchviz.workspace.workers.worker_jobs import Member
 
 # The same bytes under the same name are the same entry. It is decoded afresh only if it had been
@@ -80,13 +80,13 @@ def insert_entries(
     common = dict.fromkeys(["digest", "filename", "path", "stamp"], "") | place
     ids = []
     for suffix, member, dataset, member_size, _ in members:
-        name, run = label(arrival.name + suffix) or "unnamed", label(arrival.run)
+        name, run = clean_name(arrival.name + suffix) or "unnamed", clean_name(arrival.run)
         identity = [run, name, member, common["digest"], common["path"], common["stamp"]]
         ids.append(hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16])
         is_new = not db.execute("SELECT 1 FROM entries WHERE id = ?", ids[-1:]).fetchone()
         row = {
             "id": ids[-1],
-            "name": name_new_entry(db, name, run) if is_new else name,
+            "name": next_entry_name(db, name, run) if is_new else name,
             "run": run,
             "time": time.time(),
             "size": member_size or size,
@@ -108,7 +108,7 @@ def _membership(arrival: Arrival, archive: str, suffix: str) -> Membership:
     """An input's place in a run. One of several in an `archive` has a `suffix` to its name."""
     is_followed = arrival.followed_in is not None
     if arrival.run and not is_followed and not arrival.is_recovered:
-        return in_named_run(label(arrival.run))
+        return in_named_run(clean_name(arrival.run))
     if suffix:
         return by_file_name(archive, suffix)
     return by_file_name(str(arrival.followed_in), arrival.name) if is_followed else Membership()

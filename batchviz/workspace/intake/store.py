@@ -13,7 +13,7 @@ from zipfile import ZipFile
 
 from batchviz.formats import registry
 from batchviz.model import UnreadableError
-from batchviz.workspace.entry import LISTED, BusyError, Entry, FullError, NoDataError
+from batchviz.workspace.entry import LISTED, BusyError, Entry, FullError, RefusedError
 from batchviz.workspace.files import (
     PIECE_BYTES,
     PRIVATE_FILE,
@@ -26,7 +26,8 @@ from batchviz.workspace.files import (
 )
 from batchviz.workspace.index.database import Database
 from batchviz.workspace.index.entries import Entries
-from batchviz.workspace.index.names import label
+from batchviz.workspace.index.names import clean_name
+from batchviz.workspace.index.queue import Queue
 from batchviz.workspace.intake.arrivals import Arrival, insert_entries
 from batchviz.workspace.intake.drops import DropNotice
 from batchviz.workspace.intake.quota import MARGIN_SHARE, Quota
@@ -46,6 +47,7 @@ class Store:
         self.folder = WorkspacePaths(root)
         self.database = Database(root)
         self.entries = Entries(self.database, self.folder)
+        self.queue = Queue(self.database, self.entries)
         self.quota = Quota(root, self.database, self.entries, budget)
         self._lister = Worker()
         self.folder.prepare()
@@ -87,11 +89,11 @@ class Store:
         An archive cannot be read inside another, so each one in the folder is kept on its own.
 
         Raises:
-            NoDataError: None of its files is data.
+            RefusedError: None of its files is data.
         """
         path, seconds = incoming.path, worker_jobs.seconds_allowed(0)
         if not self._lister.call(seconds, worker_jobs.holds_data, path):
-            raise NoDataError("This folder holds no data files, such as .pkl, .npz, .pt or .hdf5.")
+            raise RefusedError("This folder holds no data files, such as .pkl, .npz, .pt or .hdf5.")
         members, ids = self._members(path), []
         with ZipFile(path) as folder:
             for member in members:
@@ -141,7 +143,7 @@ class Store:
     def record_drops(self, run: str, notice: DropNotice) -> None:
         """Updates a run's count of dropped captures, however full the workspace is."""
         with self.database.write() as db:
-            notice.record(db, label(run))
+            notice.record(db, clean_name(run))
 
     def open(self, path: Path, arrival: Arrival) -> list[str]:
         """Copies a small file, or lists a large one or a dataset by its path; returns the ids."""

@@ -18,7 +18,7 @@ from batchviz.model import BatchvizError
 from batchviz.runs import run_key
 from batchviz.workspace.entry import BusyError, Entry, FullError, State, WorkspaceError
 from batchviz.workspace.files import Stamp, files_of, recorded_run
-from batchviz.workspace.index.names import run_of_folder
+from batchviz.workspace.index.names import claim_run_name
 from batchviz.workspace.intake.arrivals import Arrival
 from batchviz.workspace.intake.drops import NOTICE_GLOB, DropNotice, is_notice_name
 from batchviz.workspace.intake.open_files import is_open_for_writing
@@ -217,7 +217,7 @@ class FolderWatcher:
         folder = path if path == followed.root else path.parent  # Loose arrays are their folder.
         wanted = recorded or folder.relative_to(followed.root.parent).as_posix()
         with self._store.database.write() as db:
-            return run_of_folder(db, folder, wanted, is_recorded=bool(recorded))
+            return claim_run_name(db, folder, wanted, is_recorded=bool(recorded))
 
     def _forget_drafts(self, entry_ids: list[str], path: Path) -> None:
         """Deletes those of a changed file's entries that held only an unfinished state of it."""

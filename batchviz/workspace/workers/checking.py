@@ -9,7 +9,7 @@ from batchviz.project import project_settings
 from batchviz.runs import MOST_BATCHES
 from batchviz.version import __version__
 from batchviz.workspace.entry import Entry, State
-from batchviz.workspace.index import run_history
+from batchviz.workspace.index import notes, run_history
 from batchviz.workspace.intake.drops import DropNotice
 from batchviz.workspace.intake.store import Store
 from batchviz.workspace.workers import worker_jobs
@@ -68,6 +68,8 @@ class Checking:
                 if checked.results:
                     insert = "INSERT INTO results (entry, data) VALUES (?, ?)"
                     db.execute(insert, (entry.id, checked.results))
+                if checked.notes_json:
+                    notes.adopt(db, entry.id, checked.notes_json)
                 if checked.shapes:
                     _keep_records(db, entry, checked)
                 if entry.state is State.DECODING:

@@ -80,18 +80,18 @@ class Decoder:
 
     def _decode_next(self, worker: Worker) -> bool:
         is_slow = worker is self._slow
-        entry = self._store.entries.next_to_decode(slow=is_slow, large_bytes=LARGE_BYTES)
+        entry = self._store.queue.next_to_decode(slow=is_slow, large_bytes=LARGE_BYTES)
         if entry:
             self._decode(worker, entry)
         return entry is not None
 
     def _check_next_stale(self, worker: Worker) -> bool:
-        entries = self._store.entries
+        queue = self._store.queue
         # Only when it changes: two apps with different plug-ins must not undo each other for ever.
         if (current := fingerprint()) != self._fingerprint:
-            entries.mark_stale_unless(current)
+            queue.mark_stale_unless(current)
             self._fingerprint = current
-        entry = None if entries.any_decoding() else entries.next_stale()
+        entry = None if queue.any_decoding() else queue.next_stale()
         if entry:
             # On a busy machine, a worker of the lowest priority may never get its turn.
             check_again(self._store, entry, worker, self._slow)

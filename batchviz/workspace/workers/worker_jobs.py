@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
+import msgspec
 import orjson
 
 from batchviz import formats
@@ -39,6 +40,7 @@ class Checked(NamedTuple):
         problem, severity, healthy, summary_json, repeats_from: For its row in `entries`.
         step, trends_json: For the same row, as `measure` gives them.
         codes: Those of its findings.
+        notes_json: Of a report, the notes that came in it.
         results: Every batch's, packed; empty if it is unreadable.
         shapes, hashes, unfinished, batches, steps: For its row in `records`, if it is in a run.
         writer, dropped: Of a capture, the Recorder that sent it, and how many that has dropped.
@@ -52,6 +54,7 @@ class Checked(NamedTuple):
     trends_json: str = "{}"
     repeats_from: str | None = None
     codes: Sequence[str] = ()
+    notes_json: bytes = b""
     results: bytes = b""
     shapes: bytes = b""
     hashes: bytes = b""
@@ -153,6 +156,7 @@ def check(
         healthy=diagnosis.is_healthy,
         summary_json=orjson.dumps(diagnosis.summary(), option=orjson.OPT_SERIALIZE_NUMPY).decode(),
         codes=sorted({finding.code for finding in diagnosis.findings}),
+        notes_json=msgspec.json.encode(diagnosis.report.notes) if diagnosis.report else b"",
         results=_packed_results(diagnosis),
         writer=ascii(capture.get("writer")),
         dropped=dropped if isinstance(dropped, int) and 0 < dropped < MAX_DROPPED else 0,

@@ -3,12 +3,11 @@
 A page sends each change until it hears back, so every one of them can be made twice with no harm.
 """
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import msgspec
 from msgspec import Meta, Struct
 
-from batchviz.formats.limits import MAX_OBJECTS
 from batchviz.model import BatchvizError
 from batchviz.workspace import Pin, Workspace
 
@@ -43,10 +42,6 @@ class _Add(_Change, tag="add"):
 
     def apply(self, workspace: Workspace) -> None:
         pin = msgspec.json.decode(self.pin, type=Pin)
-        if not all(
-            0 <= place <= MAX_OBJECTS for place in (pin.batch, pin.start or 0, pin.stop or 0)
-        ):
-            raise ChangeError("The note is pinned to a place that no batch has.")
         workspace.notes.add(self.entry, self.author, self.text, pin, self.key)
 
 
@@ -61,15 +56,16 @@ class _Resolve(_Change, tag="resolve"):
     """Resolves a thread, after adding any reply that was typed there."""
 
     note: NoteId
+    is_resolved: ClassVar[bool] = True
 
     def apply(self, workspace: Workspace) -> None:
         if self.text.strip():
             workspace.notes.reply(self.note, self.author, self.text, self.key)
-        workspace.notes.resolve(self.note, not isinstance(self, _Reopen))
+        workspace.notes.resolve(self.note, self.is_resolved)
 
 
 class _Reopen(_Resolve, tag="reopen"):
-    pass
+    is_resolved: ClassVar[bool] = False
 
 
 class _Edit(_Change, tag="edit"):
