@@ -66,7 +66,7 @@ def fetch_report(ben, folder):
     """Goes from Live to the newest batch's Overview, downloads its report, and goes back."""
     ben.get_by_role("button", name="Open its Overview").click()
     path = download(ben.get_by_role("button", name="Download report"), folder)
-    assert batchviz.check(path).timesteps == 256
+    assert batchviz.check(path).timesteps == 256, path.name
     turn_to(ben, "Live")
     ben.get_by_role("button", name="Newest").click()
 
