@@ -7,7 +7,7 @@ from batchviz.model import Batch, Role, SettingsError, Trait
 from batchviz.model.describe import names
 from batchviz.model.schema import Basis, Decision, Schema
 from batchviz.model.tokens.estimators import estimator_of
-from batchviz.model.tokens.groups import groups_of
+from batchviz.model.tokens.groups import filler_of, groups_of
 from batchviz.model.tokens.responses import Responses
 from batchviz.model.tokens.stops import stops_of
 from batchviz.model.words import code
@@ -79,12 +79,14 @@ def _of_responses(responses: Responses, settings: Settings, given: Settings) -> 
     if (groups := groups_of(responses)) and groups.source:
         is_by_id = groups.source.role is Role.GROUP_ID
         reason = f"their responses share {'an id' if is_by_id else 'a prompt'}"
-        decisions["groups"] = Decision(groups.count, Basis.DATA, reason)
-    if eos := ",".join(map(str, stops_of(responses, settings.eos_id).eos)):
+        count = int((groups.sums(~filler_of(responses)) > 0).sum())
+        decisions["groups"] = Decision(count, Basis.DATA, reason)
+    eos = ",".join(map(str, stops_of(responses, settings.eos_id).eos))
+    if eos and responses.has_tokens:
         if given.eos_id:
             decisions["eos_id"] = Decision.by_user(eos)
         elif settings.eos_id:
-            decisions["eos_id"] = Decision(eos, Basis.LIBRARY, "the settings say so")
+            decisions["eos_id"] = Decision(eos, Basis.LIBRARY, "its file or tokenizer says so")
         else:
             decisions["eos_id"] = Decision(eos, Basis.DATA, "responses that stop early end in it")
     if estimator := estimator_of(responses):

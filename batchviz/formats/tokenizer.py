@@ -98,6 +98,11 @@ class Tokenizer:
         return next(([each] for each in plain if self.decode([each]).strip().isascii()), [])
 
 
+def is_tokenizer(name: str) -> bool:
+    """Whether an uploaded file of this name is taken for a tokenizer."""
+    return name.strip().endswith(FILE_NAME)
+
+
 def tokenizer_file(path: str | Path) -> Path:
     """The `tokenizer.json` that the user means by a file or a model's folder.
 

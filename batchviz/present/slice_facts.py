@@ -46,9 +46,11 @@ def slice_facts(result: Result) -> SliceFacts | None:
     plan = result.plan
     if not plan or plan.status != "ok" or not len(plan) or not isinstance(plan.cuts, Gathered):
         return None
+    # A language model's plan counts the prompts too, and its steps are only the tokens in the loss.
+    unit = "token" if result.batch.responses else "step"
     said = [
-        _sizes(plan, plan.cuts),
-        _coverage(result.audit, plan.cuts, Trait.REPLAY in result.batch.traits),
+        _sizes(plan, plan.cuts, unit),
+        _coverage(result.audit, plan.cuts, unit, Trait.REPLAY in result.batch.traits),
     ]
     if plan.origin == "observed":
         return SliceFacts("Observed", said + _padding(plan.cuts))
@@ -57,35 +59,35 @@ def slice_facts(result: Result) -> SliceFacts | None:
     return SliceFacts("Predicted", said + _padding(plan.cuts))
 
 
-def _sizes(plan: Plan, cuts: Gathered) -> str:
+def _sizes(plan: Plan, cuts: Gathered, unit: str) -> str:
     """Return a sentence on how many slices there are, and how long."""
     if not cuts.is_complete and cuts.breaks is not None and plan.origin == "predicted":
         return f"A {plan.rule.noun} has {counted(len(cuts.breaks), 'sequence')}."
     sizes, times = np.unique(plan.count, return_counts=True)
     epochs = f", over {counted(plan.epochs, 'epoch')}" if plan.epochs > 1 else ""
     if len(sizes) == 2:
-        longer = f"{counted(times[1], plan.rule.noun)} of {counted(sizes[1], 'step')}"
-        return f"{longer} and {times[0]:,} of {counted(sizes[0], 'step')}{epochs}."
+        longer = f"{counted(times[1], plan.rule.noun)} of {counted(sizes[1], unit)}"
+        return f"{longer} and {times[0]:,} of {counted(sizes[0], unit)}{epochs}."
     least = f"{sizes[0]:,} to " if len(sizes) > 1 else ""
-    return f"{counted(len(plan), plan.rule.noun)} of {least}{counted(sizes[-1], 'step')}{epochs}."
+    return f"{counted(len(plan), plan.rule.noun)} of {least}{counted(sizes[-1], unit)}{epochs}."
 
 
-def _coverage(audit: Audit, cuts: Gathered, is_replay: bool) -> str:
+def _coverage(audit: Audit, cuts: Gathered, unit: str, is_replay: bool) -> str:
     """Return a sentence on which steps are trained on, and how often."""
-    plan = audit.plan
-    some = f"{audit.dropped:,} of {counted(audit.steps, 'step')}"
+    plan, row = audit.plan, "response" if unit == "token" else unit
+    some = f"{audit.dropped:,} of {counted(audit.steps, unit)}"
     if not cuts.is_complete:
         if plan.origin == "observed":
             why = "These are samples" if is_replay else "Only a part of the update was seen"
-            return f"{why}, so no step counts as left out."
+            return f"{why}, so no {unit} counts as left out."
         return f"{some} can never be drawn." if audit.dropped else "Any step can be drawn."
     if audit.dropped:
         return f"{some} {'is' if audit.dropped == 1 else 'are'} never trained on."
     if len(cuts.row_list) == cuts.epochs * cuts.geometry.extent and not audit.repeated:
         is_one_pass = plan.origin == "observed" and plan.epochs == 1
-        return f"Every step is trained on once{'' if is_one_pass else ' in each epoch'}."
+        return f"Every {row} is trained on once{'' if is_one_pass else ' in each epoch'}."
     uses = cuts.row_list.uses(np.arange(cuts.geometry.extent))
-    return f"A step is trained on {uses[uses > 0].min():,} to {uses.max():,} times."
+    return f"A {row} is trained on {uses[uses > 0].min():,} to {uses.max():,} times."
 
 
 def _padding(cuts: Gathered) -> list[str]:

@@ -68,6 +68,8 @@ def slice_table(result: Result, numbers: Iterable[int]) -> list[SliceRow]:
         place = plan.cuts.place(number)
         texts = {_level_heading(name, plan): str(each) for name, each in place.items()}
         texts |= {asks_for: _asks_for(plan, number), "len()": str(plan.count[number])}
+        if batch.responses and gathered:
+            texts = _of_responses(texts, plan.rows_of(number), batch.responses.count)
         for heading, path in path_by_heading.items():
             texts[heading] = str(plan.rows(path)[number])
         if (lengths := plan.cuts.seq_lens(number)) is not None:
@@ -85,6 +87,14 @@ def slice_rows(result: Result, numbers: Iterable[int]) -> list[dict[str, str]]:
         {noun: str(row.number), **row.texts, "fault": str(row.fault or "")}
         for row in slice_table(result, numbers)
     ]
+
+
+def _of_responses(texts: dict[str, str], rows: np.ndarray, count: int) -> dict[str, str]:
+    """Return a slice's texts with its responses in place of its rows. Rules may add filler."""
+    held = [str(row) if row < count else "filler" for row in rows[:_MOST_LENGTHS].tolist()]
+    held += [f"… {len(rows):,} in all"] * (len(rows) > _MOST_LENGTHS)
+    levels = {key: text for key, text in texts.items() if not key.startswith(("asks for", "len()"))}
+    return levels | {"responses": ", ".join(held) or "none", "tokens": texts["len()"]}
 
 
 def _level_heading(level: str, plan: Plan) -> str:

@@ -13,6 +13,7 @@ from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Re
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
+from batchviz.formats.tokenizer import is_tokenizer
 from batchviz.probe.upload import upload_token
 from batchviz.server.browser import Ticket
 
@@ -76,7 +77,8 @@ class SignIn:
             return None
         if (request.method, request.scope["path"]) == ("POST", "/api/upload"):
             uploader = f"Bearer {upload_token(self._token)}"
-            if _same(request.headers.get("authorization", ""), uploader):
+            is_batch = not is_tokenizer(request.query_params.get("name", ""))
+            if is_batch and _same(request.headers.get("authorization", ""), uploader):
                 return None
         from_browser = "text/html" in request.headers.get("accept", "")
         if request.method == "POST" and from_browser and _is_small_form(request):

@@ -65,7 +65,7 @@ def size_strip(scene: Scene) -> None:
         use = whole and scene.with_changes(**_CLEARED | _sized(whole[0].rule, whole[0].size or 1))
         if sizes or whole:
             show("slices", "sizes", plan, sizes, whole, use)
-        else:
+        elif not scene.result.batch.responses:
             show("header", "caption", "Which sizes work", "choose a rule above to try some")
 
 

@@ -43,11 +43,11 @@ def test_trls_crash_is_explained(tmp_path):
 
 @needs_trl
 def test_trls_hang_is_saved_with_the_whole_batch(tmp_path):
-    supervise(tmp_path, "trl_tiny.py", "hang", tmp_path / "out", options=["--hang-after", "1.5"])
+    supervise(tmp_path, "trl_tiny.py", "hang", tmp_path / "out", options=["--hang-after", "0.25"])
     batches = [each.worst.batch for each in diagnoses(tmp_path)]
     (hung,) = (batch for batch in batches if batch.context["event"] == "hang")
     assert hung.responses.count == 8
-    assert "time.sleep(4)" in hung.context["traceback"]
+    assert "time.sleep(5)" in hung.context["traceback"]
 
 
 @pytest.mark.skipif(not find_spec("verl"), reason="verl is not installed")

@@ -18,6 +18,9 @@ _REWRITING = frozenset(
 # A call that is merely slow is slow in every iteration. It is saved again only if it takes this
 # many times as long.
 _SLOWER_FACTOR = 10
+# A healthy pass of a language model takes many seconds. A call that holds a batch with one of these
+# columns gets so many times `--hang-after`: by default, a minute.
+_TOKEN_COLUMNS, _TOKEN_PATIENCE = ("completion_ids", "input_ids", "responses"), 12
 
 
 class _FrameTimer:
@@ -76,11 +79,18 @@ class HangDetector:
             return None
         found, frame = best
         seconds = time.monotonic() - timers[frame].started
-        if timers[frame].is_saved or seconds < self._min_seconds.get(frame.f_code, 0):
+        least = max(self._min_seconds.get(frame.f_code, 0), _patience(found) * self._hang_after)
+        if timers[frame].is_saved or seconds < least:
             return None
         self._min_seconds[frame.f_code] = _SLOWER_FACTOR * seconds
         timers[frame].is_saved = True
         return found, seconds
+
+
+def _patience(found: FoundBatch) -> int:
+    """Return how many times `--hang-after` a call may hold this batch."""
+    has_tokens = isinstance(found.batch, dict) and any(key in found.batch for key in _TOKEN_COLUMNS)
+    return _TOKEN_PATIENCE if has_tokens else 1
 
 
 def _timers(stack: list[FrameType]) -> dict[FrameType, _FrameTimer]:

@@ -43,7 +43,7 @@ def rollout_with_a_long_mask(prompts, trainer):
 
 class Hanging(GRPOTrainer):
     def compute_loss(self, *args, **kwargs):
-        time.sleep(4)  # As in a collective that another rank never joins.
+        time.sleep(5)  # As in a collective that another rank never joins.
         sys.exit()
 
 
