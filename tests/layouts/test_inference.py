@@ -93,7 +93,13 @@ class TestRecords:
 
     def test_features_that_are_named_in_words(self):
         s, a, r, s2, d = stream().values()
-        table = {"action": a, "action_prob": np.full(60, 0.3), "reward": r, "done": d}
+        table = {
+            "a_buf": a,
+            "a_prob": np.full(60, 0.3),
+            "a_logp": np.full(60, -1.2),
+            "reward": r,
+            "done": d,
+        }
         for index, word in enumerate(("speed", "pole_angle", "v")):
             table |= {f"state_{word}": s[:, index], f"next_state_{word}": s2[:, index]}
         (batch,) = batchviz.load(table)

@@ -145,8 +145,8 @@ def head(name: str) -> str:
         )
         if tells and (role := hinted_role(start)) in _OF_PARTS:
             # `action_prob` is about the action, but `state_v` is a part of the state.
-            others = {None} if role is Role.ACTION else set()
-            return "" if hinted_role(name) in {*_OF_PARTS, *others} - {role} else start
+            is_other = role is Role.ACTION or hinted_role(name) in _OF_PARTS
+            return "" if is_other and hinted_role(name) is not role else start
     return ""
 
 

@@ -25,6 +25,7 @@ from batchviz.layouts.unread import is_machinery
 from batchviz.model import Instance, Ragged, Role, Tree, stack
 from batchviz.model.arrays import whole
 from batchviz.model.cells import ABSENT_CELL
+from batchviz.model.roles import MAIN_ROLES
 from batchviz.model.tree import is_unread
 
 Shape = tuple[int, ...]
@@ -132,7 +133,11 @@ def leaves_of(tree: Tree) -> list[Leaf]:
         if len(found) > _MOST_LEAVES:
             raise TooManyLeavesError
     arrays = [leaf for leaf in found if len(leaf.sizes) > 1 and leaf.kind]
-    is_alone = len(arrays) == 1 and all(leaf.sizes != arrays[0].sizes[:-1] for leaf in found)
+    # Two more fields along its first axes show that the array is a mere observation.
+    beside = [
+        leaf for leaf in found if arrays and leaf.sizes and leaf.sizes[0] == arrays[0].sizes[0]
+    ]
+    is_alone = len(arrays) == 1 and len(beside) < len(MAIN_ROLES)
     if is_alone and (parts := _unpacked(arrays[0])):
         return [*parts, *(leaf for leaf in found if leaf is not arrays[0])]
     return found
