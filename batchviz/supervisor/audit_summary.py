@@ -37,7 +37,6 @@ class AuditSummary:
         self._seen: set[tuple[Any, ...]] = set()
         self._updates: set[int] = set()
         self._minibatches = 0
-        self._has_env = False
         self._aspects: dict[str, None] = {}
         self._columns: dict[str, Any] = {}
         self._wrappers: set[str] = set()
@@ -48,14 +47,18 @@ class AuditSummary:
         """Count the result of an audit's capture."""
         context = result.batch.context
         audit = context["audit"]
-        key = context["process"]["pid"], audit["update"], context.get("step")
+        key = (
+            context["process"]["host"],
+            context["process"]["pid"],
+            audit["update"],
+            context.get("step"),
+        )
         if key in self._seen:
             return
         self._seen.add(key)
         self._updates.update(filter(None, [audit["update"]]))
         self.losses += audit["losses"]
         self._minibatches += audit["minibatches"]
-        self._has_env |= audit["env"] is not None
         if result.checks["ratio-not-one"].status is Status.RAN:
             self._aspects["the first ratio"] = None
         for each in audit["objectives"]:
@@ -102,13 +105,14 @@ class AuditSummary:
         if has_records:
             yield from (f"losses and weights, as {reason}" for reason in reasons)
         elif reasons:
-            batches = "" if self.batches else "train batches, "
-            yield f"{batches}minibatches, losses and weights, as {listed(reasons)}"
-        elif not self.batches and self._has_env:
-            yield "train batches, as the script keeps no two columns that match the env's steps"
+            yield f"minibatches, losses and weights, as {listed(reasons)}"
+        if has_records:
+            return
+        if not self.batches and any(status.steps for status in statuses):
+            yield "train batches, as no two stored columns were found to match the env's steps"
         elif not self.batches:
             yield "train batches, as there is no env to find them by"
-        elif not self._minibatches:
+        elif not self._minibatches and not reasons:
             yield "minibatches, as their rows could not be told by their values"
         compared = {column["role"] for column in self._columns.values()}
         missing = [role for role in MAIN_ROLES if role not in compared]

@@ -7,9 +7,10 @@ from typing import Any
 from batchviz import formats
 from batchviz.checks.job import no_update
 from batchviz.probe.paths import write_whole
-from batchviz.supervisor.matching.capture import Capture, audit_capture, with_lines
+from batchviz.supervisor.matching.capture import Capture, audit_capture
 from batchviz.supervisor.matching.networks import training_facts
-from batchviz.supervisor.matching.truth import Source
+from batchviz.supervisor.matching.source_lines import with_lines
+from batchviz.supervisor.matching.truth import SourceColumns
 
 Process = tuple[str, int]  # A host and a process id.
 
@@ -22,7 +23,7 @@ class Audits:
         self._captures = captures
         self._latest: dict[Process, Capture] = {}
         # The latest logs of workers that only sample, for a process that only trains.
-        self._worker_logs: dict[Process, list[Source]] = {}
+        self._worker_logs: dict[Process, list[SourceColumns]] = {}
 
     def add(self, evidence: Path) -> None:
         """Put a capture in the place of a file of evidence, unless it shows nothing."""
@@ -34,8 +35,8 @@ class Audits:
         key = process["host"], process["pid"]
         if "sources" in envelope["batch"]:
             capture = self._of_audit(envelope, key)
-        else:
-            capture = self._of_last_word(envelope, key)
+        else:  # At its exit a process sends only the facts on its weights.
+            capture = self._with_final_weights(envelope, key)
         if capture:
             folder = self._captures / evidence.parent.name
             folder.mkdir(parents=True, exist_ok=True)
@@ -58,7 +59,7 @@ class Audits:
         has_slip = any(wrapper["differences"] for wrapper in audit["wrappers"])
         return capture if is_update or has_slip or audit.get("columns") else None
 
-    def _of_last_word(self, envelope: Any, key: Process) -> Capture | None:
+    def _with_final_weights(self, envelope: Any, key: Process) -> Capture | None:
         """Return the latest capture with the weights' final facts, if only those show a fault."""
         latest = self._latest.get(key)
         if latest is None:

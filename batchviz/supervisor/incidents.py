@@ -83,7 +83,10 @@ class Incidents:
         self._doubts[doubt] += 1
 
     def add(self, capture: Path) -> list[Line]:
-        """Diagnose a capture in its run's folder, and return what has not been said of it yet."""
+        """Diagnose a capture in its run's folder, and return what has not been said of it yet.
+
+        A capture that shows nothing is deleted.
+        """
         self._run = capture.parent.name
         self._captures += 1
         try:
@@ -96,7 +99,17 @@ class Incidents:
             self._doubts["a capture could not be read"] += 1
             return [Line(f"batchviz: saved a capture, but cannot read it: {error}")]
         if is_update:
-            self._earlier = diagnosis.run_after()
+            # A loss's bare tensors stand in for a batch only so that findings have one.
+            is_stand_in = diagnosis.worst.batch.context["part"] == Part.MINIBATCH
+            if (
+                is_stand_in
+                and "audit" in diagnosis.worst.batch.context
+                and not _faults(diagnosis.findings)
+            ):
+                self._captures -= 1
+                capture.unlink()
+            else:
+                self._earlier = diagnosis.run_after()
             return [line for result in diagnosis.results for line in self._add_update(result)]
         context = diagnosis.worst.batch.context
         self.has_bad_step |= context["event"] == Event.BAD_STEP

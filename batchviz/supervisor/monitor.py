@@ -76,7 +76,8 @@ class Monitor:
                 self._incidents.add_doubt(f"an audit could not be matched ({error!r})")
         for capture in self._folder.waiting_captures():
             _tell(self._incidents.add(capture))
-            self._keep(capture)
+            if capture.exists():
+                self._keep(capture)
 
     def _keep(self, capture: Path) -> None:
         run = self._inbox / capture.parent.name

@@ -80,7 +80,7 @@ def test_a_job_keeps_its_weights_and_is_told_what_was_audited(tmp_path):
 def test_delicate_uses_of_torch_are_not_disturbed(tmp_path, variant, line):
     job = supervise(tmp_path, "audited/delicate.py", variant)
     assert weights(job) == weights(train(tmp_path, "audited/delicate.py", variant))
-    assert (line in job.stderr, "Warning" in job.stderr) == (True, False), job.stderr
+    assert (line in job.stderr, "TracerWarning" in job.stderr) == (True, False), job.stderr
     assert "The probe failed" not in job.stderr
 
 

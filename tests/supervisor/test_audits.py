@@ -8,6 +8,8 @@ import sys
 import pytest
 
 import batchviz
+from batchviz.checks.job.differs_from_env import _SLIPS, _WRAPPER_SLIPS
+from batchviz.checks.job.relations import UNREMARKABLE, Relation
 from tests.supervisor.jobs import finish
 
 COLLECTOR = """
@@ -15,7 +17,7 @@ import sys
 import gym
 import numpy as np
 
-random = np.random.default_rng(0)
+random, EDGES = np.random.default_rng(0), {"short": 0.2, "bandit": 0}
 
 class Walk(gym.Env):
     def reset(self):
@@ -24,7 +26,7 @@ class Walk(gym.Env):
 
     def step(self, action):
         self.x = self.x + 0.3 * (action - 1) + random.normal(0, 0.1, 3)
-        return self.x, -abs(self.x[1]), bool(abs(self.x[0]) > 2), False, {}
+        return self.x, -abs(self.x[1]), bool(abs(self.x[0]) > EDGES.get(sys.argv[1], 2)), False, {}
 
 def collect(variant):
     env, kept, earlier = Walk(), [], 0.0
@@ -52,6 +54,16 @@ def test_stored_steps_are_matched_although_no_update_is_seen(start):
     assert "`kept[1]` (action), `kept[2]` (reward, rescaled), `kept[3]` (next observation)" in err
     assert "Not checked: minibatches, losses and weights, as no PyTorch update was seen." in err
     assert "No fault found in what was checked: 2,100 steps and 1 audited batch." in err
+
+
+@pytest.mark.parametrize("variant", ["short", "bandit"])
+def test_episodes_of_one_step_raise_no_alarm(start, variant):
+    status, _, err = finish(start(COLLECTOR, arguments=[variant]))
+    assert (status, "`kept[4]` (done)" in err, "1 audited batch" in err) == (0, True, True), err
+
+
+def test_each_slip_has_a_sentence():
+    assert set(Relation) - UNREMARKABLE == {*_SLIPS, *_WRAPPER_SLIPS}
 
 
 def test_a_finding_has_its_line_everywhere_but_in_a_default_report(start, tmp_path):

@@ -32,8 +32,8 @@ def test_a_script_runs_as_it_would_alone(start, tmp_path):
         "batchviz: summary",
         "  Watched the script.",
         "  No Gymnasium, gym, Stable-Baselines3 or RLlib environment was stepped.",
-        "  Not checked: train batches, minibatches, losses and weights, as no PyTorch update "
-        "was seen.",
+        "  Not checked: minibatches, losses and weights, as no PyTorch update was seen.",
+        "  Not checked: train batches, as there is no env to find them by.",
         "  The script failed with status 3, and the cause was not found.",
     ]
     assert not list((tmp_path / "my ws").iterdir())

@@ -14,8 +14,9 @@ def test_a_healthy_job_is_told_what_was_checked(start):
         [
             "  Watched 5 steps of Market, in 1 process.",
             "  Checked each step for wrong keys or shapes, and for a NaN observation or reward.",
-            "  Not checked: train batches, minibatches, losses and weights, as no PyTorch update "
-            "was seen.",
+            "  Not checked: minibatches, losses and weights, as no PyTorch update was seen.",
+            "  Not checked: train batches, as "
+            "no two stored columns were found to match the env's steps.",
             "  No fault found in what was checked: 5 steps.",
         ],
     )

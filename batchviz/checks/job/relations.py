@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class Relation(StrEnum):
-    """The first are honest. `differs-from-env` has a sentence for each of the others."""
+    """What has happened to the env's values on their way into a column."""
 
     EQUAL = "equal"
     RESCALED = "rescaled"
@@ -38,4 +38,11 @@ class Relation(StrEnum):
     @property
     def is_honest(self) -> bool:
         """Whether it is something that trainers do on purpose."""
-        return list(Relation).index(self) <= list(Relation).index(Relation.SHAPED)
+        return self in UNREMARKABLE or self is Relation.SHAPED
+
+
+UNREMARKABLE = frozenset(
+    {Relation.EQUAL, Relation.RESCALED, Relation.NORMALISED}
+    | {Relation.BOOTSTRAPPED, Relation.SEVERAL_STEPS, Relation.UNKNOWN}
+)
+"""Those of which nothing is said. `differs-from-env` has a sentence for each of the others."""

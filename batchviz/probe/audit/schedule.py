@@ -13,6 +13,9 @@ _FIRST_STEPS_AUDIT = 2000
 # An audit falls due this many steps early, to see which networks act before the update begins,
 # and 2% more, as rollouts differ a little in length.
 _LEAD = 2
+_SLACK = 0.02
+# However many envs there are, it takes this many calls to compare steps in time.
+_FEWEST_CALLS = 32
 
 
 class Schedule:
@@ -38,7 +41,7 @@ class Schedule:
 
     def steps_audit_at(self, envs: int) -> int:
         """Return after how many calls to audit a job whose updates are not seen."""
-        return max(self.due, _FIRST_STEPS_AUDIT // envs, 32)
+        return max(self.due, _FIRST_STEPS_AUDIT // envs, _FEWEST_CALLS)
 
     def may_update_after(self, steps: int) -> bool:
         """Return whether an update may follow this call, to judge by the earlier ones."""
@@ -66,5 +69,5 @@ class Schedule:
         if envs is None:
             self.due = progress + max(gap, 1)
             return
-        self.due = progress + max(max(gap, MIN_GAP // envs) - _LEAD - gap // 50, 1)
+        self.due = progress + max(max(gap, MIN_GAP // envs) - _LEAD - int(gap * _SLACK), 1)
         self.log_from = self.due - max(_LOGGED_CALLS, 2 * self._longest_gap)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import re
 import sys
 import types
@@ -27,7 +28,9 @@ MAX_BYTES = 64 * 2**20
 # A shorter array is one step's, or a setting.
 _MIN_ROWS = 4
 # An attribute of this name says where a ring will write next.
-_CURSOR = re.compile(r"ptr|pointer|pos|idx|index|cursor|count|cntr|head|top|^_?[in]$")
+_CURSOR = re.compile(
+    r"(^|_)(ptr|pointer|pos|position|idx|index|cursor|cntr|head|top|write)$|^_?(i|n|count(er)?)$"
+)
 _CODE = (type, types.ModuleType, types.FunctionType, types.MethodType, types.BuiltinFunctionType)
 # These hold no batch, or hold what an env has just returned.
 _SKIPPED = frozenset(
@@ -150,8 +153,8 @@ class Search:
         spans = self._spans(len(items), namespace, default_end=len(items))
         newest = [item for start, stop in spans for item in items[start:stop]]
         if is_list(newest[-1]) and len(newest[-1]) > MAX_FIELDS:  # Episodes.
-            while len(newest) > 1 and sum(map(len, newest[1:])) >= self._rows:
-                del newest[: max(1, len(newest) // 8)]
+            totals = itertools.accumulate(map(len, reversed(newest)))
+            newest = newest[-1 - sum(total < self._rows for total in totals) :]
         return columns_of(newest, self._image_sizes)
 
     def _spans(self, length: int, namespace: _Namespace, default_end: int) -> list[tuple[int, int]]:
@@ -161,9 +164,11 @@ class Search:
         cursors = [
             int(value) % length
             for key, value in namespace.values.items()
-            if isinstance(value, Integral) and namespace.path and _CURSOR.search(str(key))
+            if namespace.path and isinstance(value, Integral) and not isinstance(value, bool)
+            if _CURSOR.search(str(key))
         ]
-        end = next(filter(None, cursors), default_end)
+        # Of several counters, a ring's own is the one that has come furthest.
+        end = max(cursors, default=0) or default_end
         if end >= self._rows:
             return [(end - self._rows, end)]
         return [(length - self._rows + end, length), (0, end)]

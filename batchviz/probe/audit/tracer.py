@@ -92,20 +92,27 @@ class Tracer:
 
     def _on_call(self, module: Any, args: Any) -> None:
         self._calls.add(id(module))
-        if self.is_spent or (not module.training and class_names(type(module)) & _FAST_PATHS):
-            self.pause()
-        elif self._thread is None and sys.modules["torch"].is_grad_enabled():
-            self.resume()
+        try:
+            if self.is_spent or (not module.training and class_names(type(module)) & _FAST_PATHS):
+                self.pause()
+            elif self._thread is None and sys.modules["torch"].is_grad_enabled():
+                self.resume()
+        except Exception:
+            self._fail()
 
     def _observe(self, function: Any, args: Any, result: Any) -> None:
-        if self.trace is None or self.is_muted:
-            return
         try:
-            self.trace.observe(function, args, result)
+            # `torch.jit.trace` would record our reading of tensors, and warn of it.
+            if self.trace and not self.is_muted and not sys.modules["torch"].jit.is_tracing():
+                self.trace.observe(function, args, result)
         except Exception:
+            self._fail()
+
+    def _fail(self) -> None:
+        """Note the exception that is being handled, and stop."""
+        with self._noting_failure("trace an update"):
             self.stop()
-            with self._noting_failure("trace an update"):
-                raise
+            raise
 
 
 def _mode(torch: Any, observe: Callable[[Any, Any, Any], None]) -> Any:

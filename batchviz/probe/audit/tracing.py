@@ -13,6 +13,7 @@ import weakref
 from collections.abc import Callable, Collection
 from typing import Any
 
+from . import operations as ops
 from .arrays import as_array
 from .places import Place, caller
 
@@ -21,38 +22,8 @@ _MAX_TENSOR_SIZE = 2**19
 _MAX_TOTAL_SIZE = 2**22
 # A loop over time would make the origins grow with each step. Past this many, they are not data.
 _MAX_ORIGINS = 300
-# More tensors than this in one `stack` or `cat` are rows of a sample, and fewer are its columns.
-_MAX_COLUMNS = 4
-
-
 KINDS = ("data", "broadcast", "ratio", "target", "pick", "action", "value")
 """The kinds of `Origin`."""
-
-
-def _names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-# Operations by name, less any underscores around it. These give the same values in another form.
-_RESHAPES = _names(
-    "view view_as reshape flatten squeeze unsqueeze permute transpose swapaxes t contiguous clone "
-    "detach to type type_as cpu cuda float double long int bool tensor as_tensor pin_memory"
-)
-_PICKS = _names("getitem index_select narrow split chunk unbind pad_sequence")
-_JOINS = _names("stack cat concat concatenate vstack hstack")
-_SUBTRACTIONS = _names("sub subtract")
-_DIVISIONS = _names("div truediv divide true_divide")
-_ELEMENTWISE = _SUBTRACTIONS | _DIVISIONS
-_ELEMENTWISE |= _names(
-    "add radd iadd rsub isub mul rmul imul multiply rtruediv rdiv min max minimum maximum where "
-    "clamp clip mse_loss l1_loss smooth_l1_loss huber_loss"
-)
-# One side of these may be a target.
-_ERRORS = _SUBTRACTIONS | _names("mse_loss l1_loss smooth_l1_loss huber_loss")
-# A difference of log-probabilities is still that after these.
-_KEEP_DIFFERENCE = _RESHAPES | _names("sum clamp clip")
-# What gives a probability: of a log-probability, or out of a softmax.
-_PROBABILITIES = _names("exp gather")
 
 
 class Origin:
@@ -132,12 +103,12 @@ class Trace:
         if not outputs:
             return
         inputs = self._tensors_in(args)
-        if name in _RESHAPES or (name == "getitem" and _adds_axis(args[1])):
+        if name in ops.RESHAPES or (name == "getitem" and ops.adds_axis(args[1])):
             if args and isinstance(args[0], tensor_type):
                 self._reshape(args[0], outputs[0])
             else:
                 self._pick([], outputs)
-        elif not outputs[0].requires_grad and _picks_rows(name, inputs):
+        elif not outputs[0].requires_grad and ops.picks_rows(name, inputs):
             self._pick(inputs, outputs)
         else:
             self._compute(name, args, inputs, outputs)
@@ -185,7 +156,7 @@ class Trace:
             origins = origins | more if origins else more
         if len(origins) > _MAX_ORIGINS:
             origins = _events(origins)
-        if name in _ELEMENTWISE and len(inputs) > 1:
+        if name in ops.ELEMENTWISE and len(inputs) > 1:
             origins = origins.union(self._broadcasts(inputs))
         if name == "linear" and outputs[0].element_size() < 4:  # As under `autocast`.
             self._has_seen_half = True
@@ -249,11 +220,11 @@ class Trace:
         self, name: str, args: Any, inputs: list[Any], output: Any, origins: frozenset[Origin]
     ) -> list[Origin]:
         """Return the event of an operation that has a gradient, if it is one of interest."""
-        if name in _ERRORS and len(inputs) == 2:
+        if name in ops.ERRORS and len(inputs) == 2:
             return [event for side in inputs for event in self._targets(side)]
-        if name in ("gather", "getitem") and _indexes_rows_by_column(name, args):
+        if name in ("gather", "getitem") and ops.indexes_rows_by_column(name, args):
             return [Origin("pick", caller())]
-        if name in _JOINS and len({each.requires_grad for each in inputs}) == 2:
+        if name in ops.JOINS and len({each.requires_grad for each in inputs}) == 2:
             return [Origin("action", caller())]  # A critic's input: data, and an actor's output.
         is_value = name == "linear" and output.shape[-1] == 1
         if is_value and any(origin.kind == "action" for origin in origins):
@@ -272,10 +243,10 @@ class Trace:
 
     def _difference(self, name: str, inputs: list[Any]) -> tuple[Any, Any] | None:
         """Return the two sides, if the result is one with a gradient less one without."""
-        if name in _SUBTRACTIONS and _is_new_and_old(inputs):
+        if name in ops.SUBTRACTIONS and ops.is_new_and_old(inputs):
             return inputs[0].detach(), inputs[1]
         mark = self._mark(inputs[0])
-        return mark.difference if mark and name in _KEEP_DIFFERENCE else None
+        return mark.difference if mark and name in ops.KEEP_DIFFERENCE else None
 
     def _ratios(self, name: str, inputs: list[Any]) -> list[Origin]:
         """Return an origin if the result is `exp(new - old)`, or `new / old` of probabilities."""
@@ -284,7 +255,11 @@ class Trace:
             return []
         if name == "exp" and mark.difference:
             new, old = mark.difference
-        elif name in _DIVISIONS and mark.made_by in _PROBABILITIES and _is_new_and_old(inputs):
+        elif (
+            name in ops.DIVISIONS
+            and mark.made_by in ops.PROBABILITIES
+            and ops.is_new_and_old(inputs)
+        ):
             new, old = inputs[0].detach().log(), inputs[1].log()
         else:
             return []
@@ -305,40 +280,6 @@ def _with_gradient(origin: Origin, tensor: Any) -> Origin:
     return origin
 
 
-def _indexes_rows_by_column(name: str, args: Any) -> bool:
-    """Return whether (rows, columns) is indexed along its rows, by a column's number for each."""
-    table, index = args[0], args[-1]
-    if name == "gather" and not any(type(arg) is int and arg in (0, -2) for arg in args):
-        return False
-    if name == "gather" and type(index) is int:
-        index = args[1]
-    if not hasattr(index, "is_floating_point") or table.ndim != 2 or "int" not in str(index.dtype):
-        return False
-    rows, columns = table.shape
-    return bool(index.numel() == rows > 2 * columns > 2 and index.max() < columns)
-
-
 def _events(origins: frozenset[Origin]) -> frozenset[Origin]:
     """Return the origins that are not data."""
     return frozenset(origin for origin in origins if origin.kind != "data")
-
-
-def _adds_axis(index: Any) -> bool:
-    """Return whether an index is such as `[:, None]`, which picks nothing."""
-    parts = index if type(index) is tuple else (index,)
-    whole = (part is None or part is ... or _is_whole_slice(part) for part in parts)
-    return all(whole)
-
-
-def _is_whole_slice(part: Any) -> bool:
-    return type(part) is slice and part.start is None and part.stop is None and part.step is None
-
-
-def _picks_rows(name: str, inputs: list[Any]) -> bool:
-    return name in _PICKS or (name in _JOINS and len(inputs) > _MAX_COLUMNS)
-
-
-def _is_new_and_old(inputs: list[Any]) -> bool:
-    if len(inputs) != 2 or inputs[1].requires_grad:
-        return False
-    return bool(inputs[0].ndim and inputs[0].shape == inputs[1].shape)

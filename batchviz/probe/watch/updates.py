@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..audit.auditor import Auditor
+from ..audit.weights import weights_of
 from .patching import Call, ImportHooks, intercept
 from .watcher import Watcher
 
@@ -66,7 +67,11 @@ class UpdateWatch:
 
     def _new_optimizer(self, call: Call) -> None:
         call()
-        self._auditor.on_optimizer(call.args[0])
+        # Reading a sharded weight takes all ranks, and each times its audits by its own clock.
+        if any(type(weight).__name__ == "DTensor" for weight in weights_of(call.args[0])):
+            self._leave_alone("the weights are sharded")
+        else:
+            self._auditor.on_optimizer(call.args[0])
 
     def _zero_grad(self, call: Call) -> Any:
         self._auditor.before_zero_grad(call.args[0])

@@ -12,11 +12,18 @@ from batchviz.model import Role
 from batchviz.model.roles import FLAGS, MAIN_ROLES
 from batchviz.supervisor.matching.columns import match_columns
 from batchviz.supervisor.matching.fits import INEXACT, is_constant
-from batchviz.supervisor.matching.matches import Candidate, Match, candidates, without
+from batchviz.supervisor.matching.matches import (
+    ESTIMATES,
+    Candidate,
+    Match,
+    candidates,
+    has_estimates,
+    without,
+)
 from batchviz.supervisor.matching.packed import unpacked
 from batchviz.supervisor.matching.placing import MIN_ROWS, Placement, placements
-from batchviz.supervisor.matching.stored import KeyIndex, Stored, as_rows, row_keys
-from batchviz.supervisor.matching.truth import NONE, Truth
+from batchviz.supervisor.matching.stored import FLAT, KeyIndex, Stored, as_rows, row_keys
+from batchviz.supervisor.matching.truth import NONE, EnvSteps
 
 # Placements that are compared in full. The others are smaller, and are parts of these.
 _MOST_PLACEMENTS = 8
@@ -24,14 +31,15 @@ _MOST_PLACEMENTS = 8
 # apart, the actions are taken to be right, as they alone cannot be read a step off.
 _WEIGHTS = {Role.ACTION: 1.1, Role.OBSERVATION: 1.0, Role.REWARD: 1.0, Role.NEXT_OBSERVATION: 0.9}
 _FLAG_WEIGHT = 0.4
+# A column with a slip counts a little, since it too shows that this is the batch.
+_SHARE_OF_A_SLIP = 0.2
 # Values and advantages change little from step to step. This much more of that decides an order.
 _CLEARLY_SMOOTHER = 0.2
-_ESTIMATES = (Role.VALUE, Role.ADVANTAGE, Role.VALUE_TARGET, Role.LOG_PROB)
-_KEPT_ROLES = (*_ESTIMATES, Role.LOGITS, Role.MASK, Role.ACTION_MASK, Role.STATE_IN, Role.STATE_OUT)
+_KEPT_ROLES = (*ESTIMATES, Role.LOGITS, Role.MASK, Role.ACTION_MASK, Role.STATE_IN, Role.STATE_OUT)
 
 
 @dataclass(frozen=True, eq=False)
-class FoundBatch:
+class MatchedBatch:
     """The trainer's batch.
 
     Attributes:
@@ -56,7 +64,7 @@ class FoundBatch:
         names: dict[Candidate, str] = {}
         for each in (*roles, *self.others):
             name = each.column.key
-            if name.endswith("]") and each in roles:
+            if each.column.is_tuple_field and each in roles:
                 name = str(roles[each])
             if each not in roles and self._holds_next_values(each):
                 name = "next_values"  # By which checks know it, whatever the script calls it.
@@ -83,11 +91,10 @@ class FoundBatch:
     @property
     def is_replay(self) -> bool:
         """Whether it is transitions to sample from, and not a rollout with its estimates."""
-        has_estimates = any(each.column.hint in _ESTIMATES for each in self.others)
-        return self.match(Role.NEXT_OBSERVATION) is not None and not has_estimates
+        return self.match(Role.NEXT_OBSERVATION) is not None and not has_estimates(self.others)
 
 
-def find_batch(columns: Sequence[Stored], truths: Sequence[Truth]) -> FoundBatch | None:
+def find_batch(columns: Sequence[Stored], truths: Sequence[EnvSteps]) -> MatchedBatch | None:
     """Return the stored steps that agree best with the env's log, or None if none agree."""
     # What an object or a list of records holds is the original, and a variable often its copy.
     columns = sorted(columns, key=lambda column: column.name == column.key)
@@ -97,10 +104,10 @@ def find_batch(columns: Sequence[Stored], truths: Sequence[Truth]) -> FoundBatch
     for truth in truths:
         for placement in placements(columns, truth)[:_MOST_PLACEMENTS]:
             placement = _without_masked(placement, columns)
-            batch = FoundBatch(placement, match_columns(columns, placement))
+            batch = MatchedBatch(placement, match_columns(columns, placement))
             if len(_recognised(batch)) >= 2:
                 found.append(batch)
-            if _is_plainly_it(batch):
+            if _is_exact_match(batch):
                 break
     found = [each for each in found if each.placement.is_in_order] or found
     if not found:
@@ -110,7 +117,7 @@ def find_batch(columns: Sequence[Stored], truths: Sequence[Truth]) -> FoundBatch
     return _with_others(best, columns)
 
 
-def _is_plainly_it(batch: FoundBatch) -> bool:
+def _is_exact_match(batch: MatchedBatch) -> bool:
     """Return whether a batch is so sound that no smaller placement need be tried."""
     is_sound = all(each.relation.is_honest and each.distance < INEXACT for each in batch.matches)
     roles = {match.role for match in _recognised(batch)}
@@ -127,7 +134,7 @@ def _without_masked(placement: Placement, columns: Sequence[Stored]) -> Placemen
     return placement
 
 
-def _recognised(batch: FoundBatch) -> list[Match]:
+def _recognised(batch: MatchedBatch) -> list[Match]:
     """Return the matches that rest on data, and not on a name alone."""
     return [
         match
@@ -137,22 +144,25 @@ def _recognised(batch: FoundBatch) -> list[Match]:
     ]
 
 
-def _score(batch: FoundBatch) -> tuple[float, int]:
+def _score(batch: MatchedBatch) -> tuple[float, int]:
+    """Return how much of the log a batch explains, and its size. A wrong name counts half."""
     score = 0.0
     for match in _recognised(batch):
         is_named_otherwise = match.candidate.column.hint not in (None, match.role, *FLAGS)
         is_sound = match.relation.is_honest or match.relation in (Relation.CUT, Relation.PARTLY)
-        share = (1 - match.distance if is_sound else 0.2) * (0.5 if is_named_otherwise else 1)
+        share = 1 - match.distance if is_sound else _SHARE_OF_A_SLIP
+        if is_named_otherwise:
+            share /= 2
         score += share * _WEIGHTS.get(match.role, _FLAG_WEIGHT)
     return round(score, 2), len(batch.placement.steps)
 
 
-def _with_others(batch: FoundBatch, columns: Sequence[Stored]) -> FoundBatch:
+def _with_others(batch: MatchedBatch, columns: Sequence[Stored]) -> MatchedBatch:
     """Return the batch with the columns that the env knows nothing of, each in the right order."""
     pool = without(candidates(columns, batch.placement), *batch.matches)
     readings: dict[Stored, list[Candidate]] = {}
     for each in pool:
-        if not each.layout.endswith("+1"):
+        if not each.reading.first_step:
             readings.setdefault(each.column, []).append(each)
     shuffles = list(_shuffles(batch, pool))
     kept = [match.candidate for match in batch.matches]
@@ -178,14 +188,14 @@ def _belongs(candidate: Candidate) -> bool:
 
 
 def _originals_first(candidate: Candidate) -> tuple[bool, ...]:
-    is_flat = candidate.layout.startswith("flat")
+    is_flat = candidate.reading.is_flat
     return candidate.column.hint is None, is_flat, not candidate.is_beside_anchor
 
 
 def _may_be_copy(candidate: Candidate, of: Candidate) -> bool:
     """Return False for two estimates: returns are like advantages under a fixed baseline."""
     hints = {candidate.column.hint, of.column.hint}
-    return len(hints & {*_ESTIMATES}) < 2
+    return len(hints & {*ESTIMATES}) < 2
 
 
 def _in_order_of(candidate: Candidate, of: Candidate) -> Candidate | None:
@@ -203,21 +213,21 @@ def _in_order_of(candidate: Candidate, of: Candidate) -> Candidate | None:
     return None
 
 
-def _shuffles(batch: FoundBatch, pool: Sequence[Candidate]) -> Iterator[tuple[int, np.ndarray]]:
+def _shuffles(batch: MatchedBatch, pool: Sequence[Candidate]) -> Iterator[tuple[int, np.ndarray]]:
     """Yield, for each flat copy of the observations, its owner and where it has each slot."""
     obs = batch.match(Role.OBSERVATION)
     if obs is None:
         return
     keys = row_keys(as_rows(obs.candidate.by_slot))
     for each in pool:
-        if each.layout == "flat" and each.rows.shape == obs.candidate.rows.shape:
+        if each.reading == FLAT and each.rows.shape == obs.candidate.rows.shape:
             rows, counts = KeyIndex(row_keys(as_rows(each.by_slot))).look_up(keys)
             if counts.all():
                 yield each.column.owner, rows
 
 
 def _in_order(
-    readings: list[Candidate], batch: FoundBatch, shuffles: Sequence[tuple[int, np.ndarray]]
+    readings: list[Candidate], batch: MatchedBatch, shuffles: Sequence[tuple[int, np.ndarray]]
 ) -> Candidate | None:
     """Return the reading of a column that has its rows in the batch's order, if that is known.
 
@@ -230,12 +240,12 @@ def _in_order(
         for each in batch.matches
         if each.candidate.column.owner == first.column.owner
     ]
-    usual = {each.layout for each in beside or [match.candidate for match in batch.matches]}
-    readings = sorted(readings, key=lambda each: each.layout not in usual)
-    if first.layout == "flat":
+    usual = {each.reading for each in beside or [match.candidate for match in batch.matches]}
+    readings = sorted(readings, key=lambda each: each.reading not in usual)
+    if first.reading == FLAT:
         own = [rows for owner, rows in shuffles if owner == first.column.owner]
         shuffled = [replace(first, by_slot=first.by_slot[rows]) for rows in own]
-        is_flat_beside = any(each.layout.startswith("flat") for each in beside)
+        is_flat_beside = any(each.reading.is_flat for each in beside)
         readings = readings + shuffled if is_flat_beside else shuffled + readings
     smoothest = max(readings, key=_smoothness)
     is_clear = _smoothness(smoothest) > _smoothness(readings[0]) + _CLEARLY_SMOOTHER

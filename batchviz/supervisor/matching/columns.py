@@ -16,7 +16,13 @@ from batchviz.supervisor.matching.fits import (
     is_rising,
 )
 from batchviz.supervisor.matching.flags import match_flags
-from batchviz.supervisor.matching.matches import Candidate, Match, candidates, without
+from batchviz.supervisor.matching.matches import (
+    Candidate,
+    Match,
+    candidates,
+    has_estimates,
+    without,
+)
 from batchviz.supervisor.matching.placing import MIN_ROWS, Placement
 from batchviz.supervisor.matching.stored import Stored, row_keys
 from batchviz.supervisor.matching.truth import NONE
@@ -24,6 +30,8 @@ from batchviz.supervisor.matching.truth import NONE
 # A slip must fit this many times better than the honest reading of the same column.
 _CLEARLY = 3
 _LONGEST_N_STEP = 20
+# A running total grows by the reward at this share of the steps: all but each episode's first.
+_MOSTLY = 0.75
 # A column of this name is a step behind on purpose, as an input of a recurrent policy.
 _PREVIOUS = re.compile(r"prev|last", re.IGNORECASE)
 _OBSERVATIONS = (Role.OBSERVATION, Role.NEXT_OBSERVATION)
@@ -37,8 +45,8 @@ def match_columns(columns: Sequence[Stored], placement: Placement) -> list[Match
     next_obs = _next_observation(without(pool, obs), obs)
     pool = without(pool, obs, next_obs)
     action = _best(pool, Role.ACTION, truth.action)
-    is_rollout = any(each.column.hint in (Role.VALUE, Role.LOG_PROB) for each in pool)
-    flags = match_flags(without(pool, action), placement, bool(next_obs) and not is_rollout)
+    is_replay = next_obs is not None and not has_estimates(pool)
+    flags = match_flags(without(pool, action), placement, is_replay)
     reward = _best(without(pool, action, *flags), Role.REWARD, truth.reward)
     if obs and next_obs and _are_swapped(obs, next_obs):
         obs, next_obs = _as_swapped(obs, next_obs)
@@ -66,21 +74,26 @@ def _best(pool: Sequence[Candidate], role: Role, values: np.ndarray) -> Match | 
 
 
 def _rank(match: Match) -> tuple[object, ...]:
-    """Rank by name, so that a sound copy kept for a log does not hide a slip in the batch."""
-    hint, relation = match.candidate.column.hint, match.relation
+    """Return a key by which the match that is most surely the batch's own column comes first.
+
+    Place and name count for more than soundness, so that a sound copy that is kept for a log does
+    not hide a slip in the batch.
+    """
+    candidate, hint, relation = match.candidate, match.candidate.column.hint, match.relation
+    is_obs = match.role is Role.OBSERVATION
     is_unexplained = relation in (Relation.UNKNOWN, Relation.CONSTANT, Relation.REORDERED)
     return (
-        is_unexplained and match.role is Role.OBSERVATION,
-        is_unexplained or not match.candidate.is_in_anchors_records,
-        hint is not match.role,
-        hint is not None and hint is not match.role,
+        is_unexplained and is_obs,  # A recurrent state is called `state` too.
+        is_unexplained or not candidate.is_in_anchors_records,  # A field of the same records,
+        hint is not match.role,  # one named for the role,
+        hint is not None and hint is not match.role,  # or at least for no other.
         is_unexplained,
-        relation is not Relation.CUT,
-        relation is Relation.EARLY and match.role is Role.OBSERVATION,
-        max(match.distance, INEXACT),
+        relation is not Relation.CUT,  # What is trained on is the cast, and not its source.
+        relation is Relation.EARLY and is_obs,  # That is more likely the next observation.
+        max(match.distance, INEXACT),  # The best fit, all exact ones being equal so far.
         not relation.is_honest,
-        not match.candidate.is_beside_anchor,
-        match.candidate.layout.startswith("flat"),
+        not candidate.is_beside_anchor,
+        candidate.reading.is_flat,  # A flat array is often a copy of a (time, env) one.
         match.distance,
     )
 
@@ -109,7 +122,7 @@ def _as_it_is(candidate: Candidate, role: Role, values: np.ndarray) -> Match | N
         return Match(role, candidate, found.relation, found.distance, found.wrong, expected)
     if role is Role.ACTION and is_lookup(rows, expected):
         return Match(role, candidate, Relation.RESCALED, INEXACT / 2)
-    is_inside = ~(truth.truncated | truth.is_cut)[steps]
+    is_inside = ~truth.is_limit[steps]
     if role is Role.REWARD and not is_inside.all():
         inside = fit(rows[is_inside], expected[is_inside], candidate.cells.dtype)
         if inside and inside.relation in (Relation.EQUAL, Relation.RESCALED):
@@ -159,7 +172,7 @@ def _slips(
     truth = candidate.placement.truth
     for relation, other, is_known in _other_readings(candidate.placement, role, values):
         if role is Role.REWARD:  # At a time limit, a value may have been added.
-            is_known = is_known & ~(truth.truncated | truth.is_cut)[steps]
+            is_known = is_known & ~truth.is_limit[steps]
         found = fit(rows[is_known], other[is_known], candidate.cells.dtype)
         if found and is_known.sum() >= MIN_ROWS and not is_constant(other[is_known]):
             is_exact = found.distance < INEXACT
@@ -206,7 +219,7 @@ def _unexplained(rows: np.ndarray, expected: np.ndarray, role: Role) -> Relation
             return Relation.NEGATED
         is_sum = np.isclose(np.diff(rows, axis=0), expected[1:], rtol=1e-3, atol=1e-3)
         is_sum = is_sum[expected[1:] != 0]
-        return Relation.SUMMED if is_sum.size and is_sum.mean() > 0.75 else Relation.SHAPED
+        return Relation.SUMMED if is_sum.size and is_sum.mean() > _MOSTLY else Relation.SHAPED
     if role is Role.ACTION:
         return Relation.OTHER_ACTION
     is_known = np.isin(row_keys(rows), row_keys(expected))
@@ -238,6 +251,11 @@ def _as_next(candidate: Candidate, obs: Match | None) -> Match | None:
     role, truth, steps = Role.NEXT_OBSERVATION, candidate.placement.truth, candidate.placement.steps
     rows, dtype, is_inside = candidate.rows, candidate.cells.dtype, ~truth.is_last[steps]
     expected, wrong = truth.next_obs[steps], np.zeros(len(steps), bool)
+    if is_inside.sum() < MIN_ROWS:  # Nearly every step is an end, so only names can tell.
+        is_final = rows.shape == expected.shape and not differing_rows(rows, expected).any()
+        return Match(
+            role, candidate, Relation.EQUAL if is_final else Relation.UNKNOWN, 1 - is_final
+        )
     found = fit(rows[is_inside], expected[is_inside], dtype)
     if found:
         wrong[is_inside] = found.wrong
@@ -258,9 +276,9 @@ def _as_next(candidate: Candidate, obs: Match | None) -> Match | None:
             return Match(role, candidate, Relation.SEVERAL_STEPS, later.distance)
     if found:
         return Match(role, candidate, found.relation, found.distance, wrong, expected)
-    if candidate.column.hint is not role:
-        return None
-    return Match(role, candidate, _unexplained(rows, expected, role), 1, ~wrong, expected)
+    if rows.shape == expected.shape:
+        wrong = differing_rows(rows, expected) & ~truth.is_last[steps]
+    return Match(role, candidate, _unexplained(rows, expected, role), 1, wrong, expected)
 
 
 def _are_swapped(obs: Match, next_obs: Match) -> bool:
@@ -268,7 +286,7 @@ def _are_swapped(obs: Match, next_obs: Match) -> bool:
     if obs.relation is Relation.EARLY:
         return next_obs.relation is Relation.SAME_AS_OBS
     first, second = obs.candidate.column, next_obs.candidate.column
-    is_tuple = first.variable == second.variable and first.name.endswith("]")
+    is_tuple = first.variable == second.variable and first.is_tuple_field
     is_sound = obs.relation.is_honest and next_obs.relation.is_honest
     return is_tuple and is_sound and second.name == f"{second.variable}[0]"
 

@@ -16,6 +16,11 @@ _MOST_MISSES = 0.5
 _MOST_NUMBERS = 64
 _PAIRING_ROWS = 512
 
+# Fewer ups and downs could agree by chance.
+_FEWEST_MOVES = 16
+# Each entry of a table is used this often on average, or else any column would pass for one.
+_FEWEST_USES = 4
+
 # Distances that rank the exact relations, and the least of any that is not exact.
 _RESCALED_DISTANCE = 0.001
 INEXACT = 0.01
@@ -47,7 +52,7 @@ def fit(stored: np.ndarray, truth: np.ndarray, dtype: np.dtype) -> Fit | None:
         return Fit(Relation.RESCALED, _RESCALED_DISTANCE, none)
     misses = wrong.mean() / _chance_of_a_miss(truth)
     # A normaliser that starts late leaves the first rows as they were.
-    is_normalised = 2 * (wrong[1:] & wrong[:-1]).sum() > wrong.sum() >= 8
+    is_normalised = 2 * (wrong[1:] & wrong[:-1]).sum() > wrong.sum() >= _FEWEST_MOVES / 2
     is_normalised = is_normalised and _turned(stored[wrong], truth[wrong]) <= _MOST_TURNED
     if misses <= _MOST_MISSES and not is_normalised:
         return Fit(Relation.PARTLY, INEXACT + misses / 2, wrong)
@@ -86,7 +91,7 @@ def is_rising(stored: np.ndarray, truth: np.ndarray) -> bool:
 def is_lookup(stored: np.ndarray, truth: np.ndarray) -> bool:
     """Return whether a few stored values each stand for one true row, as indices into a table."""
     _, firsts, which = np.unique(stored[:, 0], return_index=True, return_inverse=True)
-    is_table = stored.shape[1] == 1 and 1 < len(firsts) <= len(stored) // 4
+    is_table = stored.shape[1] == 1 and 1 < len(firsts) <= len(stored) // _FEWEST_USES
     return is_table and not is_constant(truth) and bool((truth[firsts[which]] == truth).all())
 
 
@@ -114,7 +119,7 @@ def _turned(stored: np.ndarray, truth: np.ndarray) -> float:
     """Return the share of the truth's ups and downs from row to row that the stored rows lack."""
     moves = np.sign(np.diff(truth, axis=0))
     is_move = moves != 0
-    if is_move.sum() < 16:  # Too few to tell from chance.
+    if is_move.sum() < _FEWEST_MOVES:
         return 1.0
     return float((np.sign(np.diff(stored, axis=0)) != moves)[is_move].mean())
 

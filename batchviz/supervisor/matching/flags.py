@@ -22,7 +22,6 @@ def match_flags(pool: Sequence[Candidate], placement: Placement, is_replay: bool
     Args:
         is_replay: Whether each row is a whole transition, which is used without its neighbours.
     """
-    truth, steps = placement.truth, placement.steps
     switches = [each for each in pool if _is_switch(each)]
     switches.sort(key=lambda each: (each.column.hint not in FLAGS, not each.is_beside_anchor))
     matches: dict[Role, Match] = {}
@@ -31,17 +30,8 @@ def match_flags(pool: Sequence[Candidate], placement: Placement, is_replay: bool
         role = None if is_taken else _role_of(each, placement)
         if role and role not in matches:
             matches[role] = _as_named(role, each)
-    terminated = truth.terminated[steps] & ~truth.truncated[steps]
-    for role, named, ends in (
-        (Role.TRUNCATED, (Role.TERMINATED, Role.DONE), terminated),
-        (Role.TERMINATED, (Role.TRUNCATED,), terminated),
-    ):
-        if role in matches and matches[role].candidate.column.hint in named and ends.any():
-            candidate = matches.pop(role).candidate
-            own = candidate.column.hint or role
-            relation = Relation.LOST if role is Role.TRUNCATED else Relation.FALSE_ENDS
-            expected = (ends if role is Role.TRUNCATED else truth.truncated[steps])[:, None]
-            matches[own] = Match(own, candidate, relation, 0, ends, expected)
+    if placement.truth.is_end[placement.steps].any():
+        matches = {match.role: match for match in map(_unless_swapped, matches.values())}
     if matches.keys() - {Role.TRUNCATED}:
         found = list(matches.values())
         return _as_late_flag(found, placement) if is_replay else found
@@ -51,10 +41,16 @@ def match_flags(pool: Sequence[Candidate], placement: Placement, is_replay: bool
     return [*matches.values(), *([_unmatched(flag, placement)] if flag else [])]
 
 
-def is_on(candidate: Candidate) -> np.ndarray:
-    """Return (steps,) where a flag marks something: where it is 0, if it is `1 - done`."""
-    on = candidate.rows[:, 0] != 0
-    return ~on if on.mean() > 0.5 else on
+def _unless_swapped(match: Match) -> Match:
+    """Return the match, or a fault if the column holds one flag and is named as the other."""
+    candidate, hint = match.candidate, match.candidate.column.hint
+    truth, steps = candidate.placement.truth, candidate.placement.steps
+    ends = truth.is_end[steps]
+    if match.role is Role.TRUNCATED and hint in (Role.TERMINATED, Role.DONE):
+        return Match(hint, candidate, Relation.LOST, 0, ends, ends[:, None])
+    if match.role is Role.TERMINATED and hint is Role.TRUNCATED:
+        return Match(hint, candidate, Relation.FALSE_ENDS, 0, ends, truth.truncated[steps, None])
+    return match
 
 
 def _as_named(role: Role, candidate: Candidate) -> Match:
@@ -76,9 +72,10 @@ def _is_switch(candidate: Candidate) -> bool:
 
 def _is_meant_as_flag(candidate: Candidate) -> bool:
     column = candidate.column
-    is_field = column.name != column.variable and column.name.endswith("]")
     is_named = column.hint in (*_ENDS, Role.EPISODE_START)
-    is_unnamed_flag = is_field and (column.values.dtype.kind == "b" or not candidate.rows.any())
+    is_unnamed_flag = column.is_tuple_field and (
+        column.values.dtype.kind == "b" or not candidate.rows.any()
+    )
     return candidate.is_beside_anchor and (is_named or is_unnamed_flag)
 
 
@@ -96,8 +93,7 @@ def _conventions(placement: Placement) -> Iterator[tuple[Role, np.ndarray, np.nd
 
 def _role_of(candidate: Candidate, placement: Placement) -> Role | None:
     """Return the kind of flag that a column is, if it marks something and marks it exactly."""
-    on = is_on(candidate)
-    is_inverted = (on != (candidate.rows[:, 0] != 0)).all()
+    on = candidate.is_on
     roles = [
         role
         for role, marks, is_open in _conventions(placement)
@@ -107,7 +103,7 @@ def _role_of(candidate: Candidate, placement: Placement) -> Role | None:
     if not roles:
         is_silent = not on.any() and not placement.truth.truncated[placement.steps].any()
         return Role.TRUNCATED if hint is Role.TRUNCATED and is_silent else None
-    if is_inverted and roles[0] is not Role.EPISODE_START and Role.TRUNCATED not in roles[:1]:
+    if candidate.is_inverted and roles[0] in (Role.DONE, Role.TERMINATED):
         return Role.NOT_DONE
     return hint if hint in roles else roles[0]
 
@@ -119,20 +115,20 @@ def _as_late_flag(matches: list[Match], placement: Placement) -> list[Match]:
     candidate, done = matches[0].candidate, placement.truth.done[placement.steps]
     if candidate.column.hint is Role.EPISODE_START:
         return matches
-    wrong = done != is_on(candidate)
+    wrong = done != candidate.is_on
     return [Match(Role.DONE, candidate, Relation.LATE, 0, wrong, done[:, None])]
 
 
 def _unmatched(candidate: Candidate, placement: Placement) -> Match:
     """Return what is to be said of a flag that follows no convention exactly."""
-    truth, steps, on = placement.truth, placement.steps, is_on(candidate)
+    truth, steps, on = placement.truth, placement.steps, candidate.is_on
     role = candidate.column.hint or Role.DONE
-    if role is not Role.EPISODE_START and np.mean(candidate.rows != 0) > 0.5:
+    if role is not Role.EPISODE_START and candidate.is_inverted:
         role = Role.NOT_DONE
-    terminated = (truth.terminated & ~truth.truncated)[steps]
+    terminated = truth.is_end[steps]
     lost = terminated & ~on
     before = truth.before[steps]
-    lost_starts = (truth.terminated & ~truth.truncated)[before] & (before != NONE) & ~on
+    lost_starts = truth.is_end[before] & (before != NONE) & ~on
     # More ends than the env has are the trainer's own, such as a lost life or a rollout's end.
     if not lost.any():
         return Match(role, candidate, Relation.EQUAL if not on.any() else Relation.UNKNOWN)

@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from batchviz.supervisor.matching.batches import FoundBatch
+from batchviz.supervisor.matching.batches import MatchedBatch
 from batchviz.supervisor.matching.minibatches import Minibatch
 
 # Rows of the first minibatch whose log-probabilities a capture keeps.
 _MOST_ROWS = 1024
 # Zeros and ones are a mask if more of them than this are ones. Fewer may be actions.
 _FULLEST_ACTIONS = 0.7
+# A few of a job's steps may be those of an evaluation or a check of the env.
+_NEARLY_ALL = 0.9
 
 
 def loss_facts(
-    evidence: Mapping[str, Any], batch: FoundBatch | None, found: Sequence[Minibatch | None]
+    evidence: Mapping[str, Any], batch: MatchedBatch | None, found: Sequence[Minibatch | None]
 ) -> dict[str, Any]:
     """Return `losses`, `broadcasts` and `ratio`, as plain data for the checks."""
     losses = evidence.get("losses", [])
@@ -42,7 +44,7 @@ def _broadcast(facts: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _ratio(
-    evidence: Mapping[str, Any], batch: FoundBatch | None, found: Sequence[Minibatch | None]
+    evidence: Mapping[str, Any], batch: MatchedBatch | None, found: Sequence[Minibatch | None]
 ) -> dict[str, Any] | None:
     """Return the first ratio of the audited update, if no step has changed its weights yet."""
     losses = evidence.get("losses", ())
@@ -50,7 +52,8 @@ def _ratio(
     if number is None or not evidence["starts_update"]:
         return None
     loss, ratio = losses[number], losses[number]["ratio"][0]
-    if not loss["is_before_step"] or loss["update"] != evidence["update"] or ratio["new"] is None:
+    is_first = loss["is_before_step"] and loss["update"] == evidence["update"]
+    if not is_first or ratio["new"] is None or ratio["old"] is None:
         return None
     new, old = ratio["new"].ravel(), ratio["old"].ravel()
     is_kept = _unmasked(loss, len(new))
@@ -80,11 +83,11 @@ def _unmasked(loss: Mapping[str, Any], rows: int) -> np.ndarray:
 
 
 def _is_never_cleared(
-    evidence: Mapping[str, Any], batch: FoundBatch, found: Sequence[Minibatch | None]
+    evidence: Mapping[str, Any], batch: MatchedBatch, found: Sequence[Minibatch | None]
 ) -> bool:
     """Return whether the batch has all of the job's steps, and is passed over, not sampled."""
     steps = len(batch.placement.steps)
-    if steps < 0.9 * evidence["env_steps"]:
+    if steps < _NEARLY_ALL * evidence["env_steps"]:
         return False
     one_pass = np.concatenate([np.zeros(0, int), *(each.steps for each in found if each)])[:steps]
     return len(np.unique(one_pass)) == len(one_pass) > steps / 2

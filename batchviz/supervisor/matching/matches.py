@@ -10,7 +10,9 @@ import numpy as np
 from batchviz.checks.job.relations import Relation
 from batchviz.model import Role
 from batchviz.supervisor.matching.placing import Placement
-from batchviz.supervisor.matching.stored import Stored, as_rows
+from batchviz.supervisor.matching.stored import Reading, Stored, as_rows
+
+ESTIMATES = (Role.VALUE, Role.ADVANTAGE, Role.VALUE_TARGET, Role.LOG_PROB)
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,12 +20,12 @@ class Candidate:
     """One way to read a stored column over a placement.
 
     Attributes:
-        layout: As `stored.layouts` names it.
+        reading: How its axes are laid over the batch's.
         by_slot: (slots, ...) its cells.
     """
 
     column: Stored
-    layout: str
+    reading: Reading
     by_slot: np.ndarray
     placement: Placement
 
@@ -36,6 +38,22 @@ class Candidate:
     def rows(self) -> np.ndarray:
         """(steps, numbers) as floats."""
         return as_rows(self.cells)
+
+    @cached_property
+    def is_inverted(self) -> bool:
+        """For a flag, whether it is `1 - done`: on where the env's episodes go on."""
+        truth, steps, is_set = self.placement.truth, self.placement.steps, self.rows[:, 0] != 0
+        goes_on = ~truth.is_last[steps]
+        is_middle = goes_on & (truth.episode_start[steps] != steps)
+        for where in (is_middle, goes_on):
+            if where.any():
+                return bool(is_set[where].mean() > 0.5)
+        return bool(is_set.mean() < 0.5)  # Every step is an end.
+
+    @property
+    def is_on(self) -> np.ndarray:
+        """For a flag, (steps,) where it marks something."""
+        return (self.rows[:, 0] != 0) != self.is_inverted
 
     @property
     def is_beside_anchor(self) -> bool:
@@ -70,10 +88,15 @@ class Match:
 def candidates(columns: Sequence[Stored], placement: Placement) -> list[Candidate]:
     """Return every way to read every column whose shape fits."""
     return [
-        Candidate(column, layout, by_slot, placement)
+        Candidate(column, reading, by_slot, placement)
         for column in columns
-        for layout, by_slot in placement.layouts(column).items()
+        for reading, by_slot in placement.readings(column).items()
     ]
+
+
+def has_estimates(pool: Sequence[Candidate]) -> bool:
+    """Return whether a column is named like what only a rollout keeps, and no replay buffer."""
+    return any(each.column.hint in ESTIMATES for each in pool)
 
 
 def without(pool: Sequence[Candidate], *matches: Match | None) -> list[Candidate]:

@@ -16,10 +16,10 @@ import numpy as np
 
 from batchviz.model import Role
 from batchviz.model.roles import FLAGS
-from batchviz.supervisor.matching.batches import FoundBatch
+from batchviz.supervisor.matching.batches import MatchedBatch
 from batchviz.supervisor.matching.fits import differing_rows, is_close, is_constant
 from batchviz.supervisor.matching.placing import MIN_ROWS
-from batchviz.supervisor.matching.stored import KeyIndex, as_rows, row_keys
+from batchviz.supervisor.matching.stored import KeyIndex, as_rows, is_varied, row_keys
 from batchviz.supervisor.matching.truth import NONE
 
 Data = Mapping[str, Any]
@@ -49,7 +49,7 @@ class _Column:
     @cached_property
     def is_varied(self) -> bool:
         """Whether a value mostly tells its step."""
-        return 2 * len(self._index.distinct) > len(self.rows)
+        return is_varied(row_keys(self.rows))
 
     def rows_of(self, data: Data) -> np.ndarray | None:
         """Return a tensor as rows of this column's width, if its last axes have that width."""
@@ -108,7 +108,7 @@ class Minibatch:
 
 
 def minibatches_of(
-    batch: FoundBatch, losses: Sequence[Mapping[str, Any]]
+    batch: MatchedBatch, losses: Sequence[Mapping[str, Any]]
 ) -> list[Minibatch | None]:
     """Return each loss's minibatch, or None where its rows cannot be told."""
     roles = {each: each.column.hint for each in batch.others}
@@ -117,7 +117,7 @@ def minibatches_of(
     for original, copy in batch.copies:
         if copy is not original:
             columns.append(_Column(batch.names[original], roles.get(original), copy.rows))
-    found = [_Loss(loss, columns).minibatch() for loss in losses]
+    found = [_Loss(loss, columns, batch.is_replay).minibatch() for loss in losses]
     # A column of few values can differ by chance of a misreading, but not in most minibatches.
     known = [each for each in found if each]
     for column in columns:
@@ -131,7 +131,10 @@ def minibatches_of(
 class _Loss:
     """The tensors of data that one loss was made of, beside the batch's columns."""
 
-    def __init__(self, loss: Mapping[str, Any], columns: Sequence[_Column]) -> None:
+    def __init__(
+        self, loss: Mapping[str, Any], columns: Sequence[_Column], is_replay: bool
+    ) -> None:
+        self._is_replay = is_replay
         self._loss = loss
         self._data: Sequence[Data] = loss["data"]
         self._columns = columns
@@ -230,8 +233,9 @@ class _Loss:
 
     def _is_typical(self, column: _Column, rows: np.ndarray) -> bool:
         """Return whether rows look drawn from a column of few values, which a loss should use."""
-        is_replay = any(each.role is Role.NEXT_OBSERVATION for each in self._columns)
-        is_used = column.role in (Role.ACTION, Role.REWARD) or (column.role in FLAGS and is_replay)
+        is_used = column.role in (Role.ACTION, Role.REWARD) or (
+            column.role in FLAGS and self._is_replay
+        )
         spread = _MOST_DEVIATIONS * column.rows.std() / np.sqrt(len(rows))
         return is_used and abs(rows.mean() - column.rows.mean()) <= spread and not is_constant(rows)
 
@@ -248,7 +252,9 @@ def _is_alike(rows: np.ndarray, expected: np.ndarray) -> bool:
     return bool((ours @ theirs) ** 2 > (1 - 1e-6) * (ours @ ours) * (theirs @ theirs))
 
 
-def unfilled_rows(batch: FoundBatch, losses: Sequence[Mapping[str, Any]]) -> dict[str, Any] | None:
+def unfilled_rows(
+    batch: MatchedBatch, losses: Sequence[Mapping[str, Any]]
+) -> dict[str, Any] | None:
     """Return the first sample in which `obs` and `next_obs` are zeros, as unfilled slots are."""
     obs = batch.match(Role.OBSERVATION)
     if obs is None or not batch.is_replay or not obs.candidate.rows.any(axis=1).all():

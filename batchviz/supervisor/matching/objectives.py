@@ -1,4 +1,4 @@
-"""Reading what a loss asks of the networks: its TD targets, and which way it pushes the policy."""
+"""Look what a loss asks of the networks: its TD targets, and which way it pushes the policy."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,13 +8,13 @@ import numpy as np
 
 from batchviz.model import Role
 from batchviz.model.roles import FLAGS
-from batchviz.supervisor.matching.batches import FoundBatch
+from batchviz.supervisor.matching.batches import MatchedBatch
 from batchviz.supervisor.matching.fits import is_close
 from batchviz.supervisor.matching.minibatches import Minibatch
 from batchviz.supervisor.matching.placing import MIN_ROWS
 
 Facts = Mapping[str, Any]
-Reading = tuple[str, Any, bool]
+Look = tuple[str, Any, bool]
 """A slip that a line of the script could have, the line, and whether it showed in one loss."""
 
 # Where nothing is clipped, a log-probability's gradient is minus its advantage, but for a scale.
@@ -25,25 +25,25 @@ _OF_THE_STEP = {Role.OBSERVATION, Role.ACTION}
 
 
 def objective_facts(
-    losses: Sequence[Facts], batch: FoundBatch | None, found: Sequence[Minibatch | None]
+    losses: Sequence[Facts], batch: MatchedBatch | None, found: Sequence[Minibatch | None]
 ) -> list[dict[str, Any]]:
     """Return each `slip` that was looked for at a `place`: how often, and how often it `showed`."""
-    readings = [("picked rows", each["place"], True) for loss in losses for each in loss["pick"]]
+    results = [("picked rows", each["place"], True) for loss in losses for each in loss["pick"]]
     for loss, minibatch in zip(losses, found, strict=False):
         if batch and minibatch and len(minibatch.steps) >= MIN_ROWS and not minibatch.strays:
-            readings += _of_ratios(loss, minibatch)
+            results += _of_ratios(loss, minibatch)
             if batch.is_replay:
-                readings += _of_targets(loss, batch, minibatch)
-                readings += _of_critics(loss, minibatch)
-    looks = Counter((slip, tuple(place)) for slip, place, _ in readings)
-    shown = Counter((slip, tuple(place)) for slip, place, showed in readings if showed)
+                results += _of_targets(loss, batch, minibatch)
+                results += _of_critics(loss, minibatch)
+    looks = Counter((slip, tuple(place)) for slip, place, _ in results)
+    shown = Counter((slip, tuple(place)) for slip, place, showed in results if showed)
     return [
         {"slip": slip, "place": place, "looks": count, "showed": shown[slip, place]}
         for (slip, place), count in looks.items()
     ]
 
 
-def _of_ratios(loss: Facts, minibatch: Minibatch) -> Iterator[Reading]:
+def _of_ratios(loss: Facts, minibatch: Minibatch) -> Iterator[Look]:
     """Yield whether the loss makes actions with high advantages less likely."""
     advantages = [
         data["values"].ravel()
@@ -57,7 +57,7 @@ def _of_ratios(loss: Facts, minibatch: Minibatch) -> Iterator[Reading]:
             yield "policy sign", ratio["place"], bool(likeness > _ALIKE)
 
 
-def _of_critics(loss: Facts, minibatch: Minibatch) -> Iterator[Reading]:
+def _of_critics(loss: Facts, minibatch: Minibatch) -> Iterator[Look]:
     """Yield whether an actor's loss lowers every value that a critic gives its actions."""
     is_actors = set().union(*minibatch.roles.values()) == {Role.OBSERVATION}
     gradients = [each["gradient"] for each in loss["value"] if "gradient" in each]
@@ -66,7 +66,7 @@ def _of_critics(loss: Facts, minibatch: Minibatch) -> Iterator[Reading]:
         yield "actor sign", loss["place"], bool(every.min() >= 0 and every.max() > 0)
 
 
-def _of_targets(loss: Facts, batch: FoundBatch, minibatch: Minibatch) -> Iterator[Reading]:
+def _of_targets(loss: Facts, batch: MatchedBatch, minibatch: Minibatch) -> Iterator[Look]:
     """Yield whether each TD target bootstraps at terminations, or only there."""
     reward, is_known = batch.match(Role.REWARD), minibatch.is_known
     if reward is None:

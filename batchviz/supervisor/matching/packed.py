@@ -7,13 +7,13 @@ import numpy as np
 
 from batchviz.supervisor.matching.placing import MIN_ROWS
 from batchviz.supervisor.matching.stored import Stored, row_keys
-from batchviz.supervisor.matching.truth import Truth
+from batchviz.supervisor.matching.truth import EnvSteps
 
 # Numbers in a row beside the observations and the action: a reward, flags, a value and the like.
 _MOST_SCALARS = 6
 
 
-def unpacked(column: Stored, truth: Truth) -> list[Stored]:
+def unpacked(column: Stored, truth: EnvSteps) -> list[Stored]:
     """Return a column's parts if its rows hold observations among more, or else the column."""
     values, width, action_width = column.values, truth.obs.shape[1], truth.action.shape[1]
     widest = 2 * width + action_width + _MOST_SCALARS

@@ -13,13 +13,15 @@ import numpy as np
 
 from batchviz.supervisor.matching.stored import (
     KeyIndex,
+    Reading,
     Stored,
     as_rows,
     hash_weights,
-    layouts,
+    is_varied,
+    readings,
     row_keys,
 )
-from batchviz.supervisor.matching.truth import NONE, Truth
+from batchviz.supervisor.matching.truth import NONE, EnvSteps
 
 # Fewer rows could match by chance, and are too few to judge.
 MIN_ROWS = 8
@@ -32,6 +34,8 @@ _UNSURE_ROWS = 12
 _MOST_COPIES = 4
 # A grid is handed over as one if its whole rows hold this share of the placed steps.
 _WHOLE_ROWS = 0.8
+# Shuffled, half of the steps lie after the one before. In order, nearly all do.
+_IN_ORDER = 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +50,7 @@ class Placement:
         anchor: The column by which they were found.
     """
 
-    truth: Truth
+    truth: EnvSteps
     positions: np.ndarray
     anchor: Stored
 
@@ -80,14 +84,14 @@ class Placement:
     @cached_property
     def is_in_order(self) -> bool:
         """Whether most steps are stored after those before them, unlike in a minibatch."""
-        return bool(np.mean(np.diff(self.slots) > 0) > 0.75)
+        return bool(np.mean(np.diff(self.slots) > 0) > _IN_ORDER)
 
-    def layouts(self, column: Stored) -> dict[str, np.ndarray]:
+    def readings(self, column: Stored) -> dict[Reading, np.ndarray]:
         """Return each way to read a column as (slots, ...); none if its shape does not fit."""
-        return layouts(column.values, *self.positions.shape)
+        return readings(column.values, *self.positions.shape)
 
 
-def placements(columns: Sequence[Stored], truth: Truth) -> list[Placement]:
+def placements(columns: Sequence[Stored], truth: EnvSteps) -> list[Placement]:
     """Return each distinct placement that some column suggests, the largest first."""
     found: dict[tuple[tuple[int, ...], bytes], Placement] = {}
     logs = (_Log(truth.obs, truth), _Log(truth.next_obs, truth), _Log(truth.action, truth))
@@ -111,10 +115,10 @@ def placements(columns: Sequence[Stored], truth: Truth) -> list[Placement]:
 class _Log:
     """One field of the log, in the two orders in which trainers store steps."""
 
-    def __init__(self, values: np.ndarray, truth: Truth) -> None:
+    def __init__(self, values: np.ndarray, truth: EnvSteps) -> None:
         self._values = values
         self._keys = row_keys(values)
-        self._is_varied = 2 * len(np.unique(self._keys)) > len(values)
+        self._is_varied = is_varied(self._keys)
         self._orders = [np.arange(len(truth))]
         if truth.env.max() > 0:
             self._orders.append(truth.by_env)
@@ -133,26 +137,26 @@ class _Log:
         keys = row_keys(rows)
         is_known = np.isin(keys, self._keys).mean() > 0 and len(np.unique(keys)) > 1
         slots = np.arange(count).reshape(len(values), -1)
-        readings = [slots.ravel()] if slots.shape[1] == 1 else [slots.ravel(), slots.T.ravel()]
+        walks = [slots.ravel()] if slots.shape[1] == 1 else [slots.ravel(), slots.T.ravel()]
         tries = []
-        for reading in readings:
+        for walk in walks:
             for order in self._orders:
                 if is_known:
-                    found = _align(keys[reading], self._keys[order], self._is_varied)
-                    tries.append((reading, order, found))
+                    found = _align(keys[walk], self._keys[order], self._is_varied)
+                    tries.append((walk, order, found))
                 if by_trend:
-                    found = _align_trends(rows[reading, 0], self._values[order, 0])
-                    tries.append((reading, order, found))
+                    found = _align_trends(rows[walk, 0], self._values[order, 0])
+                    tries.append((walk, order, found))
         if tries:
-            reading, order, found = max(tries, key=lambda each: (each[2] != NONE).sum())
+            walk, order, found = max(tries, key=lambda each: (each[2] != NONE).sum())
             positions = np.empty(count, int)
-            positions[reading] = np.where(found == NONE, NONE, order[found])
+            positions[walk] = np.where(found == NONE, NONE, order[found])
             yield positions.reshape(slots.shape)
 
 
-def _align(stored: np.ndarray, logged: np.ndarray, is_varied: bool) -> np.ndarray:
+def _align(stored: np.ndarray, logged: np.ndarray, are_varied: bool) -> np.ndarray:
     """Return the index in `logged` of each symbol of `stored`, or `NONE`."""
-    if is_varied:
+    if are_varied:
         return _filled(_seeds(stored, logged, 1), stored, logged)
     run = _run_length(logged)
     found = _filled(_seeds(stored, logged, run), stored, logged)
@@ -231,7 +235,7 @@ def _without_unsure(found: np.ndarray, logged: int, margin: int) -> np.ndarray:
     return found
 
 
-def _as_grid(positions: np.ndarray, truth: Truth) -> np.ndarray:
+def _as_grid(positions: np.ndarray, truth: EnvSteps) -> np.ndarray:
     """Return positions as (time, envs), if they are a grid in either order, flat or not."""
     options = [positions, positions.T]
     if positions.shape[1] == 1:

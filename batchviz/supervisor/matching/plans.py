@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from batchviz.probe.minibatches import BY_ENV, Minibatches
-from batchviz.supervisor.matching.batches import FoundBatch
+from batchviz.supervisor.matching.batches import MatchedBatch
 from batchviz.supervisor.matching.minibatches import Minibatch
 from batchviz.supervisor.matching.source_lines import spelled
 
 
 def plan_settings(
-    batch: FoundBatch,
+    batch: MatchedBatch,
     evidence: Mapping[str, Any],
     found: Sequence[Minibatch | None],
     is_regular: bool,

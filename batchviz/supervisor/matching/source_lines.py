@@ -37,3 +37,15 @@ def place_of_writing(column: Stored, folder: str) -> tuple[str, int] | None:
                 if re.search(pattern, line.partition("#")[0]):
                     return file, number
     return None
+
+
+def with_lines(facts: Any, folder: str) -> Any:
+    """Return facts with each `place`, and `step_place`, spelled as its file, line and source."""
+    if isinstance(facts, list):
+        return [with_lines(each, folder) for each in facts]
+    if not isinstance(facts, dict):
+        return facts
+    return {
+        key: spelled(each, folder) if key in ("place", "step_place") else with_lines(each, folder)
+        for key, each in facts.items()
+    }

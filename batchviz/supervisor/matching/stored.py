@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,10 +33,15 @@ class Stored:
         """The last part of its name; of a tuple's field, with the part before, as `buffer[2]`."""
         return self.name.rpartition(".")[2]
 
+    @property
+    def is_tuple_field(self) -> bool:
+        """Whether it is one position of a list's tuples, and so has no name of its own."""
+        return self.name != self.variable and self.name.endswith("]")
+
     @cached_property
     def hint(self) -> Role | None:
         """The role that its name suggests, or else that of the dict that holds it."""
-        if self.name != self.variable and self.name.endswith("]"):
+        if self.is_tuple_field:
             return None
         parts = [re.sub(r"\[.*", "", part).lstrip("_") for part in self.name.split(".")]
         outer = hinted_role(parts[-2]) if len(parts) > 1 else None
@@ -44,32 +50,48 @@ class Stored:
         return hinted_role(parts[-1])
 
 
-def layouts(values: np.ndarray, steps: int, envs: int) -> dict[str, np.ndarray]:
-    """Return each way to read an array as (steps * envs, ...), with time as the slower axis.
+class Reading(NamedTuple):
+    """One way in which an array can hold a batch's (time, env) rows.
 
-    An array with one step more gives its first `steps`, and under a name with "+1" its last.
+    Attributes:
+        is_flat: Whether the two axes are one.
+        is_by_env: Whether env is the slower axis.
+        first_step: 1 if it has one step more and its first is left out; else 0.
     """
+
+    is_flat: bool
+    is_by_env: bool
+    first_step: int = 0
+
+
+FLAT = Reading(is_flat=True, is_by_env=False)
+
+
+def readings(values: np.ndarray, steps: int, envs: int) -> dict[Reading, np.ndarray]:
+    """Return each way to read an array as (steps * envs, ...), with time as the slower axis."""
     found = {}
-    for name, grid in _grids(values, steps, envs).items():
-        for suffix, start in (("", 0), ("+1", 1))[: len(grid) - steps + 1]:
-            part = grid[start : start + steps]
-            found[name + suffix] = part.reshape(steps * envs, *grid.shape[2:])
+    for reading, grid in _grids(values, steps, envs).items():
+        for first in range(len(grid) - steps + 1):
+            rows = grid[first : first + steps].reshape(steps * envs, *grid.shape[2:])
+            found[reading._replace(first_step=first)] = rows
     return found
 
 
-def _grids(values: np.ndarray, steps: int, envs: int) -> dict[str, np.ndarray]:
+def _grids(values: np.ndarray, steps: int, envs: int) -> dict[Reading, np.ndarray]:
     """Return each way to read an array as (steps, envs, ...), or with one step more."""
     shape, grids = values.shape, {}
     for length in (steps + 1, steps):
         if shape[0] == length * envs:
-            grids["flat"] = values.reshape(length, envs, *shape[1:])
+            grids[FLAT] = values.reshape(length, envs, *shape[1:])
             if envs > 1:
-                grids["flat by env"] = values.reshape(envs, length, *shape[1:]).swapaxes(0, 1)
+                by_env = values.reshape(envs, length, *shape[1:])
+                grids[Reading(is_flat=True, is_by_env=True)] = by_env.swapaxes(0, 1)
         for axes in (2, 3):  # Envs may be spread over two axes, as (envs, agents) are.
             if envs > 1 and shape[0] == length and np.prod(shape[1:axes]) == envs:
-                grids.setdefault("grid", values.reshape(length, envs, *shape[axes:]))
+                grid = values.reshape(length, envs, *shape[axes:])
+                grids.setdefault(Reading(is_flat=False, is_by_env=False), grid)
         if shape[:2] == (envs, length):
-            grids["grid by env"] = values.swapaxes(0, 1)
+            grids[Reading(is_flat=False, is_by_env=True)] = values.swapaxes(0, 1)
     return grids
 
 
@@ -88,6 +110,11 @@ def row_keys(rows: np.ndarray) -> np.ndarray:
 def hash_weights(count: int) -> np.ndarray:
     """Return so many odd 64-bit numbers, the same each time."""
     return np.random.default_rng(0).integers(2**63, size=count, dtype=np.uint64) | np.uint64(1)
+
+
+def is_varied(keys: np.ndarray) -> bool:
+    """Return whether most keys differ, so that a row's values mostly tell which row it is."""
+    return 2 * len(np.unique(keys)) > len(keys)
 
 
 class KeyIndex:

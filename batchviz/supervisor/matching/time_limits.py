@@ -7,17 +7,16 @@ import numpy as np
 from batchviz.checks.job.relations import Relation
 from batchviz.model import Role
 from batchviz.model.roles import FLAGS
-from batchviz.supervisor.matching.batches import FoundBatch
-from batchviz.supervisor.matching.flags import is_on
+from batchviz.supervisor.matching.batches import MatchedBatch
 from batchviz.supervisor.matching.matches import Candidate
 from batchviz.supervisor.matching.source_lines import place_of_writing
-from batchviz.supervisor.matching.truth import NONE, Truth
+from batchviz.supervisor.matching.truth import NONE, EnvSteps
 
 # A number that correlates this well with the step number is a clock, normalised or not.
 _AS_A_CLOCK = 0.99
 
 
-def are_unmarked(batch: FoundBatch) -> bool:
+def are_unmarked(batch: MatchedBatch) -> bool:
     """Return whether episodes end where no stored flag says so. Checks then need the env's flag."""
     reward = batch.match(Role.REWARD)
     if reward and reward.relation is Relation.BOOTSTRAPPED:
@@ -25,7 +24,7 @@ def are_unmarked(batch: FoundBatch) -> bool:
     return bool(_limits(batch).any()) and not any(_marks(batch).values())
 
 
-def facts(batch: FoundBatch, folder: str) -> dict[str, Any]:
+def facts(batch: MatchedBatch, folder: str) -> dict[str, Any]:
     """Return what is sure of the time limits: that they `are_handled`, or else the `steps` at
     which they stop bootstrapping, with the flag's `column` and `place`. It may be neither.
     """
@@ -49,7 +48,7 @@ def facts(batch: FoundBatch, folder: str) -> dict[str, Any]:
     }
 
 
-def _are_targets_bare(batch: FoundBatch, limits: np.ndarray) -> bool:
+def _are_targets_bare(batch: MatchedBatch, limits: np.ndarray) -> bool:
     """Return whether a rollout's value targets at these steps are just the env's rewards."""
     reward = batch.match(Role.REWARD)
     estimates = {each.column.hint: each.rows[limits, 0] for each in reversed(batch.others)}
@@ -62,7 +61,7 @@ def _are_targets_bare(batch: FoundBatch, limits: np.ndarray) -> bool:
     return bool(np.allclose(targets, reward.candidate.rows[limits, 0], rtol=1e-4, atol=1e-5))
 
 
-def shows_time(observations: np.ndarray, truth: Truth, steps: np.ndarray) -> bool:
+def shows_time(observations: np.ndarray, truth: EnvSteps, steps: np.ndarray) -> bool:
     """Return whether one of the numbers of these steps' observations counts an episode's steps."""
     numbers = np.argsort(truth.by_env)
     times = (numbers - numbers[truth.episode_start])[steps]
@@ -74,23 +73,23 @@ def shows_time(observations: np.ndarray, truth: Truth, steps: np.ndarray) -> boo
     return bool((np.abs(likeness) > _AS_A_CLOCK).any())
 
 
-def _limits(batch: FoundBatch) -> np.ndarray:
+def _limits(batch: MatchedBatch) -> np.ndarray:
     """Return (steps,) where the env or the trainer cut an episode short."""
     truth, steps = batch.placement.truth, batch.placement.steps
-    limits = ((truth.truncated | truth.is_cut) & ~truth.terminated)[steps]
+    limits = (truth.is_limit & ~truth.terminated)[steps]
     if batch.match(Role.EPISODE_START):  # The flag of an env's last step is in the next batch.
         return limits & np.isin(truth.after[steps], steps)
     return limits
 
 
-def _marks(batch: FoundBatch) -> dict[Candidate, bool]:
+def _marks(batch: MatchedBatch) -> dict[Candidate, bool]:
     """Return, for each stored flag, whether it is on at the time limits."""
     limits, steps = _limits(batch), batch.placement.steps
     follows_limit = np.isin(batch.placement.truth.before[steps], steps[limits])
     marks = {}
     for match in batch.matches:
         if match.role in FLAGS:
-            on = is_on(match.candidate)[
+            on = match.candidate.is_on[
                 follows_limit if match.role is Role.EPISODE_START else limits
             ]
             marks[match.candidate] = bool(on.size and on.mean() > 0.5)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-Source = Mapping[str, Any]
+SourceColumns = Mapping[str, Any]
 """One source's calls, as `EnvLog.to_columns` gives them."""
 
 NONE = -1
@@ -15,7 +15,7 @@ NONE = -1
 
 
 @dataclass(frozen=True, eq=False)
-class Truth:
+class EnvSteps:
     """Steps in the order in which they were taken. A step's *position* is its row here.
 
     Observations, actions and rewards are (steps, numbers).
@@ -52,6 +52,16 @@ class Truth:
         return self.terminated | self.truncated
 
     @cached_property
+    def is_end(self) -> np.ndarray:
+        """(steps,) whether the episode terminated, and not at a time limit."""
+        return self.terminated & ~self.truncated
+
+    @cached_property
+    def is_limit(self) -> np.ndarray:
+        """(steps,) whether a time limit, the env's or the trainer's, ended the episode."""
+        return self.truncated | self.is_cut
+
+    @cached_property
     def is_last(self) -> np.ndarray:
         """(steps,) whether the env or the trainer ended the episode."""
         return self.done | self.is_cut
@@ -86,9 +96,9 @@ class Truth:
         return neighbours
 
 
-def truths(sources: Sequence[Source]) -> list[Truth]:
+def truths(sources: Sequence[SourceColumns]) -> list[EnvSteps]:
     """Return a table for each kind of env that the trainer stepped, the longest first."""
-    kinds: dict[tuple[Any, ...], list[Truth]] = {}
+    kinds: dict[tuple[Any, ...], list[EnvSteps]] = {}
     paths: dict[tuple[str, ...], str] = {}
     for source in sources:
         if source["wrapper"] is None and has_steps(source):
@@ -101,7 +111,7 @@ def truths(sources: Sequence[Source]) -> list[Truth]:
     return sorted(map(_merged, kinds.values()), key=len, reverse=True)
 
 
-def has_steps(source: Source) -> bool:
+def has_steps(source: SourceColumns) -> bool:
     """Return whether a source has a step after its first call, and numbers for all its parts."""
     parts = ("observations", "actions", "rewards", "terminated")
     if not source["is_step"][1:].any() or not all(source.get(part) for part in parts):
@@ -121,7 +131,7 @@ def most_varied(columns: Mapping[str, np.ndarray]) -> str:
     return max(columns, key=variety)
 
 
-def table_of(source: Source, obs_path: str) -> Truth:
+def table_of(source: SourceColumns, obs_path: str) -> EnvSteps:
     """Return one source's steps, less any whose observation came before the log began."""
     is_step = source["is_step"]
     calls = np.flatnonzero(is_step)
@@ -147,7 +157,7 @@ def table_of(source: Source, obs_path: str) -> Truth:
     is_replaced = (by_step(observations[following]) != next_obs).any(axis=1)
     follows_end = np.roll((is_done | truncated) & ~is_then_reset, envs)
     follows_end[:envs] = False
-    return Truth(
+    return EnvSteps(
         obs=by_step(observations[calls - 1]),
         action=by_step(actions),
         reward=by_step(rewards).sum(axis=1, keepdims=True),
@@ -172,14 +182,14 @@ def _side_by_side(columns: Mapping[str, np.ndarray]) -> np.ndarray:
     return np.concatenate(parts, axis=1)
 
 
-def _merged(tables: Sequence[Truth]) -> Truth:
+def _merged(tables: Sequence[EnvSteps]) -> EnvSteps:
     """Return the steps of several sources as one table."""
     firsts = np.cumsum([0, *(table.env.max() + 1 for table in tables[:-1])])
     tables = [
         replace(each, env=each.env + first) for each, first in zip(tables, firsts, strict=True)
     ]
     order = np.argsort(np.concatenate([table.tick for table in tables]), kind="stable")
-    names = [field.name for field in fields(Truth) if field.type is np.ndarray]
+    names = [field.name for field in fields(EnvSteps) if field.type is np.ndarray]
     arrays: dict[str, Any] = {
         name: np.concatenate([getattr(table, name) for table in tables])[order] for name in names
     }

@@ -10,7 +10,14 @@ from batchviz.model import Role
 from batchviz.supervisor.matching.fits import INEXACT, differing_rows, fit, is_constant
 from batchviz.supervisor.matching.placing import MIN_ROWS
 from batchviz.supervisor.matching.time_limits import shows_time
-from batchviz.supervisor.matching.truth import NONE, Source, Truth, has_steps, most_varied, table_of
+from batchviz.supervisor.matching.truth import (
+    NONE,
+    EnvSteps,
+    SourceColumns,
+    has_steps,
+    most_varied,
+    table_of,
+)
 
 Difference = tuple[Role, Relation, np.ndarray]
 """What a wrapper changes, how, and (steps,) where."""
@@ -18,7 +25,7 @@ Difference = tuple[Role, Relation, np.ndarray]
 _FLOATS = np.dtype(float)
 
 
-def compare_wrappers(sources: Sequence[Source]) -> list[dict[str, Any]]:
+def compare_wrappers(sources: Sequence[SourceColumns]) -> list[dict[str, Any]]:
     """Return, for each class of wrapper, its `name`, `place`, `steps` and `differences`."""
     wrappers: dict[str, dict[str, Any]] = {}
     for inner in sources:
@@ -43,7 +50,7 @@ class _Wrapper:
     That is the inner call that returned just before the outer one. A frame skip makes several.
     """
 
-    def __init__(self, outer: Truth, inner: Truth, has_one_flag: bool) -> None:
+    def __init__(self, outer: EnvSteps, inner: EnvSteps, has_one_flag: bool) -> None:
         envs = outer.env.max() + 1
         calls = np.searchsorted(inner.tick[::envs], outer.tick) - 1
         self._outer, self._inner, self._has_one_flag = outer, inner, has_one_flag
@@ -62,7 +69,7 @@ class _Wrapper:
     def _of_flags(self) -> Iterator[Difference]:
         outer, inner, own, last = self._outer, self._inner, self._own, self._last
         is_limit = inner.truncated[last] & ~inner.terminated[last]
-        is_end = inner.terminated[last] & ~inner.truncated[last]
+        is_end = inner.is_end[last]
         # With the time in its observation, the limit is a part of the task.
         is_merging = outer.terminated[own][is_limit].all() and not self._has_one_flag
         if is_merging and not shows_time(outer.obs, outer, np.arange(len(outer))):

@@ -15,6 +15,7 @@ layer = nn.TransformerEncoderLayer(8, 2, 16, 0, batch_first=True)
 network = nn.Sequential(embed, layer, head)
 optimizer = torch.optim.Adam(network.parameters())
 forward = torch.compile(head, backend="eager") if variant == "compiled" else head
+torch.jit.trace(embed, torch.ones(3, 4))
 
 obs = env.reset(seed=0)[0]
 for _ in range(3):
