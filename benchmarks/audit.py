@@ -1,6 +1,6 @@
 """What `batchviz run` adds to a PPO job, beside the bare script. Needs torch and Gymnasium.
 
-The two take turns, one update each, so that both meet the same noise.
+The two run side by side, update by update, so that both meet the same noise.
 """
 
 import os
@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.timing import BATCHVIZ, heading, row, spelled
 
 JOB = Path(__file__).with_name("ppo_job.py")
-LONG_JOB_SECONDS = 60
+LONG_JOB_SECONDS = (15, 30, 60)
 SHORT_JOB_UPDATES = 3
 
 
@@ -23,10 +23,11 @@ def start(command):
     return subprocess.Popen([*map(str, command), JOB], env=env, text=True, **pipes)
 
 
-def update(job):
-    """Has a job do one update, and returns its CPU time so far."""
-    print(file=job.stdin, flush=True)
-    return float(job.stdout.readline())
+def update(*jobs):
+    """Has each job do one update, and returns the CPU time of its training thread so far."""
+    for job in jobs:
+        print(file=job.stdin, flush=True)
+    return [float(job.stdout.readline()) for job in jobs]
 
 
 def finish(job):
@@ -39,11 +40,13 @@ def finish(job):
 
 def long_job(commands):
     jobs, own = [start(command) for command in commands], [0, 0]
-    while own[0] < LONG_JOB_SECONDS:
-        own = [update(job) for job in jobs]
+    for seconds in LONG_JOB_SECONDS:
+        while own[0] < seconds:
+            own = update(*jobs)
+        added = f"{own[1] / own[0] - 1:+.1%}"
+        row(f"{seconds} s: CPU time of the training thread", *map(spelled, own), added)
     digests, megabytes, totals = zip(*map(finish, jobs), strict=True)
-    row("One minute: the script's CPU time", *map(spelled, own), f"{own[1] / own[0] - 1:+.1%}")
-    row("with batchviz's own process", *map(spelled, totals), f"{totals[1] / totals[0] - 1:+.1%}")
+    row("of all threads and processes", *map(spelled, totals), f"{totals[1] / totals[0] - 1:+.1%}")
     more = f"{megabytes[1] / megabytes[0] - 1:+.1%}"
     row("the script's peak memory", *(f"{each:.0f} MB" for each in megabytes), more)
     row("final weights", "", "", "identical" if digests[0] == digests[1] else "DIFFERENT")

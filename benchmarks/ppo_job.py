@@ -1,6 +1,6 @@
 """PPO on CartPole with CleanRL's defaults. It does one update for each line of its input.
 
-After each it prints its CPU time, and at the end a digest of its weights and its peak memory.
+After each it prints its thread's CPU time, and at the end a digest of its weights and its peak memory.
 """
 
 import hashlib
@@ -60,7 +60,7 @@ for _ in sys.stdin:
             (loss + 0.25 * (error**2).mean() - 0.01 * policy.entropy().mean()).backward()
             nn.utils.clip_grad_norm_(weights, 0.5)
             optimizer.step()
-    print(time.process_time(), flush=True)
+    print(time.thread_time(), flush=True)
 
 digest = hashlib.sha256(b"".join(weight.detach().numpy().tobytes() for weight in weights))
 print(digest.hexdigest(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, flush=True)
