@@ -70,9 +70,10 @@ class _Reopen(_Resolve, tag="reopen"):
 
 class _Edit(_Change, tag="edit"):
     note: NoteId
+    was: str | None = None
 
     def apply(self, workspace: Workspace) -> None:
-        workspace.notes.edit(self.note, self.text)
+        workspace.notes.edit(self.note, self.text, self.was)
 
 
 class _Delete(_Change, tag="delete"):

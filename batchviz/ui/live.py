@@ -23,7 +23,7 @@ _QUIET_SECONDS = 120
 
 @dataclass(frozen=True)
 class Feed:
-    """One run at one moment; `entries` are its latest, in order."""
+    """One run at one moment; `entries` are its latest, or those around an older selected one."""
 
     runs: list[RunSummary]
     run: RunSummary
@@ -60,6 +60,9 @@ def feed() -> Feed | None:
         newest = workspace.entries.newest(run.name)
         session.go(View(entry=newest.id if newest else "", run=view.run, follow=True))
     entries = workspace.entries.latest(run.name, _MOST_CHIPS)
+    is_selected = entry and entry.id == session.view().entry
+    if entry and is_selected and all(each.id != entry.id for each in entries):
+        entries = workspace.entries.around(entry, _MOST_CHIPS // 2)
     st.session_state.feed = Feed(runs, run, entries, _curves(run.name))
     return st.session_state.feed
 

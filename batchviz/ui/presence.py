@@ -25,6 +25,13 @@ class Place(NamedTuple):
     page: str
     params: dict[str, str]
 
+    @property
+    def chosen(self) -> "Place":
+        """The place without the batch, if that moves by itself as on Live."""
+        if not self.params.get("follow"):
+            return self
+        return Place(self.page, self.params | {"entry": ""})
+
 
 @dataclass(frozen=True)
 class Visitor:
@@ -49,7 +56,7 @@ _numbers = itertools.count(1)
 
 def set_name(name: str) -> None:
     """Set what the others call this visitor."""
-    st.session_state.name = str(name).strip()[:MAX_AUTHOR]
+    st.session_state.name = str(name)
 
 
 def follow(number: int) -> None:
@@ -66,11 +73,12 @@ def follow_leader(page: str) -> None:
     state = st.session_state
     if not (leader := _leader()):
         return
-    has_moved = state.get("place") not in (None, Place(page, session.address(page)))
+    last, now = state.get("place"), Place(page, session.address(page))
+    has_moved = last is not None and last.chosen != now.chosen
     if has_moved and state.leaders_place is not None:
         state.leader = None
-    elif leader.place != state.leaders_place:
-        state.leaders_place, state.place = leader.place, None
+    elif leader.place.chosen != state.leaders_place:
+        state.leaders_place, state.place = leader.place.chosen, None
         session.go_to_address(*leader.place)
 
 
@@ -82,7 +90,7 @@ def record_place(page: str) -> None:
 def is_behind() -> bool:
     """Return whether the visitor follows someone who has moved on."""
     leader = _leader()
-    return leader is not None and leader.place != st.session_state.leaders_place
+    return leader is not None and leader.place.chosen != st.session_state.leaders_place
 
 
 def colleagues() -> None:
@@ -91,7 +99,8 @@ def colleagues() -> None:
     if "visitor" not in state:
         state.visitor = next(_numbers)
     leader = _leader()
-    name, now = state.get("name") or f"Guest {state.visitor}", time.monotonic()
+    name = state.get("name", "").strip()[:MAX_AUTHOR] or f"Guest {state.visitor}"
+    now = time.monotonic()
     with _lock:
         for gone in [each for each in _visitors.values() if each.seen < now - _GONE_SECONDS]:
             del _visitors[gone.number]

@@ -133,9 +133,14 @@ def synced_widget(
         serial += 1
     state[f"serial {name}"] = serial, value, text
     key = f"{name} {serial}"
-    state.setdefault(key, value)
 
     choices = list(options.get("options", ()))
+    if widget is st.selectbox and value in choices:
+        # A value in the state is sent only once. If that run is cut short, the browser falls back
+        # on the menu's default and reports it as a choice, so the default must be the value.
+        options["index"] = choices.index(value)
+    else:
+        state.setdefault(key, value)
     labelled = _remember_labels(name, choices, options.get("format_func", str))
 
     def changed() -> None:

@@ -81,6 +81,19 @@ def test_a_link_that_leaves_live_stays_left_over_a_slow_link(app, visit):
     assert "/live" not in page.evaluate("navigator.clipboard.readText()")
 
 
+def test_following_a_colleague_on_live_outlasts_the_stream(app, visit):
+    recorder = Recorder(app.link, "led")
+    stream(recorder, 1)
+    ana, ben = visit(app, "/live?run=led"), visit(app, "/workspace")
+    ana.evaluate("localStorage.setItem('batchviz name', 'Ana')")
+    ben.get_by_role("button", name="Follow Ana").click()
+    for count in range(2, 6):
+        stream(recorder, 1)
+        expect(ben.locator(".bv-title")).to_contain_text(f"{count} batches")
+    ana.get_by_role("button", name="Pause").click()
+    expect(ben.locator(".bv-title")).to_contain_text("paused")
+
+
 def test_a_pause_is_in_the_address_and_the_demo_ends_it(app, visit):
     stream(Recorder(app.link, "held"), 1)
     page = visit(app, "/live?run=held")

@@ -91,6 +91,24 @@ def test_a_note_is_edited_and_deleted(app, visit, entry, notes):
     expect(page.locator(".bv-note")).to_have_text(["First"])
 
 
+def test_a_colleagues_edit_or_delete_costs_no_text(app, visit, entry, notes):
+    note = notes.add(entry, "Ana", "First")
+    page = visit(app, f"/share?entry={entry}")
+    page.get_by_text("Edit", exact=True).click()
+    page.get_by_label("Edited text").fill("Mine")
+    notes.edit(note, "Theirs")
+    expect(page.locator(".bv-note")).to_have_text("Theirs")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("has just changed")
+    notes.delete(note)
+    expect(page.get_by_label("Note", exact=True)).to_have_value("Mine")
+
+    page.get_by_label("Pin it to").select_option(index=1)
+    pin = page.get_by_label("Pin it to").input_value()
+    page.reload()
+    expect(page.get_by_label("Pin it to")).to_have_value(pin)
+
+
 def test_a_note_leads_a_colleague_to_its_settings_and_rows(app, visit):
     (entry,) = app.upload(SAMPLES / "healthy_ppo.pkl")
     settings = '{"rule":"fixed","size":23}'

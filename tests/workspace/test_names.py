@@ -64,6 +64,7 @@ def test_no_number_is_used_twice_after_a_delete_or_a_resumed_job(workspace):
 def test_a_folder_that_is_copied_in_any_order_is_shown_in_its_own(workspace, save, tmp_path):
     (folder := tmp_path / "dump").mkdir()
     (folder / "params.json").write_text('{"lr": 0.001}')
+    (folder / "events.out.tfevents.1.host").write_bytes(bytes(range(99)))
     workspace.open(folder)
     for number in (10, 4, 11, 9):
         shutil.copy(save(tmp_path / f"batch_{number}.npz", nan=number in (10, 2)), folder)
@@ -73,6 +74,8 @@ def test_a_folder_that_is_copied_in_any_order_is_shown_in_its_own(workspace, sav
     assert names(workspace, "dump", 5) == [f"batch_{n}.npz" for n in (2, 4, 9, 10, 11)]
     entries = workspace.entries
     assert entries.get(entries.runs()[0].first_bad).name == "batch_2.npz"
+    near = entries.around(entries.latest("dump")[1], 2)
+    assert [entry.name for entry in near] == [f"batch_{n}.npz" for n in (2, 4, 9)]
     assert entries.newest("dump").name == "batch_11.npz"
     assert entries.previous(entries.newest("dump")).name == "batch_10.npz"
 
@@ -86,7 +89,13 @@ def test_a_search_finds_what_the_rows_show(workspace):
 
     assert found("batch 1") == ["batch 1"]
     assert found("11") == ["batch 11"]
-    assert found("error") == found("non-finite") == found("rewards is nan") == ["batch 12"]
+    assert (
+        found("faulty")
+        == found("✖ error")
+        == found("non-finite")
+        == found("rewards is nan")
+        == ["batch 12"]
+    )
     assert (len(found("healthy")), len(found("übung")), found("(.*")) == (12, 13, [])
 
 

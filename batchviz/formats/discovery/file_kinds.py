@@ -88,6 +88,8 @@ def of(name: str, head: Callable[[int], bytes]) -> FileKind:
     for what, signature in _SIGNATURES.items():
         if re.match(signature, start, re.DOTALL):
             return FileKind(what)
+    if re.search(r"(^|/)events\.out\.tfevents\.[^/]*$", name):  # Also one that has just been begun.
+        return FileKind("TensorBoard events")
     if registry.refusal(start):
         return DATA
     data = head(_TEXT_BYTES)

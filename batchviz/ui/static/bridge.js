@@ -36,11 +36,11 @@ function listen(bridge) {
       toast("Link copied. It holds this view, and no token.", { seconds: 3 });
     }
   });
-  let pause;
-  addEventListener("batchviz name", () => {
-    clearTimeout(pause);
-    pause = setTimeout(() => bridge.tell("name", visitorName()), 500);
-  });
+  // Until the session knows the name: it may be a new one, as after a restart, or have missed it.
+  setInterval(() => {
+    const isConnected = document.querySelector(".stApp").dataset.testConnectionState === "CONNECTED";
+    if (isConnected && bridge.knownName !== visitorName()) bridge.tell("name", visitorName());
+  }, 2000);
   document.addEventListener("dragover", (event) => {
     if (event.dataTransfer.types.includes("Files")) (event.preventDefault(), hovering(true));
   });
@@ -55,7 +55,5 @@ function listen(bridge) {
 
 export default function ({ data, setTriggerValue }) {
   if (!window.batchvizBridge) listen((window.batchvizBridge = {}));
-  window.batchvizBridge.tell = setTriggerValue;
-  // A new session, as after a restart, does not know the visitor's name yet.
-  if (data.content.name === null && visitorName()) setTriggerValue("name", visitorName());
+  Object.assign(window.batchvizBridge, { tell: setTriggerValue, knownName: data.content.name ?? "" });
 }

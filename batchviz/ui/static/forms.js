@@ -4,6 +4,7 @@
 
 const keyOf = (node) => node.dataset?.key;
 const draftName = (form) => `batchviz draft ${keyOf(form)}`;
+const pinName = (form) => `batchviz pin ${keyOf(form)}`;
 const outbox = () => JSON.parse(sessionStorage.getItem("batchviz outbox") ?? "[]");
 const setOutbox = (changes) => sessionStorage.setItem("batchviz outbox", JSON.stringify(changes));
 
@@ -41,12 +42,25 @@ function restore(root) {
   }
 }
 
-// A menu shows its first option, which follows the selection, until the visitor picks another.
-function followSelection(root) {
-  for (const menu of root.querySelectorAll("select")) {
-    const picked = [...menu.options].findIndex((option) => keyOf(option) === menu.picked);
-    menu.selectedIndex = Math.max(picked, 0);
-  }
+// The menu shows its first pin, which follows the selection, until the visitor picks one for the draft.
+function restorePin(root) {
+  const menu = root.querySelector("select");
+  if (!menu) return;
+  const picked = JSON.parse(sessionStorage.getItem(pinName(menu.form)));
+  const isPicked = (option) => option.text === picked?.text;
+  if (picked && ![...menu.options].some(isPicked)) menu.add(new Option(picked.text, picked.value));
+  menu.selectedIndex = Math.max([...menu.options].findIndex(isPicked), 0);
+}
+
+// Moves a draft whose thread is gone into the field for a new note.
+function rescue(root, draft) {
+  const [text, composer] = [sessionStorage.getItem(draft), root.querySelector(".bv-composer")];
+  if (!text || !composer) return;
+  sessionStorage.setItem(draftName(composer), `${composer.elements.text.value}\n${text}`.trimStart());
+  sessionStorage.removeItem(draft);
+  restore(root);
+  composer.elements.text.focus();
+  toast("Someone has deleted that note. What you wrote is in the field for a new one.", { isError: true });
 }
 
 function submit(event) {
@@ -54,11 +68,12 @@ function submit(event) {
   const form = event.target;
   const button = event.submitter ?? form.querySelector("button");
   if (button.dataset.confirm && !confirm(button.dataset.confirm)) return;
-  const fields = { ...Object.fromEntries(new FormData(form)), action: button.value, author: visitorName() };
+  const fields = { ...Object.fromEntries(new FormData(form)), action: button.value, author: visitorName(), was: form.was };
   // The key lets the server tell a note that is sent again from a second one.
   fields.key = crypto.getRandomValues(new BigUint64Array(2)).join("-");
   setOutbox([...outbox(), { draft: draftName(form), fields }]);
   sessionStorage.removeItem(draftName(form));
+  sessionStorage.removeItem(pinName(form));
   const { text } = form.elements;
   if (!text.defaultValue) text.value = "";
   form.closest("details")?.removeAttribute("open");
@@ -75,7 +90,11 @@ async function sendAll() {
     toast(error, { isError: true });
     if (error) {
       sessionStorage.setItem(next.draft, next.fields.text + (sessionStorage.getItem(next.draft) ?? ""));
-      document.querySelectorAll(".bv-forms").forEach(restore);
+      for (const root of document.querySelectorAll(".bv-forms")) {
+        restore(root);
+        const isShown = [...root.querySelectorAll("form")].some((form) => draftName(form) === next.draft);
+        if (!isShown && next.fields.note) rescue(root, next.draft);
+      }
     } else {
       shared.onSaved();
     }
@@ -88,14 +107,19 @@ function listen(root) {
   root.addEventListener("input", ({ target }) => {
     if (target.name === "text") sessionStorage.setItem(draftName(target.form), target.value);
     if (target.name === "author") setVisitorName(target.value);
-    if (target.name === "pin") target.picked = keyOf(target.selectedOptions[0]);
+    if (target.name === "pin") {
+      const { text, value } = target.selectedOptions[0];
+      sessionStorage.setItem(pinName(target.form), JSON.stringify({ text, value }));
+    }
   });
   root.addEventListener("keydown", ({ key, ctrlKey, metaKey, target }) => {
     if (key === "Enter" && (ctrlKey || metaKey) && target.matches("textarea")) target.form.requestSubmit();
   });
-  // Opening an editor shows the note as it is now, unless there is a draft.
+  // Opening an editor shows the note as it is now, unless there is a draft. `was` lets the server
+  // tell if a colleague changes it meanwhile.
   root.addEventListener("toggle", ({ target }) => {
     const form = target.querySelector("form");
+    form.was = form.elements.text.defaultValue;
     if (target.open && sessionStorage.getItem(draftName(form)) === null) form.reset();
   }, { capture: true });
 }
@@ -107,9 +131,11 @@ export default function ({ parentElement, data, setTriggerValue }) {
     root = parentElement.appendChild(Object.assign(document.createElement("div"), { className: "stHtml bv-forms" }));
     listen(root);
   }
+  const [composer, ...others] = root.querySelectorAll("form");
   morph(root, Object.assign(document.createElement("template"), { innerHTML: data }).content);
   restore(root);
-  followSelection(root);
+  restorePin(root);
+  if (composer?.isConnected) others.filter((form) => !form.isConnected).forEach((form) => rescue(root, draftName(form)));
   window.batchvizForms ??= {};
   window.batchvizForms.onSaved = () => root.isConnected && setTriggerValue("saved", Date.now());
   sendAll();

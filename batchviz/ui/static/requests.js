@@ -32,8 +32,4 @@ async function request(path, options, waiting) {
 }
 
 const visitorName = () => localStorage.getItem("batchviz name") ?? "";
-
-function setVisitorName(name) {
-  localStorage.setItem("batchviz name", name);
-  dispatchEvent(new Event("batchviz name"));
-}
+const setVisitorName = (name) => localStorage.setItem("batchviz name", name);

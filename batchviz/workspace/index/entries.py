@@ -111,6 +111,14 @@ class Entries:
         """Return a run's last decoded entries in the run's order, evicted ones included."""
         return self.select(_LATEST_OF_RUN, run, limit)[::-1]
 
+    def around(self, entry: Entry, reach: int) -> list[Entry]:
+        """Return an entry of a run among up to `reach` decoded ones on either side, in order."""
+        near = "run = ? AND +state NOT IN ('decoding', 'deleted') AND (run_order, position)"
+        values = entry.run, entry.run_order, entry.position, reach
+        earlier = f"{near} < (?, ?) ORDER BY run_order DESC, position DESC LIMIT ?"
+        later = f"{near} >= (?, ?) ORDER BY run_order, position LIMIT ?"
+        return self.select(earlier, *values)[::-1] + self.select(later, *values)
+
     def points(self, run: str, limit: int) -> list[Point]:
         """Return what `latest` does, as the points of the run's trends."""
         query = f"SELECT {', '.join(Point._fields)} FROM entries WHERE {_LATEST_OF_RUN}"

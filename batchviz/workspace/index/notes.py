@@ -65,12 +65,21 @@ class Notes:
         thread = "entry, coalesce(parent, id), pin FROM notes WHERE id = ?"
         return self._insert(author, text, key, thread, note_id)
 
-    def edit(self, note_id: int, text: str) -> None:
-        """Replace the text of a note or a reply."""
+    def edit(self, note_id: int, text: str, was: str | None = None) -> None:
+        """Replace the text of a note or a reply, unless it is no longer what it `was`."""
+        text = _checked(text)
         with self._database.write("notes") as db:
-            change = "UPDATE notes SET edited = edited OR text != ?1, text = ?1 WHERE id = ?2"
-            if not db.execute(change, (_checked(text), note_id)).rowcount:
+            row = db.execute("SELECT text FROM notes WHERE id = ?", (note_id,)).fetchone()
+            if row is None:
                 raise RefusedError(_DELETED)
+            if row["text"] == text:
+                return
+            # Browsers change line ends.
+            if was is not None and row["text"].split() != was.split():
+                raise RefusedError(
+                    "Someone has just changed this note. Save again to replace that."
+                )
+            db.execute("UPDATE notes SET edited = 1, text = ? WHERE id = ?", (text, note_id))
 
     def delete(self, note_id: int) -> None:
         """Remove a reply, or a note with its replies."""

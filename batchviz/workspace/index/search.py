@@ -12,7 +12,8 @@ _TERM = re.compile(r"(?:batch|capture) \d+(?!\S)|\S+")
 _START_OF_NUMBER = r"(?<![a-z\d])(?<!\d[,.])(?:[a-f]*[g-z][a-z]*)?"
 _END_OF_NUMBER = r"(?![a-z\d]|[,.]\d)"
 
-SHOWN_TEXT = """printf('%s\n%s\n%s\n%s\n%s', name, run, problem, severity,
+SHOWN_TEXT = """printf('%s\n%s\n%s\n%s\n%s', name, run, problem,
+    iif(severity = '', '', severity || ' faulty'),
     json_extract(summary, '$.headline', '$.verdict', '$.codes'))"""
 """SQL for all that a row says of an entry."""
 
@@ -40,5 +41,5 @@ def _term_pattern(term: str) -> str:
 
 
 def _folded(text: str) -> str:
-    """Return text in one case and one Unicode form, without the backticks that mark names."""
-    return unicodedata.normalize("NFKC", text).casefold().replace("`", "")
+    """Return text in one case and one Unicode form, without backticks and the signs of verdicts."""
+    return re.sub("[`✖▲✔·]", "", unicodedata.normalize("NFKC", text).casefold())
