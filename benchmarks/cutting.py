@@ -20,7 +20,7 @@ from batchviz.diagnosis import Result, Settings
 from batchviz.figures.maps import Area, batch_map, slices
 from batchviz.present.slice_facts import slice_facts
 from batchviz.present.slice_table import notable_slices, slice_table
-from batchviz.slicing import Geometry, audit, plan
+from batchviz.slicing import Geometry, Plan, audit, plan
 from batchviz.slicing.sizes import trials
 from benchmarks.browser import beside, change_size, time_act, zoom
 from benchmarks.pictures import write_rollout
@@ -60,15 +60,19 @@ def planning() -> None:
     from tests.peers import cutters
 
     ends = np.argwhere(np.random.default_rng(0).random((STEPS, ENVS)) < 1 / EPISODE)
-    heading("Rule, 1M rows", "Plan and audit", "The library's cutter", "Ratio")
+    heading("Rule, 1M rows", "Plan", "Plan and audit", "The library's cutter", "Plan's ratio")
     for rule, params in PARAMS.items():
         cutter = cutters.CUTTERS[rule](cutters.Case(STEPS, ENVS, ends))
 
-        def ours(rule: str = rule, params: dict = params) -> object:
-            return audit(plan(Geometry.of_rollout(STEPS, ENVS, ends), rule, **params)).outcome
+        def planned(rule: str = rule, params: dict = params) -> Plan:
+            return plan(Geometry.of_rollout(STEPS, ENVS, ends), rule, **params)
 
-        own, theirs = cpu_seconds(ours, lambda c=cutter, p=params: deque(c.cut(**p), maxlen=0))
-        row(f"`{rule}`", spelled(own), spelled(theirs), f"{theirs / own:,.0f}x faster")
+        own, audited, theirs = cpu_seconds(
+            planned,
+            lambda planned=planned: audit(planned()).outcome,
+            lambda c=cutter, p=params: deque(c.cut(**p), maxlen=0),
+        )
+        row(f"`{rule}`", *map(spelled, (own, audited, theirs)), f"{theirs / own:,.0f}x faster")
 
 
 def shuffled_result(steps: int, envs: int) -> Result:
