@@ -235,7 +235,8 @@ class Dynamics:
     def _jumps(self, after: np.ndarray) -> np.ndarray:
         assert self._model is not None
         predicted, least_jump = self._model
-        return np.sqrt(np.square(after - predicted).sum(axis=1)) / least_jump
+        errors = after - predicted
+        return np.sqrt(np.einsum("ij,ij->i", errors, errors)) / least_jump
 
     @cached_property
     def _model(self) -> tuple[np.ndarray, float] | None:

@@ -141,6 +141,7 @@ def _truncated(dynamics: Dynamics) -> Finding | None:
     obs, sample = dynamics.obs, dynamics.sample
     if (
         obs is None
+        or obs.is_continuous
         or (obs.raw % 1).any()
         or obs.raw.min() >= 0
         or sample.ended.mean() > _MOST_ENDED

@@ -180,9 +180,10 @@ def _shared_flags(dynamics: Dynamics) -> Finding | None:
 
 def _beside_jumps(dynamics: Dynamics) -> Finding | None:
     """Flags at which the observations run on, each the same few rows away from a jump."""
-    sample, jumps = dynamics.sample, dynamics.jumps_after
-    if not dynamics.is_predictable or not sample.ended.any() or dynamics.has_reset_rows:
+    sample = dynamics.sample
+    if not sample.ended.any() or not dynamics.is_predictable or dynamics.has_reset_rows:
         return None
+    jumps = dynamics.jumps_after
     for role in FLAGS:
         if not (column := sample.batch.step_column(role)):
             continue
