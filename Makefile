@@ -4,7 +4,7 @@ PEERS := .venv-peers/bin
 TRAINERS := .venv-trainers/bin
 FLOORS := .venv-floors/bin
 
-.PHONY: run test lint test-trainers test-peers test-floors bench score docs
+.PHONY: run test lint test-trainers test-peers test-floors bench score stock docs
 
 run: .venv/.product
 	$(BIN)/batchviz
@@ -35,6 +35,10 @@ bench: .venv-peers/.peers
 
 score: .venv/.product
 	$(BIN)/python -m scoreboard $(ARGS)
+
+# False alarms on stock SB3 and RLlib jobs. ARGS is a folder for their batches.
+stock: .venv-peers/.peers
+	$(PEERS)/python -m scoreboard.stock $(ARGS)
 
 docs: .venv/.tools
 	$(BIN)/python docs/generate.py
