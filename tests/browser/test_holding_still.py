@@ -79,6 +79,13 @@ def test_a_link_that_leaves_live_stays_left_over_a_slow_link(app, visit):
     expect(page.locator("h1")).to_have_text("batch 0 of far")
     page.get_by_role("button", name="Copy link").click(delay=2500)  # The late polls arrive.
     assert "/live" not in page.evaluate("navigator.clipboard.readText()")
+    for name, title in (
+        ("Live", "far"),
+        ("Workspace", "Workspace"),
+        ("Overview", "batch 0 of far"),
+    ):
+        turn_to(page, name)
+        expect(page.locator("h1")).to_have_text(title)
 
 
 def test_following_a_colleague_on_live_outlasts_the_stream(app, visit):

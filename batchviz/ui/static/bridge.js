@@ -17,7 +17,28 @@ async function download(address) {
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
+// A poll that leaves just after a click on a page's link still names the old page, and Streamlit
+// then stays there. So the link is clicked again, unless the visitor has done something since.
+function insistOnPageLinks() {
+  let wanted = null;
+  const note = ({ target, isTrusted, ctrlKey, metaKey, shiftKey }) => {
+    if (!isTrusted) return;
+    const link = ctrlKey || metaKey || shiftKey ? null : target.closest?.("[data-testid=stPageLink-NavLink]");
+    wanted = link && { href: link.getAttribute("href"), looks: 5 };
+  };
+  for (const type of ["click", "keydown", "drop", "popstate"]) addEventListener(type, note, { capture: true });
+  setInterval(() => {
+    if (!wanted || document.querySelector(".stApp").dataset.testScriptState !== "notRunning") return;
+    const { href } = wanted;
+    if (--wanted.looks === 0) wanted = null;
+    if (document.body.dataset.page === href.split("?")[0].split("/").pop()) return;
+    const links = document.querySelectorAll("[data-testid=stPageLink-NavLink]");
+    [...links].find((link) => link.getAttribute("href") === href)?.click();
+  }, 1000);
+}
+
 function listen(bridge) {
+  insistOnPageLinks();
   const go = (patch) => bridge.tell("go", patch);
   const hovering = (is) => document.body.classList.toggle("bv-dropping", is);
   document.addEventListener("click", ({ target }) => {
