@@ -8,7 +8,7 @@ from __future__ import annotations
 import collections
 import weakref
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..labels import Event, Part
 from ..minibatches import BY_SEQUENCE, Minibatches
@@ -16,9 +16,6 @@ from ..snapshots import snapshot
 from .found import FoundBatch, Rank
 from .patching import Call, ImportHooks
 from .responses import JobTokenizer, Pace
-
-if TYPE_CHECKING:
-    from .watcher import Watcher
 
 _TRAINERS = {"trl.trainer.grpo_trainer": "GRPOTrainer", "trl.trainer.rloo_trainer": "RLOOTrainer"}
 # Images and the candidates of each sampled token are left out: they dwarf the rest.
@@ -52,8 +49,8 @@ def _generations(trainer: Any) -> _Generations:
     return _BY_TRAINER[trainer]
 
 
-def attach(hooks: ImportHooks, watcher: Watcher) -> None:
-    """Watch TRL, if the script imports it."""
+def attach(hooks: ImportHooks, watcher: Any) -> None:
+    """Watch TRL, if the script imports it. `Watcher` imports this module, so it is not named."""
     watch = _Watch(watcher)
     for module, trainer in _TRAINERS.items():
         hooks.intercept(module, f"{trainer}._prepare_inputs", watch.prepare_inputs)
@@ -65,7 +62,7 @@ def attach(hooks: ImportHooks, watcher: Watcher) -> None:
 class _Watch:
     """Methods that take a `call` are interceptors for `patching.intercept`."""
 
-    def __init__(self, watcher: Watcher) -> None:
+    def __init__(self, watcher: Any) -> None:
         self._recorder, self._pace = watcher.recorder, Pace()
         self._quietly = lambda: watcher.noting_failure("record TRL's batch")
         self._trainer: Any = None
