@@ -78,6 +78,7 @@ BUGS = {
         "tree+last_reward_only": (DIFFERS, "loses the env's rewards"),
         "tree+gathers_rows": (WRONG_LOSS, "pick rows"),
         "tree+times_done": (WRONG_LOSS, "only where an episode ends"),
+        "tree+same_state": (WRONG_LOSS, "before the step"),
         "tree+no_mask": (WRONG_LOSS, "past terminations"),
         "tree+live_target": (WRONG_LOSS, "flows through"),
         "tree+detached": (NO_UPDATE, "`network.value`"),

@@ -18,6 +18,16 @@ _SLIPS = {
         "Its gradient for each log-probability has the sign of the advantage.",
         "Minimise the negative of the objective.",
     ),
+    "reversed ratio": (
+        "The ratio is the old probability over the new one",
+        "So the loss makes actions with a high advantage less likely.",
+        "Write it as `exp(new - old)`.",
+    ),
+    "same state": (
+        "The TD target bootstraps from the observation before the step",
+        "The next observation goes into no part of the loss.",
+        "Give the target network the next observation.",
+    ),
     "actor sign": (
         "The actor's loss lowers the critic's values",
         "Its gradient for every value is positive.",
@@ -60,7 +70,7 @@ CHECK = Check(
     "wrong-loss",
     Severity.ERROR,
     fires="Under `batchviz run`, a policy's or an actor's loss has the wrong sign; a TD target "
-    "bootstraps only at ends, or past them, or passes the gradient on (a warning); or actions "
+    "bootstraps only at ends, past them or from the wrong state, or passes the gradient on (a warning); or actions "
     "index the batch's axis.",
     why="The loss goes down, and the agent does not get better.",
     fix="Compare that line with the algorithm's formula.",

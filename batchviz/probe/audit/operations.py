@@ -68,3 +68,13 @@ def is_new_and_old(inputs: list[Any]) -> bool:
     if len(inputs) != 2 or inputs[1].requires_grad:
         return False
     return bool(inputs[0].ndim and inputs[0].shape == inputs[1].shape)
+
+
+def is_column_of_choices(inputs: list[Any]) -> bool:
+    """Return whether `Categorical.log_prob` of N rows was given actions of shape (N, 1).
+
+    It adds an axis to them, and broadcasts (N, 1, 1) with the (N, choices) logits.
+    """
+    if len(inputs) != 2 or inputs[0].is_floating_point() or inputs[1].ndim != 2:
+        return False
+    return bool(len(inputs[1]) > 1 and inputs[0].shape == (len(inputs[1]), 1, 1))

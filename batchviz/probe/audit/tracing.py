@@ -44,7 +44,8 @@ class _Mark:
         is_data: Whether it was only picked and reshaped, and has yet to be used.
         place: Where it was picked.
         made_by: The last operation on it that was more than a reshape.
-        difference: If it is new log-probabilities less old ones, those two.
+        difference: If it is new log-probabilities less old ones or the reverse, those two, and
+            whether it is the reverse.
         widened: If it was just given a second axis, where that was.
     """
 
@@ -56,7 +57,7 @@ class _Mark:
         self.is_data = is_data
         self.place: Place | None = None
         self.made_by = ""
-        self.difference: tuple[Any, Any] | None = None
+        self.difference: tuple[Any, Any, bool] | None = None
         self.widened: Place | None = None
 
 
@@ -158,12 +159,15 @@ class Trace:
             origins = _events(origins)
         if name in ops.ELEMENTWISE and len(inputs) > 1:
             origins = origins.union(self._broadcasts(inputs))
+        if name == "broadcast_tensors" and ops.is_column_of_choices(inputs):
+            facts = {"rows": len(inputs[0]), "is_parameter": False, "is_widened_here": False}
+            origins |= {Origin("broadcast", caller(), column=None, vector=None, **facts)}
         if name == "linear" and outputs[0].element_size() < 4:  # As under `autocast`.
             self._has_seen_half = True
         if outputs[0].requires_grad:
             origins = origins.union(self._loss_events(name, args, inputs, outputs[0], origins))
         difference = None
-        if self.wants_ratio and inputs and inputs[0].requires_grad:
+        if self.wants_ratio and inputs and outputs[0].requires_grad:
             origins = origins.union(self._ratios(name, inputs))
             difference = self._difference(name, inputs)
         for output in outputs:
@@ -241,32 +245,36 @@ class Trace:
         is_trained = side.requires_grad and self._reaches_optimized(side)
         return [Origin("target", caller(), values=values, inputs=inputs, is_trained=is_trained)]
 
-    def _difference(self, name: str, inputs: list[Any]) -> tuple[Any, Any] | None:
-        """Return the two sides, if the result is one with a gradient less one without."""
+    def _difference(self, name: str, inputs: list[Any]) -> tuple[Any, Any, bool] | None:
+        """Return the two sides, if the result is a difference of which just one has a gradient."""
         if name in ops.SUBTRACTIONS and ops.is_new_and_old(inputs):
-            return inputs[0].detach(), inputs[1]
+            return inputs[0].detach(), inputs[1], False
+        if name in ops.SUBTRACTIONS and ops.is_new_and_old(inputs[::-1]):
+            return inputs[1].detach(), inputs[0], True
         mark = self._mark(inputs[0])
         return mark.difference if mark and name in ops.KEEP_DIFFERENCE else None
 
     def _ratios(self, name: str, inputs: list[Any]) -> list[Origin]:
         """Return an origin if the result is `exp(new - old)`, or `new / old` of probabilities."""
         mark = self._mark(inputs[0])
-        if mark is None:
+        if mark is None or not inputs[0].requires_grad:
             return []
         if name == "exp" and mark.difference:
-            new, old = mark.difference
+            new, old, is_reversed = mark.difference
         elif (
             name in ops.DIVISIONS
             and mark.made_by in ops.PROBABILITIES
             and ops.is_new_and_old(inputs)
         ):
-            new, old = inputs[0].detach().log(), inputs[1].log()
+            new, old, is_reversed = inputs[0].detach().log(), inputs[1].log(), False
         else:
             return []
         is_exact = new.device.type == "cpu" and min(new.element_size(), old.element_size()) >= 4
         is_exact = is_exact and not self._has_seen_half
         facts = {"new": self._copy(new), "old": self._copy(old), "is_full_precision": is_exact}
-        return [_with_gradient(Origin("ratio", caller(), **facts), inputs[0])]
+        return [
+            _with_gradient(Origin("ratio", caller(), is_reversed=is_reversed, **facts), inputs[0])
+        ]
 
 
 def _with_gradient(origin: Origin, tensor: Any) -> Origin:

@@ -103,6 +103,11 @@ def _is_credible(match: Match) -> bool:
     candidate, hint = match.candidate, match.candidate.column.hint
     if hint is match.role:
         return candidate.is_beside_anchor or match.distance < 1
+    if match.relation is Relation.CONSTANT and match.role is Role.OBSERVATION:
+        # One array in every record, which holds what the env returned last.
+        latest = candidate.placement.truth.next_obs
+        is_latest = np.isin(row_keys(candidate.rows[:1]), row_keys(latest)).all()
+        return bool(candidate.is_in_anchors_records and is_latest and latest.shape[1] > 1)
     if match.distance >= 1 or (not match.relation.is_honest and is_constant(candidate.rows)):
         return False
     is_vector = candidate.rows.shape[1] > 1 and match.role in _OBSERVATIONS

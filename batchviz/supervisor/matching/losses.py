@@ -53,7 +53,8 @@ def _ratio(
         return None
     loss, ratio = losses[number], losses[number]["ratio"][0]
     is_first = loss["is_before_step"] and loss["update"] == evidence["update"]
-    if not is_first or ratio["new"] is None or ratio["old"] is None:
+    # `exp(old - new)` is also how the divergence from a reference policy is estimated.
+    if not is_first or ratio["is_reversed"] or ratio["new"] is None or ratio["old"] is None:
         return None
     new, old = ratio["new"].ravel(), ratio["old"].ravel()
     is_kept = _unmasked(loss, len(new))

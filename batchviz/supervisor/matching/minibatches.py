@@ -27,6 +27,8 @@ Data = Mapping[str, Any]
 
 # Standard deviations by which a draw's mean may differ from that of its column.
 _MOST_DEVIATIONS = 4
+# The name of the env's own flags, which are no column of the batch.
+_ENV_FLAG = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +119,10 @@ def minibatches_of(
     for original, copy in batch.copies:
         if copy is not original:
             columns.append(_Column(batch.names[original], roles.get(original), copy.rows))
+    # A trainer may combine its flags as it samples, as Stable-Baselines3 does.
+    truth, steps = batch.placement.truth, batch.placement.steps
+    for flag in (truth.terminated, truth.is_end, truth.done):
+        columns.append(_Column(_ENV_FLAG, Role.DONE, as_rows(flag[steps])))
     found = [_Loss(loss, columns, batch.is_replay).minibatch() for loss in losses]
     # A column of few values can differ by chance of a misreading, but not in most minibatches.
     known = [each for each in found if each]
@@ -163,7 +169,9 @@ class _Loss:
         found = Minibatch(steps, is_whole, loss["is_finite"], loss["update"], is_known, roles)
         found.places[main.column.name] = self._data[main.data]["place"]
         for column in self._columns:
-            if column.name not in explained.names and main.size() >= MIN_ROWS:
+            is_flag_served = column.role in FLAGS and _ENV_FLAG in explained.names
+            is_served = column.name in {*explained.names, _ENV_FLAG} or is_flag_served
+            if not is_served and main.size() >= MIN_ROWS:
                 self._add_stray(found, column, main)
         return found
 

@@ -54,7 +54,10 @@ def _of_ratios(loss: Facts, minibatch: Minibatch) -> Iterator[Look]:
         gradient = ratio.get("gradient")
         if gradient is not None and advantages and gradient.size == advantages[0].size:
             likeness = np.corrcoef(gradient.ravel(), advantages[0])[0, 1]
-            yield "policy sign", ratio["place"], bool(likeness > _ALIKE)
+            if ratio["is_reversed"]:
+                yield "reversed ratio", ratio["place"], bool(likeness < -_ALIKE)
+            else:
+                yield "policy sign", ratio["place"], bool(likeness > _ALIKE)
 
 
 def _of_critics(loss: Facts, minibatch: Minibatch) -> Iterator[Look]:
@@ -78,6 +81,10 @@ def _of_targets(loss: Facts, batch: MatchedBatch, minibatch: Minibatch) -> Itera
     for target in loss["target"]:
         inputs = [minibatch.roles.get(number, {None}) for number in per_row & {*target["inputs"]}]
         roles = set().union(*inputs)
+        is_bootstrap = roles >= {Role.REWARD, Role.OBSERVATION} and not roles.isdisjoint(FLAGS)
+        if is_bootstrap and Role.ACTION not in roles and not target["is_trained"]:
+            used = set().union(*minibatch.roles.values())
+            yield "same state", target["place"], Role.NEXT_OBSERVATION not in used
         is_td = roles >= _OF_A_TARGET and not roles & _OF_THE_STEP
         if not is_td or target["values"].size != len(is_known):
             continue

@@ -118,7 +118,7 @@ def main():
                 .gather(int(variant != "gathers_rows"), a.long()[:, None])
                 .squeeze(1)
             )
-            ahead = network["edge"](s2).max(1)[0]
+            ahead = network["edge"](s if variant == "same_state" else s2).max(1)[0]
             ahead = ahead if variant == "live_target" else ahead.detach()
             target = r + 0.9 * {"times_done": done, "no_mask": 1}.get(variant, 1 - done) * ahead
             optimizer.zero_grad()
