@@ -1,6 +1,6 @@
 """PPO on CartPole with CleanRL's defaults. It does one update for each line of its input.
 
-After each it prints its thread's CPU time, and at the end a digest of its weights and its peak memory.
+After each it prints its thread's CPU time, and at the end its weights' digest and peak memory.
 """
 
 import hashlib

@@ -69,9 +69,9 @@ def run(context: CheckContext) -> Iterator[Finding]:
 CHECK = Check(
     "wrong-loss",
     Severity.ERROR,
-    fires="Under `batchviz run`, a policy's or an actor's loss has the wrong sign; a TD target "
-    "bootstraps only at ends, past them or from the wrong state, or passes the gradient on (a warning); or actions "
-    "index the batch's axis.",
+    fires="Under `batchviz run`, a policy's or an actor's loss has the wrong sign, or a ratio is "
+    "upside down; a TD target bootstraps only at ends, past them or from the wrong state, or "
+    "passes the gradient on (a warning); or actions index the batch's axis.",
     why="The loss goes down, and the agent does not get better.",
     fix="Compare that line with the algorithm's formula.",
     silent="Targets masked in any way, and a loss that lowers one critic and raises another.",
