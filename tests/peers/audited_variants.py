@@ -51,7 +51,7 @@ BUGS = {
         "stale_after_reset": (DIFFERS, "at the start of each episode"),
         "negated": (DIFFERS, "wrong sign"),
         "whole_actions": (DIFFERS, "self.a.append(a)"),
-        "clipped_action": (RATIO, ""),
+        "clipped_action": ("log-prob-mismatch", "clipped afterwards"),
         "never_cleared": (RATIO, ""),
         "std_left_out": (NO_UPDATE, "`agent.std`"),
         "unsummed": (BROADCAST, ""),

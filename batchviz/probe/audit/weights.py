@@ -164,9 +164,10 @@ class Weights:
         return reached
 
     def are_all_optimized(self, modules: Collection[int]) -> bool:
-        """Return whether optimizers hold every weight of the modules with these ids."""
+        """Return whether optimizers hold every weight matrix of the modules with these ids."""
         optimized = self._optimized()
-        return all(key in optimized for key, seen in self._seen.items() if seen.module in modules)
+        own = (key for key, seen in self._seen.items() if seen.is_matrix and seen.module in modules)
+        return optimized.issuperset(own)
 
     def to_facts(self) -> dict[str, Any]:
         """Return the facts on each optimizer, and on each weight with its optimizer's number."""
