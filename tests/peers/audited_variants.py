@@ -35,7 +35,7 @@ BUGS = {
         "half_the_rows": ("dropped-rows", "128 of 256 steps"),
         "one_row": ("single-row-slice", ""),
         "broadcast": (BROADCAST, "(value - b_ret[own])"),
-        "dropout": (RATIO, "ratio = "),
+        "dropout": (RATIO, "ppo_arrays.py:"),
         "policy_sign": (WRONG_LOSS, "less likely"),
         "no_zero_grad": ("gradient-order", "never cleared"),
         "early_clip": ("gradient-order", "critic.parameters()"),

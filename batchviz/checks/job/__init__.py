@@ -14,7 +14,9 @@ from batchviz.checks.job import (
     wrong_loss,
 )
 from batchviz.checks.job.facts import at, fact
+from batchviz.checks.job.relations import Relation
 from batchviz.model.describe import sentences
+from batchviz.model.tree import members
 
 CHECKS = (
     differs_from_env.CHECK,
@@ -42,6 +44,8 @@ def _with_lines(check: Check) -> Callable[[CheckContext], Iterator[Finding]]:
     @wraps(check.run)
     def run(context: CheckContext) -> Iterator[Finding]:
         for finding in check.run(context):
+            if check.code == "misaligned-column" and _has_bootstrap(context, finding.column):
+                continue
             place = fact(context, "lines").get(finding.column or "")
             if place and place not in finding.detail:
                 detail = sentences(finding.detail, at(place, "It is written at"))
@@ -49,3 +53,14 @@ def _with_lines(check: Check) -> Callable[[CheckContext], Iterator[Finding]]:
             yield finding
 
     return run
+
+
+def _has_bootstrap(context: CheckContext, column: str | None) -> bool:
+    """Return whether a column is the env's own reward at each step, plus a value at time limits.
+
+    That makes it jump a step before each new episode, as a column that is early does.
+    """
+    matched = members(context.batch.context.get("audit")).get("columns", ())
+    return any(
+        each["column"] == column and each["relation"] == Relation.BOOTSTRAPPED for each in matched
+    )
