@@ -1,3 +1,4 @@
+import gzip
 import sys
 import time
 from types import SimpleNamespace
@@ -9,6 +10,7 @@ from batchviz.workspace import State, Workspace
 from batchviz.workspace.files import Stamp
 from batchviz.workspace.intake import watcher
 from batchviz.workspace.intake.open_files import is_open_for_writing
+from tests.conftest import DATA
 from tests.server.running import eventually
 
 
@@ -102,3 +104,22 @@ def test_loose_arrays_are_stamped_alone_and_run_under_their_folders_name(workspa
     (folder / "notes.txt").write_text("Tried a lower rate.")
     assert Stamp.of(folder) == stamp
     assert eventually(workspace.entries.page)[0].run == "dump"
+
+
+def test_slimes_dump_folder_is_followed_as_it_fills(workspace, tmp_path):
+    def dump(path, sample):
+        (path := tmp_path / "dump" / path).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(gzip.decompress((DATA / f"tokens/{sample}.pt.gz").read_bytes()))
+
+    def severities():
+        return sorted(
+            severity for state, severity in listed(workspace).values() if state is State.READY
+        )
+
+    dump("rollout_data/0.pt", "slime_rollout")
+    workspace.open(tmp_path / "dump")
+    eventually(lambda: len(severities()) == 1)
+    dump("train_data/0_0.pt", "slime_train")
+    dump("rollout_data/1.pt", "bug_slime_mask_length")
+    eventually(lambda: len(severities()) == 3)
+    assert severities().count("error") == 1
