@@ -1,7 +1,8 @@
 """What changed between a good batch and a bad one?"""
 
-from batchviz.ui import comparison, header, welcome
-from batchviz.ui.panels import panel
+from batchviz.ui import header, welcome
+from batchviz.ui.history import comparison
+from batchviz.ui.widgets.panels import panel
 
 if scene := welcome.scene_or_welcome():
     header.title_row(scene)

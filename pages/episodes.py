@@ -2,8 +2,9 @@
 
 import streamlit as st
 
-from batchviz.ui import episodes, header, inspector, welcome
-from batchviz.ui.panels import panel
+from batchviz.ui import header, welcome
+from batchviz.ui.batch import episodes, inspector
+from batchviz.ui.widgets.panels import panel
 
 if (scene := welcome.scene_or_welcome()) and not scene.result.batch.responses:
     header.title_row(scene)

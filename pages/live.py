@@ -2,9 +2,12 @@
 
 import streamlit as st
 
-from batchviz.ui import header, live, notes, responses, welcome
-from batchviz.ui.panels import panel
-from batchviz.ui.scene import current_scene
+from batchviz.ui import header, welcome
+from batchviz.ui.history import live
+from batchviz.ui.share import notes
+from batchviz.ui.state.scene import current_scene
+from batchviz.ui.tokens import responses
+from batchviz.ui.widgets.panels import panel
 
 if feed := live.feed():
     live.controls(feed)

@@ -1,7 +1,9 @@
 """Is this batch healthy?"""
 
-from batchviz.ui import checks, header, inspector, maps, reading, responses, tables, welcome
-from batchviz.ui.panels import panel
+from batchviz.ui import header, welcome
+from batchviz.ui.batch import checks, inspector, maps, reading, tables
+from batchviz.ui.tokens import responses
+from batchviz.ui.widgets.panels import panel
 
 if scene := welcome.scene_or_welcome():
     header.title_row(scene)

@@ -2,7 +2,9 @@
 
 import streamlit as st
 
-from batchviz.ui import header, responses, session, welcome
+from batchviz.ui import header, welcome
+from batchviz.ui.state import session
+from batchviz.ui.tokens import responses
 
 if scene := welcome.scene_or_welcome():
     if not scene.result.batch.responses:

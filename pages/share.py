@@ -2,8 +2,9 @@
 
 import streamlit as st
 
-from batchviz.ui import header, notes, sharing, welcome
-from batchviz.ui.panels import panel
+from batchviz.ui import header, welcome
+from batchviz.ui.share import notes, sharing
+from batchviz.ui.widgets.panels import panel
 
 if scene := welcome.scene_or_welcome():
     header.title_row(scene)

@@ -2,9 +2,11 @@
 
 import streamlit as st
 
-from batchviz.ui import header, session, slicing_controls, slicing_pictures, welcome
-from batchviz.ui.panels import panel
-from batchviz.ui.scene import current_scene
+from batchviz.ui import header, welcome
+from batchviz.ui.batch import slicing_controls, slicing_pictures
+from batchviz.ui.state import session
+from batchviz.ui.state.scene import current_scene
+from batchviz.ui.widgets.panels import panel
 
 top, typed, middle = st.container(), st.container(), st.container()
 with top:

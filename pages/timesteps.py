@@ -1,7 +1,8 @@
 """What happened at this step?"""
 
-from batchviz.ui import header, inspector, welcome
-from batchviz.ui.panels import panel
+from batchviz.ui import header, welcome
+from batchviz.ui.batch import inspector
+from batchviz.ui.widgets.panels import panel
 
 if (scene := welcome.scene_or_welcome()) and not scene.result.batch.responses:
     scene = inspector.on_a_step(scene)

@@ -1,6 +1,6 @@
 """Everything that is stored."""
 
-from batchviz.ui import workspace_list
+from batchviz.ui.history import workspace_list
 
 workspace_list.title()
 workspace_list.listing()

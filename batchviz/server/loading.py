@@ -18,7 +18,7 @@ def load_pages() -> Callable[[], None]:
 @cache
 def _import_pages() -> Callable[[], None]:
     import batchviz.diagnosis
-    import batchviz.ui.downloads  # noqa: F401
+    import batchviz.ui.share.downloads  # noqa: F401
     from batchviz.ui import main
 
     # Streamlit collects garbage after every rerun. This takes all that was imported out of it.

@@ -135,7 +135,7 @@ async def _head_of_body(request: Request, size: int) -> bytes:
 
 async def _download(workspace: Workspace, request: Request) -> Response:
     await run_in_threadpool(load_pages)
-    from batchviz.ui.downloads import make
+    from batchviz.ui.share.downloads import make
 
     name, text = await run_in_threadpool(make, request.path_params["kind"], request.query_params)
     return Response(text.encode(errors="replace"), headers=_attachment(name))

@@ -11,9 +11,12 @@ from batchviz.figures import focus_on
 from batchviz.figures.positions import positions_of
 from batchviz.model.words import printable
 from batchviz.present.provenance import capture_context
-from batchviz.ui import menus, responses, session, sharing
-from batchviz.ui.scene import Scene
+from batchviz.ui.share import sharing
+from batchviz.ui.state import session
+from batchviz.ui.state.scene import Scene
 from batchviz.ui.templating import link_attributes, show
+from batchviz.ui.tokens import responses
+from batchviz.ui.widgets import menus
 
 
 def title_row(scene: Scene) -> None:

@@ -9,9 +9,11 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from batchviz import plugins
 from batchviz.app_files import APP_ROOT
-from batchviz.ui import components, live, menus, presence, session
+from batchviz.ui.history import live
+from batchviz.ui.state import presence, session
+from batchviz.ui.state.view import View
 from batchviz.ui.templating import show, style
-from batchviz.ui.view import View
+from batchviz.ui.widgets import components, menus
 from batchviz.workspace import State, WorkspaceError, current
 
 PAGES = {

@@ -9,10 +9,10 @@ import streamlit as st
 
 from batchviz.app_files import APP_ROOT
 from batchviz.probe.paths import run_name
-from batchviz.ui import session
-from batchviz.ui.scene import Scene, current_scene
+from batchviz.ui.state import session
+from batchviz.ui.state.scene import Scene, current_scene
+from batchviz.ui.state.view import View
 from batchviz.ui.templating import show
-from batchviz.ui.view import View
 from batchviz.workspace import WorkspaceError, current
 
 SAMPLES = APP_ROOT / "sample_data"

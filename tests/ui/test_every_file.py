@@ -34,8 +34,8 @@ def every_page_of(entries, pages):
     import streamlit as st
     from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-    from batchviz.ui import session
-    from batchviz.ui.view import View
+    from batchviz.ui.state import session
+    from batchviz.ui.state.view import View
 
     st.session_state.corrections = True
     for entry in entries:

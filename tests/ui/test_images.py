@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from batchviz.ui.images import data_url, describe_stack, is_image
+from batchviz.ui.batch.images import data_url, describe_stack, is_image
 
 
 def decoded(array):

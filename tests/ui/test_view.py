@@ -4,7 +4,7 @@ import pytest
 
 from batchviz.figures import Focus
 from batchviz.model import SettingsError
-from batchviz.ui.view import View
+from batchviz.ui.state.view import View
 
 VIEW = View(
     "abc", batch=0, settings='{"size":64}', focus=Focus((0, 90), 0, 3), other="def", run="ppo"

@@ -20,10 +20,11 @@ from batchviz.model.schema import Order
 from batchviz.model.tracks import has_episodes
 from batchviz.model.words import printable
 from batchviz.present.episode_table import episode_page, summary
-from batchviz.ui import components, maps
-from batchviz.ui.images import data_url, describe_stack, is_image
-from batchviz.ui.scene import Scene
+from batchviz.ui.batch import maps
+from batchviz.ui.batch.images import data_url, describe_stack, is_image
+from batchviz.ui.state.scene import Scene
 from batchviz.ui.templating import link_attributes, show
+from batchviz.ui.widgets import components
 
 # The player is sent this many steps at a time: a few seconds' worth, and under 300 kB a camera.
 _CLIP_STEPS = 64

@@ -8,8 +8,8 @@ from typing import Any
 
 from streamlit.components.v2 import component
 
-from batchviz.ui.components import static
 from batchviz.ui.templating import rendered
+from batchviz.ui.widgets.components import static
 
 _forms = component("forms", js=static("requests.js") + static("forms.js"), isolate_styles=False)
 

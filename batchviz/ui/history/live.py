@@ -7,10 +7,12 @@ from functools import lru_cache
 import streamlit as st
 
 from batchviz.runs.curves import RunCurves
-from batchviz.ui import menus, session, trends
-from batchviz.ui.scene import Scene
+from batchviz.ui.history import trends
+from batchviz.ui.state import session
+from batchviz.ui.state.scene import Scene
+from batchviz.ui.state.view import View
 from batchviz.ui.templating import show
-from batchviz.ui.view import View
+from batchviz.ui.widgets import menus
 from batchviz.workspace import Entry, RunSummary, Workspace, current
 
 # As many as a menu and two rows of chips can show legibly.

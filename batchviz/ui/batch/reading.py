@@ -13,10 +13,10 @@ from batchviz.model import Role
 from batchviz.model.schema import CHOICES, Axis, Order
 from batchviz.model.words import printable
 from batchviz.present.reading import LABELS, Reading, label_of
-from batchviz.ui.panels import panel
-from batchviz.ui.scene import Scene
-from batchviz.ui.session import synced_widget
+from batchviz.ui.state.scene import Scene
+from batchviz.ui.state.session import synced_widget
 from batchviz.ui.templating import link_attributes, show
+from batchviz.ui.widgets.panels import panel
 
 _ALWAYS_OFFERED = (
     Role.OBSERVATION,

@@ -11,11 +11,12 @@ from batchviz.figures.vectors import Strip, vector_strips
 from batchviz.model import Batch, Column, Role, Trait
 from batchviz.model.dimensions import Dimension
 from batchviz.present.steps_table import MOST_NUMBERS, StepCell, findings_at, steps_table
-from batchviz.ui import components, maps
-from batchviz.ui.images import data_url, is_image
-from batchviz.ui.scene import Scene
-from batchviz.ui.session import synced_widget
+from batchviz.ui.batch import maps
+from batchviz.ui.batch.images import data_url, is_image
+from batchviz.ui.state.scene import Scene
+from batchviz.ui.state.session import synced_widget
 from batchviz.ui.templating import link_attributes, show
+from batchviz.ui.widgets import components
 
 # An observation and the next one. The images of each column add some 25 kB to the page.
 _MOST_IMAGE_COLUMNS = 2

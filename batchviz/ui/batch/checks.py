@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from batchviz.ui.scene import Scene
-from batchviz.ui.session import synced_widget
+from batchviz.ui.state.scene import Scene
+from batchviz.ui.state.session import synced_widget
 from batchviz.ui.templating import show
 
 

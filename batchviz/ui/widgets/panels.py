@@ -4,9 +4,9 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from batchviz.figures.charts import length_histogram
-from batchviz.ui import components
-from batchviz.ui.scene import Scene
+from batchviz.ui.state.scene import Scene
 from batchviz.ui.templating import show
+from batchviz.ui.widgets import components
 
 
 def panel(name: str, width: int | None = None) -> DeltaGenerator:

@@ -12,9 +12,9 @@ from batchviz.figures import Focus, opening
 from batchviz.model import BatchvizError, SettingsError
 from batchviz.planning import usual_slicing
 from batchviz.present.view_params import Params, focus_params, settings_param
-from batchviz.ui import session
+from batchviz.ui.state import session
+from batchviz.ui.state.view import View
 from batchviz.ui.templating import show
-from batchviz.ui.view import View
 from batchviz.workspace import Entry, State, current
 
 # Shared by all visitors; a few suffice for going back and forth between two inputs.

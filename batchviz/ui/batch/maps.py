@@ -14,9 +14,12 @@ from batchviz.model.words import printable
 from batchviz.present.pictures import first_picture
 from batchviz.present.view_params import area_params
 from batchviz.settings import CUTTING
-from batchviz.ui import components, notes, session, slicing_controls
-from batchviz.ui.scene import Scene
+from batchviz.ui.batch import slicing_controls
+from batchviz.ui.share import notes
+from batchviz.ui.state import session
+from batchviz.ui.state.scene import Scene
 from batchviz.ui.templating import show
+from batchviz.ui.widgets import components
 
 # The menu is sent again on every zoom, so it lists the first dimensions of the first columns.
 # Any other can be typed into it, or picked from the table of columns.

@@ -13,10 +13,12 @@ from batchviz.figures.histograms import histograms_before_and_after
 from batchviz.model import BatchvizError, SettingsError
 from batchviz.model.words import printable
 from batchviz.runs.trends import trends_of
-from batchviz.ui import components, menus, responses, session
-from batchviz.ui.scene import Scene
+from batchviz.ui.state import session
+from batchviz.ui.state.scene import Scene
+from batchviz.ui.state.view import View
 from batchviz.ui.templating import show
-from batchviz.ui.view import View
+from batchviz.ui.tokens import responses
+from batchviz.ui.widgets import components, menus
 from batchviz.workspace import Entry, current
 
 # Past this many, nearly every column has changed, and the rest tell nothing new.

@@ -6,8 +6,9 @@ from batchviz.figures.trends import trend_charts
 from batchviz.present.view_params import Params
 from batchviz.runs.curves import Curve, RunCurves, gaps
 from batchviz.runs.trends import Trend
-from batchviz.ui import components, session
+from batchviz.ui.state import session
 from batchviz.ui.templating import show
+from batchviz.ui.widgets import components
 from batchviz.workspace import current
 
 # Three rows of charts leave the batch in sight.

@@ -4,8 +4,9 @@ import streamlit as st
 
 from batchviz import report
 from batchviz.report.reproduction import has_script
-from batchviz.ui import downloads, session
-from batchviz.ui.scene import Scene
+from batchviz.ui.share import downloads
+from batchviz.ui.state import session
+from batchviz.ui.state.scene import Scene
 from batchviz.ui.templating import show
 
 

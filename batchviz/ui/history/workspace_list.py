@@ -5,9 +5,10 @@ import math
 import streamlit as st
 
 from batchviz.present.view_params import parse_number
-from batchviz.ui import menus, session
-from batchviz.ui.forms import show_forms
+from batchviz.ui.state import session
 from batchviz.ui.templating import show
+from batchviz.ui.widgets import menus
+from batchviz.ui.widgets.forms import show_forms
 from batchviz.workspace import Entry, WorkspaceError, current
 
 # About one screen of rows.

@@ -6,7 +6,7 @@ from typing import Any
 
 import streamlit as st
 
-from batchviz.ui.view import View
+from batchviz.ui.state.view import View
 
 # By page, what its address holds besides the view.
 _PAGE_OPTIONS = {"live": ("paused", "other_run"), "workspace": ("search", "list_run", "list_page")}

@@ -8,13 +8,13 @@ import streamlit as st
 from streamlit.components.v2 import component
 
 from batchviz import figures
-from batchviz.ui import presence, session
-from batchviz.ui.scene import Scene
+from batchviz.ui.state import presence, session
+from batchviz.ui.state.scene import Scene
 
 
 def static(name: str) -> str:
     """Return the text of a file of `static/`."""
-    return (files(__package__) / "static" / name).read_text(encoding="utf-8")
+    return (files("batchviz.ui") / "static" / name).read_text(encoding="utf-8")
 
 
 _chart = component("chart", js=static("chart.js"), isolate_styles=False)

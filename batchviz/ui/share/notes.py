@@ -6,10 +6,11 @@ from markupsafe import Markup
 
 from batchviz.figures import NoteMarker, timeline
 from batchviz.present.pins import note_markers
-from batchviz.ui import components, pins
-from batchviz.ui.forms import show_forms
-from batchviz.ui.scene import Scene
+from batchviz.ui.share import pins
+from batchviz.ui.state.scene import Scene
 from batchviz.ui.templating import link_attributes, show
+from batchviz.ui.widgets import components
+from batchviz.ui.widgets.forms import show_forms
 from batchviz.workspace import Note, current
 from batchviz.workspace.index.notes import MAX_AUTHOR, MAX_TEXT, pin_as_json
 

@@ -14,9 +14,13 @@ from batchviz.planning.spans import plan_rows
 from batchviz.present.slice_facts import slice_facts, slice_sequences
 from batchviz.present.slice_table import notable_slices, slice_table
 from batchviz.slicing import Gathered
-from batchviz.ui import maps, notes, panels, ranks, session
-from batchviz.ui.scene import Scene
+from batchviz.ui.batch import maps
+from batchviz.ui.share import notes
+from batchviz.ui.state import session
+from batchviz.ui.state.scene import Scene
 from batchviz.ui.templating import link_attributes, show
+from batchviz.ui.tokens import ranks
+from batchviz.ui.widgets import panels
 
 # The table and the sequences are sent again on every zoom, so they are kept to a screen or two.
 _MOST_SLICES, _MOST_SEQUENCES = 40, 24

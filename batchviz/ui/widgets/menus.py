@@ -9,7 +9,7 @@ import streamlit as st
 from batchviz.diagnosis import Diagnosis
 from batchviz.model.words import printable
 from batchviz.present.terminal import mark
-from batchviz.ui import session
+from batchviz.ui.state import session
 from batchviz.workspace import Entry, current
 
 # As many entries of each kind as one can look through in a menu.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import streamlit as st
 
-from batchviz.ui import session
+from batchviz.ui.state import session
 from batchviz.ui.templating import show
 from batchviz.workspace import current
 from batchviz.workspace.index.notes import MAX_AUTHOR

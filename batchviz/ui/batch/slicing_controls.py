@@ -15,8 +15,8 @@ from batchviz.slicing import RULES, Integer, Plan, Rule, Switch
 from batchviz.slicing.parameters import Parameter
 from batchviz.slicing.rules import SAFE_RULE, SHUFFLED_RULE
 from batchviz.slicing.sizes import trials
-from batchviz.ui.scene import Scene
-from batchviz.ui.session import synced_widget
+from batchviz.ui.state.scene import Scene
+from batchviz.ui.state.session import synced_widget
 from batchviz.ui.templating import show
 
 _NO_RULE = "No rule: choose one to check slicing"

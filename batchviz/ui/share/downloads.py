@@ -20,9 +20,10 @@ from batchviz.present.view_params import settings_param
 from batchviz.report.reproduction import script_for
 from batchviz.report.responses import with_text
 from batchviz.report.sharing import default_copy
-from batchviz.ui import notes, responses
-from batchviz.ui.scene import Scene
-from batchviz.ui.view import View
+from batchviz.ui.share import notes
+from batchviz.ui.state.scene import Scene
+from batchviz.ui.state.view import View
+from batchviz.ui.tokens import responses
 from batchviz.workspace import current
 
 

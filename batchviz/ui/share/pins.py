@@ -18,7 +18,7 @@ from batchviz.present.pins import (
     slicing_param,
 )
 from batchviz.present.view_params import Params, settings_param
-from batchviz.ui.scene import Scene
+from batchviz.ui.state.scene import Scene
 from batchviz.workspace import Pin
 
 # Pinned steps are shown with a tenth as many on either side, and with at least a sequence's worth.

@@ -27,11 +27,13 @@ from batchviz.present.responses.opened import open_response
 from batchviz.present.responses.rows import PAGE, rows_of
 from batchviz.present.responses.text import Reader, captured_tokenizer, highest_id
 from batchviz.present.view_params import Params
-from batchviz.ui import components, ranks, session
-from batchviz.ui.panels import panel
-from batchviz.ui.response_links import place_params
-from batchviz.ui.scene import Scene
+from batchviz.ui.state import session
+from batchviz.ui.state.scene import Scene
 from batchviz.ui.templating import link_attributes, show
+from batchviz.ui.tokens import ranks
+from batchviz.ui.tokens.response_links import place_params
+from batchviz.ui.widgets import components
+from batchviz.ui.widgets.panels import panel
 from batchviz.workspace import current
 
 _MOST_PAGES_LISTED = 40

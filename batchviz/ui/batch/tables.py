@@ -3,7 +3,7 @@
 from batchviz.model import Trait
 from batchviz.present.column_table import column_table
 from batchviz.present.distributions import distributions
-from batchviz.ui.scene import Scene
+from batchviz.ui.state.scene import Scene
 from batchviz.ui.templating import link_attributes, show
 
 # The table is sent again on every zoom, so it is kept to a few screens.

@@ -1,7 +1,7 @@
 """The link to a response of a language model's batch."""
 
 from batchviz.present.view_params import Params
-from batchviz.ui.scene import Scene
+from batchviz.ui.state.scene import Scene
 
 
 def place_params(

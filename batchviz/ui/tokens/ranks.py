@@ -5,9 +5,9 @@ from markupsafe import Markup
 from batchviz.figures import Focus
 from batchviz.present.responses.faults import responses_in
 from batchviz.present.responses.ranks import ranks_of
-from batchviz.ui.response_links import place_params
-from batchviz.ui.scene import Scene
+from batchviz.ui.state.scene import Scene
 from batchviz.ui.templating import link_attributes, show
+from batchviz.ui.tokens.response_links import place_params
 
 _MOST_ROWS_LISTED = 100
 

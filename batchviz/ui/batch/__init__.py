@@ -1,0 +1,1 @@
+"""The pieces that show one batch: Overview, Slices, Timesteps and Episodes."""

@@ -1,0 +1,1 @@
+"""The pieces that show many batches: Live, Compare and Workspace."""

@@ -1,0 +1,1 @@
+"""Passing a batch on: notes and downloads."""

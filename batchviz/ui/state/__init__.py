@@ -1,0 +1,1 @@
+"""What one visitor looks at, and who else is here."""

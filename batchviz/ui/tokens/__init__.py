@@ -1,0 +1,1 @@
+"""The pieces that show a language model's batch."""

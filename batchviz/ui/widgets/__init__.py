@@ -1,0 +1,1 @@
+"""Controls and containers that any page can use."""
