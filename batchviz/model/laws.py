@@ -35,9 +35,18 @@ Shuffled rows give about 1, and a walk that is only four steps long about 0.6.
 """
 
 
+JUMP = 3
+"""A linear model of the observations is off by over this many times its usual error at a reset."""
+
+
 def is_filler(cells: np.ndarray) -> bool:
     """Whether all entries hold one and the same value, as padding does. NaN is a value too."""
     return len(np.unique(cells)) == 1
+
+
+def is_typed(numbers: np.ndarray) -> bool:
+    """Whether no number has more than three decimals, as computed ones do."""
+    return bool(np.allclose(numbers, numbers.round(3), rtol=_ROUNDING, atol=_ROUNDING))
 
 
 def follow_share(now: np.ndarray, then: np.ndarray, links: Links) -> float:
@@ -93,6 +102,25 @@ def jumps(values: np.ndarray, links: Links) -> np.ndarray:
         sizes = np.linalg.norm(values[later] - design @ weights, axis=1)
         used = sizes <= np.quantile(sizes, _FITTED_SHARE)
     return sizes
+
+
+def influence(cause: np.ndarray, known: np.ndarray, effect: np.ndarray) -> float:
+    """Of what `known` leaves open in a feature of `effect`, the most that `cause` explains.
+
+    All are (steps, features), and `effect` has a spread of 1. The fit is linear, and the share is
+    adjusted for its number of terms, so that it is about 0 by chance.
+    """
+    design = np.column_stack([np.ones(len(effect)), known, cause])
+    if len(design) < FEWEST_FITTED_STEPS + design.shape[1] or not (cause.size and effect.size):
+        return 0.0
+
+    def variance_left(terms: np.ndarray) -> np.ndarray:
+        errors = effect - terms @ np.linalg.lstsq(terms, effect, rcond=None)[0]
+        return np.square(errors).sum(axis=0) / (len(terms) - terms.shape[1])
+
+    before, after = variance_left(design[:, : -cause.shape[1]]), variance_left(design)
+    is_open = before > _EXACT_SHARE
+    return float(np.max(1 - after[is_open] / before[is_open], initial=0))
 
 
 class ExactFit(NamedTuple):

@@ -1,9 +1,13 @@
 """Tables whose columns are dicts by agent, as PettingZoo and RLlib's envs return them."""
 
+import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
+
+import numpy as np
 
 from batchviz.layouts.containers.items import (
     Table,
@@ -14,7 +18,9 @@ from batchviz.layouts.containers.items import (
     row_count,
 )
 from batchviz.layouts.inference import hinted_role
-from batchviz.model import Role, Tree
+from batchviz.layouts.leaves import is_array
+from batchviz.model import Ragged, Role, Tree
+from batchviz.model.arrays import whole
 from batchviz.model.cells import ABSENT_CELL
 from batchviz.model.roles import MAIN_ROLES
 from batchviz.model.tree import members
@@ -23,6 +29,7 @@ from batchviz.model.tree import members
 _MOST_AGENTS = 256
 # A dict observation gives two columns the same keys. Only agents give them to a third.
 _FEWEST_COLUMNS = 3
+_AGENT = re.compile("(agent|player)(_?(id|name|index|idx|selection))?s?", re.IGNORECASE)
 
 
 def by_agent(table: Table) -> dict[str, Table] | None:
@@ -52,6 +59,45 @@ def by_agent(table: Table) -> dict[str, Table] | None:
         }
         for agent, own in rows.items()
     }
+
+
+def by_turn(table: Table) -> dict[str, Table] | None:
+    """One table for each agent, if each row is one agent's turn, and its last has no action."""
+    names: Tree = next((cells for key, cells in table.items() if _AGENT.fullmatch(str(key))), [])
+    actions = by_hint(table).get(Role.ACTION) if _is_flat(names) else None
+    if not isinstance(actions, list | np.ndarray):
+        return None
+    if len(actions) != len(names) or not any(map(_is_no_action, actions)):
+        return None
+    labels = np.array(list(map(str, names)))
+    rows = {agent: np.flatnonzero(labels == agent) for agent in dict.fromkeys(labels.tolist())}
+    lengths = {len(tree) for tree in table.values() if isinstance(tree, list) or is_array(tree)}
+    if not 1 < len(rows) <= _MOST_AGENTS or lengths != {len(labels)}:
+        return None
+    return {agent: {k: _rows_of(v, own) for k, v in table.items()} for agent, own in rows.items()}
+
+
+def _is_flat(cells: Tree) -> bool:
+    return (
+        isinstance(cells, list | np.ndarray)
+        and np.iterable(cells)
+        and len(cells) > 0
+        and np.isscalar(cells[0])
+    )
+
+
+def _is_no_action(cell: Tree) -> bool:
+    return cell is None or cell is ABSENT_CELL or (isinstance(cell, float) and math.isnan(cell))
+
+
+def _rows_of(tree: Tree, rows: np.ndarray) -> Tree:
+    if isinstance(tree, dict):
+        return {key: _rows_of(part, rows) for key, part in tree.items()}
+    if isinstance(tree, Ragged):
+        return [tree.cell(row) for row in rows]
+    if isinstance(tree, list):
+        return [tree[row] for row in rows]
+    return whole(tree)[rows] if is_array(tree) else tree
 
 
 def agent_tables(table: Table) -> dict[str, Table] | None:

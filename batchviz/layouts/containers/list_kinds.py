@@ -12,6 +12,7 @@ from batchviz.layouts.containers.items import (
     are_records,
     as_table,
     as_tables,
+    by_hint,
     by_role,
     fields_of,
     is_whole_batch,
@@ -150,11 +151,22 @@ def _tables_as_episodes(items: Sequence[Tree]) -> Decision | None:
         lengths.add(row_count(table) or max(lengths, default=0))
     if closed and (2 * closed >= len(items) or not is_like_batches):
         return Decision(Container.EPISODES, Basis.DATA, "only their last rows are flagged")
+    if len(items) > 1 and not is_like_batches and all(map(_opens_blank, map(as_table, items))):
+        return Decision(Container.EPISODES, Basis.DATA, "each opens with no action and no reward")
     if len(lengths) > 1 and not is_like_batches:
         return Decision(
             Container.EPISODES, Basis.DATA, "their lengths differ, and no flag is inside"
         )
     return None
+
+
+def _opens_blank(table: Table) -> bool:
+    """Whether the first action and reward are zero, NaN or `None`, as they are at a reset."""
+    named = by_hint(table)
+    columns = [named.get(role, ()) for role in (Role.ACTION, Role.REWARD)]
+    if not all(isinstance(cells, list | np.ndarray) and _is_column(cells) for cells in columns):
+        return False
+    return not any(np.nan_to_num(_one_per_row(cells[:1])).any() for cells in columns)
 
 
 def _ends(table: Table) -> list[np.ndarray]:

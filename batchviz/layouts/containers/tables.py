@@ -1,5 +1,6 @@
 """Tables of columns that no library claims: with the usual names, with others, or with none."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from batchviz.layouts.claims import claims_of
-from batchviz.layouts.containers.agents import agent_tables, by_agent
+from batchviz.layouts.containers.agents import agent_tables, by_agent, by_turn
 from batchviz.layouts.containers.items import (
     Table,
     are_records,
@@ -31,6 +32,9 @@ from batchviz.model.schema import Basis, Container, Decision, ExtraRows
 from batchviz.model.tree import attributes, class_name, members
 
 _TELLING = {*MAIN_ROLES, Role.SEQ_LENS, Role.OFFSETS}
+_FIRST_OBSERVATION = re.compile(
+    "(init(ial)?|first|start|reset)_?(obs|observation|state)", re.IGNORECASE
+)
 
 
 def read_named(tree: Tree, context: LayoutContext) -> list[Batch] | None:
@@ -82,7 +86,7 @@ def read_steps(table: Table, context: LayoutContext, time_axis: int | None = Non
 
 def read_table(table: Table, context: LayoutContext) -> list[Batch]:
     """The batch that a table of columns makes, or one for each agent."""
-    if agents := by_agent(table):
+    if agents := by_agent(table) or by_turn(table):
         return [replace(_batch(own, context), policy=agent) for agent, own in agents.items()]
     if episodes := _by_episode(table, context):
         decision = Decision(Container.EPISODES, Basis.DATA, "each row holds a list of steps")
@@ -115,8 +119,9 @@ def read_episodes(tables: Sequence[Table], context: LayoutContext) -> list[Batch
     """The batch that a table for each episode makes, or one for each agent."""
     groups: dict[str, list[Table]] = {}
     for table in tables:
-        for agent, own in (agent_tables(table) or by_agent(table) or {"": table}).items():
-            groups.setdefault(agent, []).append(own)
+        agents = agent_tables(table) or by_agent(table) or by_turn(table)
+        for agent, own in (agents or {"": table}).items():
+            groups.setdefault(agent, []).append(_with_first_observation(own))
     batches = []
     for agent, group in groups.items():
         resets = dict.fromkeys(_with_reset_rows(group), 1)
@@ -127,6 +132,25 @@ def read_episodes(tables: Sequence[Table], context: LayoutContext) -> list[Batch
             batch = batch.decided({"extra_rows": Decision(ExtraRows.RESET, Basis.DATA, reason)})
         batches.append(replace(batch, layout="episodes", policy=agent or batch.policy))
     return batches
+
+
+def _with_first_observation(table: Table) -> Table:
+    """An episode whose steps each hold what they led to, with the reset's observation put first."""
+    name = next((key for key in table if _FIRST_OBSERVATION.fullmatch(str(key))), None)
+    if name is None:
+        return table
+    keys = {hinted_role(str(key)): key for key in reversed(list(table)) if key != name}
+    cells, actions = (table.get(keys.get(role), ()) for role in (Role.OBSERVATION, Role.ACTION))
+    is_alone = Role.NEXT_OBSERVATION not in keys and _has_cells(cells) and _has_cells(actions)
+    if not is_alone or len(cells) != len(actions):
+        return table
+    first, second = (columns_of({"": [cell]}) for cell in (table[name], cells[0]))
+    if [c.cell_type.shape for c in first] != [c.cell_type.shape for c in second]:
+        return table
+    if all(np.array_equal(a.cell(0), b.cell(0)) for a, b in zip(first, second, strict=True)):
+        return table
+    rest = {key: part for key, part in table.items() if key != name}
+    return rest | {keys[Role.OBSERVATION]: [table[name], *cells]}
 
 
 def _with_reset_rows(tables: Sequence[Table]) -> list[str]:

@@ -152,6 +152,11 @@ def _has_own_second_axis(scalar: Column, columns: Sequence[Column]) -> bool:
     two = scalar.shape[:2]
     others = [c.shape[:2] for c in columns if c.role and c.keys[0] != scalar.keys[0]]
     alike = {two, two[::-1], evidence.one_more(two, 0), evidence.one_more(two, 1)}
+    # An action may happen to have as many numbers as there are objectives.
+    witnesses = [_suggested(columns, role)[:1] for role in (Role.OBSERVATION, *FLAGS)]
+    shapes = [column.shape[:2] for (column,) in filter(None, witnesses)]
+    if witnesses[0] and (two[0],) in shapes and alike.isdisjoint(shapes):
+        return True
     if not others or two[0] == two[1] or not alike.isdisjoint(others):
         return False
     grids = [other for other in others if len(other) == 2]

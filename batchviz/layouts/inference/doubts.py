@@ -12,6 +12,7 @@ from batchviz.layouts.inference.hints import (
     is_about_something_else,
     is_first_position,
     is_not_per_step,
+    is_validity,
 )
 from batchviz.layouts.inference.sample import Field, Sample, is_smooth
 from batchviz.layouts.unread import is_machinery
@@ -35,6 +36,7 @@ def doubt_about(batch: Batch, chosen: Mapping[Role, str]) -> str:
         _reward_with_axes(batch, chosen)
         or _missing_role(batch, chosen)
         or _data_outside(batch)
+        or _unused_mask(batch, chosen)
         or _unconfirmed_roles(batch, chosen)
     )
 
@@ -69,9 +71,16 @@ def _missing_role(batch: Batch, chosen: Mapping[Role, str]) -> str:
     unknown = [column for column in _unknown(batch) if column.map] if missing else []
     if missing == [Role.REWARD]:  # Demonstrations have none, but much else.
         unknown = [column for column in unknown if _may_be_reward(column)]
+    observations = batch.columns_with(Role.OBSERVATION)
+    if Role.ACTION in missing and _is_guessed(batch, Role.OBSERVATION) and observations[1:]:
+        return "one of the observation's columns may be the action"
     if not unknown:
         return ""
     return f"{code(unknown[0].path)} has no role, and no column is known as the {missing[-1]}"
+
+
+def _is_guessed(batch: Batch, role: Role) -> bool:
+    return role in batch.schema.decisions and batch.schema.decisions[role].basis is Basis.HABIT
 
 
 def _may_be_reward(column: Column) -> bool:
@@ -79,6 +88,15 @@ def _may_be_reward(column: Column) -> bool:
         return True
     is_number = _is_one_number([column]) and column.cell_type.kind != "bool"
     return is_number and not is_about_something_else(column.keys[-1])
+
+
+def _unused_mask(batch: Batch, chosen: Mapping[Role, str]) -> str:
+    """A column such as `valid` is off for some rows, though they look like steps."""
+    for column in batch.columns_without_role if Role.MASK not in chosen else ():
+        is_switch = column.is_numeric and column.width == 1 and is_validity(column.path)
+        if is_switch and set(np.unique(batch.per_step(column))) == {0, 1}:
+            return f"the rows where {code(column.path)} is off are no steps if it is a mask"
+    return ""
 
 
 def _data_outside(batch: Batch) -> str:
@@ -121,6 +139,8 @@ def _unconfirmed_roles(batch: Batch, chosen: Mapping[Role, str]) -> str:
     if not outcomes or not chosen.keys().isdisjoint(outcomes):
         return ""
     has_law = any(decisions[role].basis is Basis.DATA for role in _BY_LAW if role in decisions)
+    if len(outcomes) == 2 and bases[Role.ACTION] is Basis.DATA:
+        return ""
     if all(bases[role] is Basis.HABIT for role in outcomes):
         is_transition = len(outcomes) == 2 and (has_law or batch.step_column(Role.NEXT_OBSERVATION))
         # Unnamed features do not run on from row to row, as the first of `(s, a)` does.

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from batchviz.layouts.inference.hints import is_about_something_else
+from batchviz.layouts.inference.hints import hinted_role, is_about_rewards, is_about_something_else
 from batchviz.layouts.inference.sample import Field, Sample, without_flagged
 from batchviz.model import Role, laws
 from batchviz.model.laws import GaeFit, Links
@@ -29,7 +29,7 @@ def recursions(fields: Sequence[Field], roles: Roles, links: Links) -> Iterator[
         field
         for field in scalars
         if roles[field.path] is None and not is_about_something_else(field.column.keys[-1])
-        if field.distinct > 1
+        if hinted_role(field.path) not in FLAGS and field.distinct > 1
     ][:_MOST_UNKNOWN]
 
     def options(role: Role) -> list[Field]:
@@ -63,6 +63,7 @@ def sums(fields: Sequence[Field], roles: Roles) -> Iterator[dict[Role, Field]]:
     wanted = (Role.VALUE_TARGET, Role.ADVANTAGE, Role.VALUE)
     options = [[f for f in scalars if roles[f.path] is role][:1] or unknown for role in wanted]
     triples = [triple for triple in product(*options) if len(set(triple)) == 3]
+    triples = [triple for triple in triples if not is_about_rewards(triple[1].path)]  # Its parts.
     # Raw advantages and values can trade places in a sum. Advantages are the ones around zero.
     for triple in sorted(triples, key=lambda triple: _offset(triple[1])):
         if laws.is_sum(*(field.numbers[: 2 * _MOST_LINKS] for field in triple)):

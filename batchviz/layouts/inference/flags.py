@@ -19,8 +19,6 @@ from batchviz.model.words import code
 
 # A reset may return to the very state in which its episode ended, so not every flag is a break.
 _ON_BREAKS = 0.75
-# At a reset, a linear model of the observations is off by about nine times as much as elsewhere.
-_JUMP = 3
 # Episodes are at least two or three steps long, so a flag is on at no more than this share.
 _MOST_FLAGGED = 0.45
 _NEARLY_ALWAYS = 0.9
@@ -153,7 +151,8 @@ def flag_roles(sample: Sample, flags: Sequence[Flag]) -> dict[Role, Field]:
     ends = np.any([flag.on for flag in flags], axis=0)
     # Gymnasium's order is terminated, truncated. A time limit shows by its episodes' equal lengths.
     parts = sorted(parts[:2], key=lambda flag: sample.fields.index(flag.field))
-    if all(flag.on.any() for flag in parts):
+    is_pair = np.diff([sample.fields.index(flag.field) for flag in parts]).tolist() == [1]
+    if not is_pair or all(flag.on.any() for flag in parts):
         parts.sort(key=lambda flag: _is_time_limit(sample, flag.on, ends))
     if len(parts) == 1 and _is_time_limit(sample, parts[0].on, ends):
         return roles | {Role.TRUNCATED: parts[0].field}
@@ -205,9 +204,9 @@ def _marked_by_jumps(sample: Sample, sizes: np.ndarray | None, on: np.ndarray) -
     if sizes is None or not on[earlier].any() or not on[later].any():
         return None
     after, at, usual = (np.median(sizes[where]) for where in (on[earlier], on[later], ...))
-    if after > _JUMP * max(at, usual):
+    if after > laws.JUMP * max(at, usual):
         return FlagsMark.LAST
-    return FlagsMark.FIRST if at > _JUMP * max(after, usual) else None
+    return FlagsMark.FIRST if at > laws.JUMP * max(after, usual) else None
 
 
 def _marked_by_fixed_start(sample: Sample, hashes: np.ndarray, on: np.ndarray) -> FlagsMark | None:

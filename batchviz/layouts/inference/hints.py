@@ -36,7 +36,7 @@ _RECURRENT = "hidden|lstm|rnn|gru|recurrent|core|carry|cell|h|c|hx|cx"
 # A name with one of these words is about something other than a step's own experience.
 _OTHER = re.compile(
     rf"{_RECURRENT}|initial|init|final|total|cum(ulative)?|mean|avg|sum|std|var|sigma|mu|max|min|"
-    r"priority|prioritie|prio|weight|index|indice|idx|id|time|"
+    r"priority|prioritie|prio|weight|indexe?|indice|idxe?|id|time|"
     r"timestamp|entropy|q|prob|neglogp\w*|cost|seed|loss|error|epsilon|bad|goal|mask|success|"
     r"pad(ded|ding)?|entry"
 )
@@ -46,8 +46,12 @@ _LABELS = re.compile(
 )
 _AUXILIARY = re.compile(
     "int|intrinsic|bonu|shap(ed|ing)|aux|expected|pred(icted)?|norm(alized)?|scaled|clipped|"
-    "discounted|privileged|critic|shared?|global|raw"
+    "discounted|priv(ileged)?|critic|shared?|global|raw|noise|greedy|expert|teacher|legal|available"
 )
+# A plant's inputs. A sensor may measure them too, so they count only if nothing else is the action.
+_ACTUATORS = re.compile("force|torque|tau|thrust|throttle|steer(ing)?|brake|cmd|voltage|pwm|duty")
+# These name a whole observation. The other words for one name what a single sensor gives.
+_WHOLE_OBSERVATION = {"s", "o", "ob", "obs", "obses", "observation", "state", "st", "feature"}
 # `episode_return` is a tally so far, and no target for a critic.
 _RUNNING = {"episode", "episodic", "running"}
 _ONCE = re.compile(f"{_RECURRENT}|initial|init|last|final")
@@ -63,10 +67,10 @@ def hinted_role(name: str) -> Role | None:
     words = _words(name)
     if is_about_something_else(name):
         return None
-    if words in (["ns"], ["sp"], ["nobs"], ["nextobs"], ["nextstate"]):
+    if len(words) == 1 and words[0] in ("ns", "sp", "nobs", "nextobs", "nextstate"):
         return Role.NEXT_OBSERVATION
     roles = [_ROLE_OF_WORD[word] for word in words if word in _ROLE_OF_WORD]
-    if words[-1:] == ["feature"] and roles[1:]:
+    if words[-1:] == ("feature",) and roles[1:]:
         roles.pop()
     if Role.OBSERVATION in roles and set(roles) <= {Role.OBSERVATION, Role.DONE}:
         # `s2`, `s_` and `s'` follow `s`, but `state_feature_2` is a part of a state.
@@ -78,6 +82,8 @@ def hinted_role(name: str) -> Role | None:
         return roles[-1] if "old" in words and roles else None
     if "next" in words or (roles[-1] is Role.VALUE_TARGET and _RUNNING.intersection(words)):
         return None
+    if roles[0] is Role.REWARD and roles[-1] is Role.ACTION:  # `reward_ctrl` is a part of a reward.
+        return Role.REWARD
     if _NOT & set(words) and roles[-1] in (Role.DONE, Role.TERMINATED):
         return Role.NOT_DONE
     return Role.LOG_PROB if Role.LOG_PROB in roles else roles[-1]
@@ -92,6 +98,7 @@ def _grouped_hint(group: str, own: str) -> Role | None:
     return Role.NEXT_OBSERVATION if is_next else role
 
 
+@lru_cache(maxsize=1 << 12)
 def is_about_something_else(name: str) -> bool:
     """Whether a name tells of a statistic, a recurrent state, a priority, an index or the like."""
     words = _words(name.rpartition("/")[2])
@@ -103,6 +110,32 @@ def is_auxiliary(name: str) -> bool:
     return any(map(_AUXILIARY.fullmatch, _words(name)))
 
 
+def is_actuator(name: str) -> bool:
+    """Whether a name is such as `torque` or `cmd_left`."""
+    return any(map(_ACTUATORS.fullmatch, _words(name)))
+
+
+def is_whole_observation(name: str) -> bool:
+    """Whether a name is such as `ob_buf`, and not such as `image` or `joint_angles`."""
+    return not _WHOLE_OBSERVATION.isdisjoint(_words(name))
+
+
+def is_about_rewards(name: str) -> bool:
+    """Whether a name has a word for a reward, as `total_reward` has."""
+    return any(_ROLE_OF_WORD.get(word) is Role.REWARD for word in _words(name))
+
+
+def remoteness(name: str) -> tuple[bool, int]:
+    """Sorts names that hint at one role, the plainest first: `r`, `r_ctrl`, `r_intrinsic`."""
+    return is_auxiliary(name), sum(word != "t" for word in _words(name))
+
+
+def are_rivals(name: str, other: str) -> bool:
+    """Whether two names are as plain in other words. `a` and `a2` are a step's and the next's."""
+    is_later = not _NEXT.isdisjoint(_words(other))
+    return remoteness(name) == remoteness(other) and _words(name) != _words(other) and not is_later
+
+
 def is_shifted(name: str) -> bool:
     """Whether a name tells of an earlier or a later step, as `prev_action` does."""
     return not (_EARLIER | _CURRENT | NEXT_WORDS | {"tp"}).isdisjoint(_words(name))
@@ -111,6 +144,17 @@ def is_shifted(name: str) -> bool:
 def is_not_per_step(name: str) -> bool:
     """Whether a name is of something that is kept once for many steps, such as `init_hidden`."""
     return any(map(_ONCE.fullmatch, _words(name.rpartition("/")[2])))
+
+
+def is_validity(name: str) -> bool:
+    """Whether a name is such as `valid` or `is_filled`, which tells the slots that hold a step."""
+    words = set(_words(name)) - {"i", "mask", "flag", "step", "slot", "row"}
+    return len(words) == 1 and words <= {"valid", "filled", "occupied", "written", "used"}
+
+
+def is_position(path: str) -> bool:
+    """Whether a column has no name, but only a place in a tuple or a matrix."""
+    return bool(re.fullmatch(r"(arr_)?\d+(/.*)?|.*\[(.*, )?\d+(:\d+)?\]", path))
 
 
 def is_first_position(path: str) -> bool:
@@ -150,10 +194,11 @@ def head(name: str) -> str:
     return ""
 
 
-def _words(name: str) -> list[str]:
+@lru_cache(maxsize=1 << 12)
+def _words(name: str) -> tuple[str, ...]:
     """A name's words in lower case and the singular, with `log_prob` as one."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
     words = re.findall(
         "[a-z]+", re.sub(r"log_(?=[pl])", "log", re.sub("(reward|return)s?_to_go", "rtg", spaced))
     )
-    return [w if w in _ROLE_OF_WORD or w == "ns" else w.removesuffix("s") for w in words]
+    return tuple(w if w in _ROLE_OF_WORD or w == "ns" else w.removesuffix("s") for w in words)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from batchviz.layouts.inference.order import find_order
-from batchviz.layouts.inference.roles import by_name, observations, outcomes
+from batchviz.layouts.inference.roles import by_name, observations, outcomes, variables
 from batchviz.layouts.inference.roles.assignment import Assignment
 from batchviz.layouts.inference.sample import Sample
 from batchviz.model import Role
@@ -37,10 +37,12 @@ def find_roles(
     observations.give_vector(roles)
     flags = outcomes.find_flags(roles)
     outcomes.give_estimates(roles, flags)
-    observations.give_scalars(roles)
+    variables.give_smooth(roles)
     if roles.has(Role.OBSERVATION):  # Without one, nothing says that this is RL data at all.
         outcomes.give_action_and_reward(roles, flags)
+        outcomes.give_action_parts(roles)
         outcomes.give_flags(roles, flags)
+        variables.give_neighbours(roles)
         observations.keep_usual_order(roles)
         by_name.give_nested_truncation(roles)
     return roles

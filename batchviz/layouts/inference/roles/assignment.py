@@ -4,11 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from batchviz.layouts.inference.hints import head, is_about_something_else, stem
 from batchviz.layouts.inference.sample import Field, Sample
 from batchviz.layouts.names import role_of
 from batchviz.model import Role
 from batchviz.model.schema import Basis, Decision
+from batchviz.model.words import code
 
 # These words mostly tell of something else, but a switch that is named so may be a done flag.
 _FLAG_NAME = re.compile(r"(?!bad|action|prev|next)\w*(mask|final)s?")
@@ -60,6 +63,13 @@ class Assignment:
         if paths:
             self.sample = self.sample.on(batch.with_roles(dict.fromkeys(paths, role)))
             self.decisions[role] = Decision(None, basis, reason)
+
+    def doubt_between(self, role: Role, chosen: Field, rivals: Sequence[Field]) -> None:
+        """Puts a role in doubt if a field with other values fits it as well as the chosen one."""
+        for rival in rivals:
+            if not np.array_equal(rival.cells, chosen.cells):
+                self.doubt = f"{code(rival.path)} could as well be the {role}"
+                return
 
     def set_aside(self, fields: Sequence[Field]) -> None:
         """Leaves fields of the next step, such as SARSA's next action, with no role for good."""

@@ -3,11 +3,15 @@
 from itertools import permutations
 from string import ascii_letters
 
+import numpy as np
+
 from batchviz.layouts.inference.hints import (
+    are_rivals,
     hinted_role,
-    is_auxiliary,
+    is_about_rewards,
     is_earlier,
     is_numbered_after,
+    remoteness,
 )
 from batchviz.layouts.inference.pairs import FOLLOWS, lead_over_chance
 from batchviz.layouts.inference.roles.assignment import Assignment
@@ -20,16 +24,38 @@ from batchviz.model.words import code
 HINTED = "its name suggests it, and its data fits"
 _IN_PARTS = (Role.OBSERVATION, Role.NEXT_OBSERVATION, Role.ACTION)
 _ONE_NUMBER = (Role.REWARD, Role.VALUE, Role.ADVANTAGE, Role.VALUE_TARGET)
+# A log may keep only three decimals of each part of a sum.
+_ROUNDED = 5e-3
 
 
 def give_hinted(roles: Assignment) -> None:
-    """Gives each role to the first column whose name hints at it, a main one before others."""
-    for field in sorted(roles.unknown(), key=lambda field: is_auxiliary(roles.names[field])):
+    """Gives each role to the column with the plainest name that hints at it."""
+    _give_total_reward(roles)
+    hinted: dict[Role, list[Field]] = {}
+    for field in sorted(roles.unknown(), key=lambda field: remoteness(roles.names[field])):
         role = hinted_role(roles.names[field])
-        if role and roles.is_free(role) and _fits(field, role):
-            parts = roles.parts_with(field)
-            if role in _IN_PARTS or len(parts) == 1:
-                roles.give(role, parts, Basis.NAME, HINTED)
+        if not role or not roles.is_free(role) or not _fits(field, role):
+            continue
+        if role in _IN_PARTS or len(roles.parts_with(field)) == 1:
+            hinted.setdefault(role, []).append(field)
+    for role, (first, *others) in hinted.items():
+        parts = roles.parts_with(first)
+        rivals = [field for field in others if are_rivals(roles.names[first], roles.names[field])]
+        if role is Role.ACTION:  # `action_type` and `action_params` are one action.
+            kin = [f for f in rivals if f.path.split("_")[0] == first.path.split("_")[0]]
+            parts, rivals = [*parts, *kin], [field for field in rivals if field not in kin]
+        roles.give(role, parts, Basis.NAME, HINTED)
+        if role in (Role.ACTION, Role.REWARD):
+            roles.doubt_between(role, first, rivals)
+
+
+def _give_total_reward(roles: Assignment) -> None:
+    """Of three or more columns that are named like rewards, one may be the sum of the others."""
+    named = [f for f in roles.unknown() if is_about_rewards(f.path) and f.is_scalar]
+    for total in named if len(named) > 2 else ():
+        parts = [f.numbers for f in named if f is not total and hinted_role(f.path) is Role.REWARD]
+        if len(parts) > 1 and np.allclose(total.numbers, np.sum(parts, axis=0), atol=_ROUNDED):
+            roles.give(Role.REWARD, [total], Basis.DATA, "it is the sum of the other rewards")
 
 
 def give_nested_truncation(roles: Assignment) -> None:
@@ -101,6 +127,8 @@ def _fits(field: Field, role: Role) -> bool:
         return False
     if role in FLAGS:
         return field.is_switch
+    if role is Role.REWARD and field.is_vector:  # One an objective. But `r` may be a place.
+        return "rew" in field.path.lower() and len(field.column.cell_type.shape or ()) == 1
     if role in _ONE_NUMBER:
         return field.is_scalar and field.cells.dtype.kind != "b"
     if role in (Role.LOG_PROB, Role.LOGITS):

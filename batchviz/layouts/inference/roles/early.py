@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from batchviz.layouts.context import LayoutContext
-from batchviz.layouts.inference.hints import hinted_role, is_auxiliary
+from batchviz.layouts.inference.hints import hinted_role, is_about_rewards
 from batchviz.model import Column, Role
 from batchviz.model.roles import MAIN_ROLES
 
@@ -33,10 +33,10 @@ def _without_unfit_names(columns: Sequence[Column], context: LayoutContext) -> l
 
 def _with_reward_by_hint(columns: list[Column], context: LayoutContext) -> list[Column]:
     """The columns with the reward named early, as it shows the axes, if all main names fit."""
-    ranked = sorted(columns, key=lambda column: is_auxiliary(column.keys[0]))
-    hinted = {hinted_role(column.keys[0]): column for column in reversed(ranked)}
+    hinted = {hinted_role(column.keys[0]): column for column in reversed(columns)}
     is_open = Role.REWARD not in {*context.roles, *(column.role for column in columns)}
-    if not is_open or not hinted.keys() >= set(MAIN_ROLES):
+    is_alone = sum(is_about_rewards(column.keys[0]) for column in columns) == 1
+    if not (is_open and is_alone and hinted.keys() >= set(MAIN_ROLES)):
         return columns
     reward, action = hinted[Role.REWARD], hinted[Role.ACTION]
     axes = tuple(length for length in reward.shape if length != 1)

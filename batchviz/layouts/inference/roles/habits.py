@@ -15,7 +15,7 @@ _FEW_VALUES = 0.25
 _RARE = 0.1
 # A step number rises by one at this share of the steps, even in episodes of four.
 _COUNTING = 0.7
-_MOST_CANDIDATES = 12
+MOST_CANDIDATES = 12
 _LONGEST_CYCLE = 16
 _SAMPLING_ERROR = 0.15
 
@@ -28,10 +28,13 @@ _PLAUSIBLE = 2.0
 _LIKELY = 2.5
 _TYPICAL = 3.0
 _TIE_BREAK = 0.1
+MOVES = "it explains how the observation changes"
 _NO_OTHER = "no other column fits"
 # Nearly everyone stores `(s, a, r)` in that order. It outweighs one grade, but not two.
 _USUAL_ORDER = 0.7
-# A rival that is within a tie-break or two of the chosen reward puts it in doubt.
+# To move the observation outweighs that order.
+_MOVER = _USUAL_ORDER + _TIE_BREAK
+# A rival that is within a tie-break or two of the chosen column puts it in doubt.
 _RIVAL = 2 * _TIE_BREAK
 
 
@@ -42,18 +45,24 @@ class Fit(NamedTuple):
     reason: str
 
 
+class Choice(NamedTuple):
+    """The field that fits a role best, why, and the others that fit it about as well."""
+
+    field: Field
+    reason: str
+    rivals: list[Field]
+
+
 def is_counter(sample: Sample, field: Field) -> bool:
     """Whether a field counts steps or episodes: it mostly rises by one, or it never falls."""
     earlier, later = sample.links
-    if (
-        not field.is_scalar
-        or field.is_switch
-        or field.distinct < 3
-        or len(earlier) < laws.FEWEST_FITTED_STEPS
-    ):
+    if not field.is_scalar or field.is_switch or len(earlier) < laws.FEWEST_FITTED_STEPS:
         return False
     rises = field.numbers[later] - field.numbers[earlier]
-    return bool((rises >= 0).all() or (field.is_whole and np.mean(rises == 1) > _COUNTING))
+    if np.count_nonzero(rises) < 2:
+        return False
+    is_stepping = field.is_whole and np.mean(rises == 1) > _COUNTING
+    return bool((rises >= 0).all() or is_stepping)
 
 
 def is_label(field: Field) -> bool:
@@ -65,22 +74,31 @@ def is_label(field: Field) -> bool:
 
 
 def action_and_reward(
-    sample: Sample, fields: Sequence[Field], wanted: Sequence[Role], has_flag: bool
-) -> tuple[dict[Role, tuple[Field, str]], bool]:
-    """The best fields for the wanted ones of these two roles, with the reasons.
-
-    The second value says whether another field fits the reward about as well.
+    sample: Sample,
+    fields: Sequence[Field],
+    wanted: Sequence[Role],
+    movers: Sequence[Field],
+    has_flag: bool,
+) -> dict[Role, Choice]:
+    """The best fields for the wanted ones of these two roles.
 
     Args:
+        movers: The fields that move the observation.
         has_flag: Whether a done flag is known. If not, one switch is more likely that.
     """
-    fields = fields[:_MOST_CANDIDATES]
+    fields = fields[:MOST_CANDIDATES]
     switches = [field for field in fields if field.is_switch and _is_seldom_turned(field)]
     flag = switches[-1] if switches and not has_flag else None
     fits = {
         Role.ACTION: {field: _as_action(field, fields) for field in fields},
         Role.REWARD: {field: _as_reward(sample, field, field is flag) for field in fields},
     }
+    for field in set(movers) & set(fields):
+        fits[Role.ACTION][field] = Fit(fits[Role.ACTION][field].score + _MOVER, MOVES)
+    # In `(s, a, r)`, the reward may have a number for each objective.
+    if all(fits[Role.REWARD][field].score <= _DOUBTFUL for field in fields if field not in movers):
+        for field in (f for f in fields[1:2] if f.path == "2" and f.is_vector and not f.is_boolean):
+            fits[Role.REWARD][field] = Fit(_PLAUSIBLE, "it follows the action")
     is_observation_first = sample.fields[0] in sample.with_role(Role.OBSERVATION)
     usual = dict(zip(wanted, fields, strict=False)) if is_observation_first else None
     scores = {}
@@ -89,17 +107,14 @@ def action_and_reward(
         if all(own := [fits[role][field].score for role, field in given.items()]):
             scores[choice] = sum(own) + (_USUAL_ORDER if given == usual else 0)
     best = max(scores, key=scores.__getitem__)
-    chosen = {
-        role: (field, fits[role][field].reason)
-        for role, field in zip(wanted, best, strict=True)
-        if field
-    }
-    if Role.REWARD not in chosen:
-        return chosen, False
-    reward, scored = chosen[Role.REWARD][0], fits[Role.REWARD]
-    least = scored[reward].score - _RIVAL
-    rivals = (field for field in fields if field not in best and scored[field].score > least)
-    return chosen, any(not np.array_equal(rival.cells, reward.cells) for rival in rivals)
+    chosen = {}
+    for role, winner in zip(wanted, best, strict=True):
+        if winner:
+            score, reason = fits[role][winner]
+            rivals = [f for f in fields if f not in best and fits[role][f].score > score - _RIVAL]
+            is_in_place = role is Role.ACTION and usual and usual[role] is winner
+            chosen[role] = Choice(winner, reason, [] if is_in_place else rivals)
+    return chosen
 
 
 def _as_action(field: Field, others: Sequence[Field]) -> Fit:
@@ -143,7 +158,7 @@ def _as_reward(sample: Sample, field: Field, is_like_flag: bool) -> Fit:
         return Fit(_UNLIKELY, _NO_OTHER)
     if not field.numbers.any():
         return Fit(_LIKELY, _NO_OTHER)
-    if _has_few_values(field):
+    if _has_few_values(field) and laws.is_typed(field.numbers):
         # A flag that is stored as a float looks like a sparse reward, but comes after it.
         may_be_flag = field.is_switch and not field.numbers.all()
         return Fit((_LIKELY + _TYPICAL) / 2 if may_be_flag else _TYPICAL, "it takes a few values")
@@ -167,9 +182,14 @@ def _is_balanced(field: Field) -> bool:
 
 
 def _is_log_prob(sample: Sample, field: Field) -> bool:
-    """Whether `1 / p` averages the number of discrete actions, as it does under any policy."""
-    if field.numbers.max() >= 0 or field.is_whole:
+    """Whether a field is the probability of a discrete action, or the logarithm of that.
+
+    Under any policy, `1 / p` averages the number of actions.
+    """
+    numbers = field.numbers
+    if field.is_whole or not (numbers.max() < 0 or 0 < numbers.min() <= numbers.max() <= 1):
         return False
-    count = np.exp(-field.numbers.clip(-20)).mean()
+    count = np.mean(1 / numbers if numbers[0] > 0 else np.exp(-numbers.clip(-20)))
     counts = {f.distinct for f in sample.fields if f.is_scalar and f.cells.dtype.kind in "iu"}
-    return any(abs(count - each) < _SAMPLING_ERROR * each for each in counts - {1})
+    is_near = any(abs(count - each) < _SAMPLING_ERROR * each for each in counts - {1})
+    return is_near and not laws.is_typed(numbers)

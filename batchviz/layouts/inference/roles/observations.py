@@ -1,12 +1,13 @@
 """Which columns are the observation and the next observation."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from batchviz.layouts.inference import estimator
 from batchviz.layouts.inference.flags import Flag
-from batchviz.layouts.inference.hints import is_first_position
+from batchviz.layouts.inference.hints import is_first_position, is_position
 from batchviz.layouts.inference.pairs import Pair, find_pairs
 from batchviz.layouts.inference.roles.assignment import Assignment
 from batchviz.layouts.inference.sample import Field, is_smooth, joint_hashes
@@ -44,7 +45,9 @@ def give_next(roles: Assignment) -> None:
     if len(pairs) > 1 and len(left) < 2 and not roles.has(Role.ACTION, Role.REWARD):
         # In `(s, a, r, s2, a2)`, the next action follows too.
         pairs = [pair for pair in pairs if roles.names[pair.now] == roles.names[first.now]]
-        roles.set_aside([pair.then for pair in every if pair not in pairs])
+    if is_position(first.now.path):  # A recurrent state follows too, but it stands apart.
+        pairs = _side_by_side(roles, pairs)
+    roles.set_aside([pair.then for pair in every if pair not in pairs])
     following = _with_parts(roles, [pair.then for pair in pairs])
     roles.give(Role.NEXT_OBSERVATION, following, first.basis, first.reason)
     reason = "it pairs with the next observation"
@@ -92,13 +95,14 @@ def give_vector(roles: Assignment) -> None:
         roles.give(Role.OBSERVATION, fields[:1], Basis.HABIT, "it comes first")
 
 
-def give_scalars(roles: Assignment) -> None:
-    """In a table with a column for each variable, those beside the action and the reward."""
-    if not (roles.is_free(Role.OBSERVATION) and roles.has(Role.ACTION) and roles.has(Role.REWARD)):
-        return
-    floats = [field for field in roles.candidates() if field.is_scalar and not field.is_whole]
-    if any(is_smooth(roles.sample, field) for field in floats):
-        roles.give(Role.OBSERVATION, floats, Basis.HABIT, "they change little from step to step")
+def _side_by_side(roles: Assignment, pairs: Sequence[Pair]) -> list[Pair]:
+    """The pairs before the first gap between them that may hold the action and the reward."""
+    place = {field: at for at, field in enumerate(roles.sample.fields)}
+    pairs = sorted(pairs, key=lambda pair: place[pair.now])
+    for count, (pair, following) in enumerate(pairwise(pairs), 1):
+        if place[pair.then] < place[following.now] > place[pair.now] + len(MAIN_ROLES):
+            return pairs[:count]
+    return pairs
 
 
 def _is_reversed(roles: Assignment, pairs: Sequence[Pair]) -> bool:

@@ -1,6 +1,7 @@
 """Which columns are the action, the reward, the done flags and the critic's estimates."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
 
@@ -13,8 +14,11 @@ from batchviz.layouts.inference.flags import (
     mark_last_steps,
     possible_flags,
 )
+from batchviz.layouts.inference.hints import is_actuator
 from batchviz.layouts.inference.roles import habits
 from batchviz.layouts.inference.roles.assignment import Assignment
+from batchviz.layouts.inference.roles.by_name import HINTED
+from batchviz.layouts.inference.roles.dynamics import Dynamics
 from batchviz.layouts.inference.sample import Field, without_flagged
 from batchviz.model import Role
 from batchviz.model.roles import FLAGS
@@ -69,17 +73,52 @@ def give_action_and_reward(roles: Assignment, flags: Sequence[Flag]) -> None:
     fields = _left_over(roles, needed)
     spread = next((parts for parts in map(roles.parts_with, fields) if len(parts) > 1), [])
     spread = spread or _nested_action(roles)
-    if Role.ACTION in wanted and spread:
-        roles.give(Role.ACTION, spread, Basis.HABIT, "it is a vector beside the observation")
-        wanted, fields = wanted[1:], [field for field in fields if field not in spread]
+    dynamics, movers = Dynamics(roles.sample), []
+    if Role.ACTION in wanted:
+        if spread:
+            roles.give(Role.ACTION, spread, Basis.HABIT, "it is a vector beside the observation")
+        elif named := [field for field in fields if is_actuator(field.path)]:
+            roles.give(Role.ACTION, named, Basis.NAME, HINTED)
+        else:
+            movers = dynamics.movers(fields[: habits.MOST_CANDIDATES])
+        if parts := _side_by_side(dynamics, movers, fields[: len(fields) + 1 - len(wanted)]):
+            roles.give(Role.ACTION, parts, Basis.DATA, habits.MOVES)
+        wanted = [role for role in wanted if roles.is_free(role)]
+        acting = roles.sample.with_role(Role.ACTION)
+        fields = [field for field in fields if field not in acting]
     if len(fields) < len(wanted):  # People store a reward more often than a flag.
         fields += [flag.field for flag in needed if not (flag.is_inverted or flag.is_boolean)][:1]
     has_flag = bool(needed) or roles.has(*FLAGS)
-    chosen, is_close = habits.action_and_reward(roles.sample, fields, wanted, has_flag)
-    for role, (field, reason) in chosen.items():
-        roles.give(role, [field], Basis.HABIT, reason)
-    if is_close:
-        roles.doubt = "another column could as well be the reward"
+    chosen = habits.action_and_reward(roles.sample, fields, wanted, movers, has_flag)
+    for role, (field, reason, rivals) in chosen.items():
+        roles.give(role, [field], Basis.DATA if reason == habits.MOVES else Basis.HABIT, reason)
+        roles.doubt_between(role, field, rivals)
+
+
+def _side_by_side(
+    dynamics: Dynamics, movers: Sequence[Field], fields: Sequence[Field]
+) -> list[Field]:
+    """Two or more floats in a row that each move the observation in their own way; else none."""
+    floats = [list(run) for is_float, run in groupby(fields, _is_float) if is_float]
+    for run in floats:
+        if first := [field for field in movers if field in run][:1]:
+            others = [f for f in run if f not in first and dynamics.moves(f, first)]
+            return [*first, *others] if others else []
+    return []
+
+
+def _is_float(field: Field) -> bool:
+    return field.is_scalar and not field.is_whole
+
+
+def give_action_parts(roles: Assignment) -> None:
+    """Beside an action of one float, with no usual name, the floats that move the observation."""
+    action = roles.sample.with_role(Role.ACTION)
+    if decision := roles.decisions.get(Role.ACTION):
+        possible = {*action, *roles.candidates()}
+        fields = [field for field in roles.sample.fields if field in possible]
+        parts = _side_by_side(Dynamics(roles.sample), action, fields)
+        roles.move(Role.ACTION, parts, decision.basis, decision.reason)
 
 
 def give_flags(roles: Assignment, found: Sequence[Flag]) -> None:
@@ -125,7 +164,7 @@ def _left_over(roles: Assignment, flags: Sequence[Flag]) -> list[Field]:
     if not roles.has(*_ESTIMATES):
         return fields
     # Beside a critic's estimates, what is left below zero is a log-probability.
-    floats = (f for f in fields if f.is_scalar and not f.is_whole and f.distinct > 2)
+    floats = (f for f in fields if _is_float(f) and f.distinct > 2)
     negative = {field for field in floats if field.numbers.max() <= 0}
     return [field for field in fields if field not in negative]
 

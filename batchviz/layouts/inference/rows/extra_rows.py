@@ -30,7 +30,7 @@ def without_extra_rows(batch: Batch, assumed: Mapping[str, Any]) -> Batch:
     is_given = "extra_rows" in assumed
     decision = Decision.by_user(assumed["extra_rows"]) if is_given else _find(batch)
     if decision is None:
-        return batch
+        return _without_edge_row(batch)
     doubt = ""
     if decision.value != ExtraRows.NONE:
         starts = _first_rows(batch)
@@ -38,19 +38,51 @@ def without_extra_rows(batch: Batch, assumed: Mapping[str, Any]) -> Batch:
             raise SettingsError("Extra rows need episodes; give a done flag or an episode id.")
         if not is_given and _may_end_in_nan(batch, starts):
             doubt = "the flagged rows that hold NaN may be steps, and not final observations"
-        batch = _as_episodes(batch, starts, is_reset=decision.value == ExtraRows.RESET)
+        is_reset = decision.value == ExtraRows.RESET
+        firsts, lasts = _first_and_last_rows(batch, starts)
+        has_extra = _begins_episode(batch, firsts) if is_reset else _ends_episode(batch, lasts)
+        if not (is_given or is_reset or _step_types(batch) is not None):  # It may be cut off.
+            has_extra[-1:] &= _are_placeholders(batch.columns_with(Role.ACTION), lasts[-1:])
+        batch = _as_episodes(batch, starts, has_extra, is_reset=is_reset)
     return batch.decided({"extra_rows": decision}, doubt)
+
+
+def _without_edge_row(batch: Batch) -> Batch:
+    """A grid with no blank first or last row in time, as when all its columns have T + 1 rows."""
+    own = batch.columns_with(Role.ACTION, Role.REWARD)
+    if Trait.PARALLEL not in batch.traits or not _may_have_extra_rows(batch):
+        return batch
+    firsts, lasts = _first_and_last_rows(batch, batch.segment_starts)
+    for kind, rows, which in ((ExtraRows.RESET, firsts, "first"), (ExtraRows.FINAL, lasts, "last")):
+        is_blank = (firsts < lasts).all() and _are_placeholders(own, rows).all()
+        if is_blank and not _are_missing(own, rows).any() and _is_no_chance(batch, rows):
+            has_extra = np.ones(len(rows), bool)
+            trimmed = _as_episodes(batch, firsts, has_extra, is_reset=kind is ExtraRows.RESET)
+            reason = f"the {which} row in time has a zero action and reward"
+            decision = Decision(kind, Basis.DATA, reason)
+            return replace(trimmed, traits=batch.traits).decided({"extra_rows": decision})
+    return batch
+
+
+def _may_have_extra_rows(batch: Batch) -> bool:
+    own = batch.columns_with(Role.ACTION, Role.REWARD)
+    if batch.step_column(Role.NEXT_OBSERVATION) or not all(column.map for column in own):
+        return False
+    if not batch.columns_with(Role.ACTION):
+        return False
+    # NaN in one of the two alone may be a fault, unless ids show those rows to end the episodes.
+    is_known = batch.columns_with(Role.REWARD) or Trait.EPISODIC in batch.traits
+    return bool(is_known) or batch.episodes.ids is not None
 
 
 def _find(batch: Batch) -> Decision | None:
     """The decision that episodes begin or end with a row that has no action and no reward."""
+    if not _may_have_extra_rows(batch):
+        return None
     own = batch.columns_with(Role.ACTION, Role.REWARD)
-    if batch.step_column(Role.NEXT_OBSERVATION) or not all(column.map for column in own):
-        return None
-    # NaN in one of the two alone may be a fault, unless ids show those rows to end the episodes.
-    has_ids = batch.episodes.ids is not None or Trait.EPISODIC in batch.traits
-    if not batch.columns_with(Role.ACTION) or not (has_ids or batch.columns_with(Role.REWARD)):
-        return None
+    if _has_late_rewards(batch):
+        reason = "flagged rows have no action, and each reward is in the row after its action"
+        return Decision(ExtraRows.FINAL, Basis.DATA, reason)
     if _step_types(batch) is not None and "next_step_type" in batch.columns:
         return Decision(ExtraRows.FINAL, Basis.LIBRARY, "TF-Agents keeps a row between episodes")
     if (
@@ -64,6 +96,20 @@ def _find(batch: Batch) -> Decision | None:
     firsts, lasts = _first_and_last_rows(batch, starts)
     firsts, lasts = firsts[_begins_episode(batch, firsts)], lasts[_ends_episode(batch, lasts)]
     return None if np.isin(firsts, lasts).any() else _by_placeholders(batch, firsts, lasts)
+
+
+def _has_late_rewards(batch: Batch) -> bool:
+    """Whether a row is what an agent sees on its turn, as PettingZoo's `last()` gives it.
+
+    That is the reward for its action before, which is zero at first, and no action at the end.
+    """
+    rewards, actions = batch.series(Role.REWARD), batch.columns_with(Role.ACTION)
+    if rewards is None or len(batch.schema.axes) > 1 or np.nan_to_num(rewards[0]):
+        return False
+    ends = np.flatnonzero(batch.episodes.ended)
+    if not np.nan_to_num(rewards[ends]).any() or not _are_missing(actions, ends).all():
+        return False
+    return not np.nan_to_num(rewards[batch.episodes.starts]).any()
 
 
 def _by_placeholders(batch: Batch, firsts: np.ndarray, lasts: np.ndarray) -> Decision | None:
@@ -201,14 +247,16 @@ def _is_no_chance(batch: Batch, steps: np.ndarray) -> bool:
     return len(steps) > 1 and bool(follows_end or chance < _CHANCE)
 
 
-def _as_episodes(batch: Batch, starts: np.ndarray, *, is_reset: bool) -> Batch:
+def _as_episodes(
+    batch: Batch, starts: np.ndarray, has_extra: np.ndarray, *, is_reset: bool
+) -> Batch:
     """The batch with a step for each two rows: the first's observation, and what followed it.
 
     A piece of an episode that lacks the extra row has a step for each of its rows. If that is the
     reset, its first step has no observation.
     """
     firsts, lasts = _first_and_last_rows(batch, starts)
-    has_extra = _begins_episode(batch, firsts) if is_reset else _ends_episode(batch, lasts)
+    has_late_rewards = _has_late_rewards(batch)
     lengths = lasts + 1 - firsts - has_extra
     lacks_reset = ~has_extra & is_reset
 
@@ -226,6 +274,10 @@ def _as_episodes(batch: Batch, starts: np.ndarray, *, is_reset: bool) -> Batch:
             columns[path] = replace(column, map=before, indexed_by=AxisKind.STEPS_PLUS_ONE)
         elif column.role in (Role.EPISODE_START, Role.MASK):
             columns[path] = replace(column, map=pieces(column, 0), role=None)
+        elif column.role is Role.REWARD and has_late_rewards:  # The last may be yet to come.
+            rows = column.rows(np.minimum(firsts + 1, batch.steps - 1))
+            runs = RowMap.of_runs(rows, lasts - firsts, step=starts_of(lengths))
+            columns[path] = replace(column, map=runs)
         else:
             is_late = is_reset and column.role is not Role.STEP_NUMBER
             if column.role in FLAGS:

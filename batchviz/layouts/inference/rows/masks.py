@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from batchviz.layouts.frames import evidence
-from batchviz.layouts.inference.hints import hinted_role
+from batchviz.layouts.inference.hints import hinted_role, is_validity
 from batchviz.layouts.inference.rows.ring import Ring
 from batchviz.model import Column, Ragged, Role, laws
 from batchviz.model.arrays import whole
@@ -27,8 +27,10 @@ def with_masks_judged(
         chosen: The user's roles, which stay as they are.
     """
     mask = evidence.first(columns, Role.MASK, Role.ATTENTION_MASK)
-    if mask is None or mask.role in chosen or Role.MASK in chosen:
+    if Role.MASK in chosen or (mask and mask.role in chosen):
         return list(columns)
+    if mask is None:
+        return [replace(c, role=Role.MASK) if _marks_steps(c, columns) else c for c in columns]
     if isinstance(mask.data, Ragged) or not mask.is_numeric or evidence.given_sequences(columns):
         return list(columns)
     role = mask.role
@@ -43,6 +45,19 @@ def with_masks_judged(
         on = np.squeeze(whole(mask.data) != 0)
         role = _role_of_plain_mask(on, columns, is_ring=bool(ring) and not _pads_episodes(on))
     return [replace(column, role=role) if column is mask else column for column in columns]
+
+
+def _marks_steps(column: Column, columns: Sequence[Column]) -> bool:
+    """Whether a column such as `valid` is off for the last slots of a grid, or for blank ones."""
+    if column.role or not is_validity(column.path):
+        return False
+    values = shaped(column, _squeezed(column.shape))
+    if values is None or set(np.unique(values)) != {0, 1}:
+        return False
+    on = values != 0
+    if not any(_squeezed(c.shape) == on.shape for c in columns if c is not column):
+        return False  # It has more entries than a reward has, so it tells of actions.
+    return (on.ndim > 1 and is_padding(on)) or _is_filler_where_off(on, columns)
 
 
 def _masks_actions(mask: Column, columns: Sequence[Column]) -> bool:
@@ -90,8 +105,11 @@ def _has_single_gaps(on: np.ndarray, axis: int) -> bool:
 
 def _pads_filler(on: np.ndarray, columns: Sequence[Column]) -> bool:
     """Whether the mask ends its lines, and no observation shows those slots to be real steps."""
-    if not any(pads_along(on, axis) for axis in range(on.ndim)):
-        return False
+    is_padded = any(pads_along(on, axis) for axis in range(on.ndim))
+    return is_padded and _is_filler_where_off(on, columns)
+
+
+def _is_filler_where_off(on: np.ndarray, columns: Sequence[Column]) -> bool:
     wide = [c for c in columns if c.role in (Role.OBSERVATION, None) and c.is_numeric]
     column = next((c for c in wide if _squeezed(c.shape)[: on.ndim] == on.shape), None)
     if column is None or isinstance(column.data, Ragged):

@@ -9,7 +9,7 @@ import numpy as np
 
 from batchviz.layouts.frames import evidence
 from batchviz.layouts.inference.hints import hinted_role
-from batchviz.layouts.inference.rows.masks import is_padding, shaped
+from batchviz.layouts.inference.rows.masks import is_padding, pads_along, shaped
 from batchviz.model import Column, Ragged, Role, laws
 from batchviz.model.arrays import blocks, whole
 from batchviz.model.roles import FLAGS
@@ -20,6 +20,7 @@ Shape = tuple[int, ...]
 
 _SLOTS_TRIED = 64
 _BLANK_PER_LINE = 2
+_BRIGHTEST_PIXEL = 255
 _MASK = re.compile("mask|valid|filled", re.IGNORECASE)
 
 
@@ -36,7 +37,7 @@ def with_padding_roles(
     """
     if evidence.first(columns, Role.SEQ_LENS, Role.OFFSETS, Role.MASK) or 0 in shape:
         return list(columns), Schema()
-    for column in columns:
+    for column in sorted(columns, key=lambda c: len(c.shape)):  # A reward of 1 looks like a mask.
         if column.role is None and (found := _padding_role(column, columns, shape)):
             role, basis, reason = found
             changed = [replace(c, role=role) if c is column else c for c in columns]
@@ -110,12 +111,28 @@ def _has_vectors(column: Column, shape: Shape) -> bool:
 
 
 def _is_filler(column: Column, on: np.ndarray) -> bool:
-    """Whether a column of vectors holds one value where `on` is off, and others elsewhere."""
+    """Whether a column of vectors holds one value, or stands still, just where `on` is off."""
     if on.all() or not on.any() or not _has_vectors(column, on.shape):
         return False
     slots = replace(column, row_axes=on.ndim)
     off, real = (slots.take(np.flatnonzero(where)[:_SLOTS_TRIED]) for where in (~on, on))
-    return laws.is_filler(off) and not laws.is_filler(real)
+    if laws.is_filler(off):
+        return not laws.is_filler(real)
+    return on.ndim == 2 and any(_repeats_last_step(slots, on, axis) for axis in (0, 1))
+
+
+def _repeats_last_step(slots: Column, on: np.ndarray, axis: int) -> bool:
+    """Whether along an axis the slots that are off all hold one cell, while the steps move."""
+    if not pads_along(on, axis):
+        return False
+    rows, on = (np.moveaxis(each, axis, 1) for each in (np.arange(on.size).reshape(on.shape), on))
+
+    def repeats(pairs: np.ndarray) -> np.ndarray:
+        earlier, later = (side[pairs][:_SLOTS_TRIED] for side in (rows[:, :-1], rows[:, 1:]))
+        return slots.take(earlier) == slots.take(later)
+
+    padding = repeats(~on[:, :-1])
+    return bool(padding.size and padding.all() and not repeats(on[:, 1:]).all())
 
 
 def _written_slots(columns: Sequence[Column], shape: Shape) -> np.ndarray | None:
@@ -159,9 +176,10 @@ def _edge(column: Column, shape: Shape) -> np.ndarray:
 
 
 def _are_filler_vectors(cells: np.ndarray) -> np.ndarray:
-    """For each cell, whether its entries are all NaN, all 0, or all one negative number."""
+    """For each cell, whether its entries are all NaN, all 0, or all one negative or huge number."""
     flat = cells.reshape(len(cells), -1)
-    return np.isnan(flat).all(axis=1) | ((flat == flat[:, :1]).all(axis=1) & (flat[:, 0] <= 0))
+    is_odd = (flat[:, 0] <= 0) | (flat[:, 0] > _BRIGHTEST_PIXEL)
+    return np.isnan(flat).all(axis=1) | ((flat == flat[:, :1]).all(axis=1) & is_odd)
 
 
 def _doubt_about_nan(columns: Sequence[Column], on: np.ndarray) -> str:

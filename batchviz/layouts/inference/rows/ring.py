@@ -3,12 +3,14 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import permutations
 from typing import Any
 
 import numpy as np
 
 from batchviz.layouts.frames import evidence
 from batchviz.layouts.inference.rows.ring_evidence import (
+    are_only_used,
     blank_tail,
     is_never_blank,
     seam_of,
@@ -32,22 +34,30 @@ _CAPACITY = re.compile("mem|total")
 _FULL = re.compile(r"_*(is_)?(full|filled|wrapped)")
 # A last row that happens to be zero is a step; unused slots come many at a time.
 _FEWEST_BLANK_SLOTS = 3
+# Every pair of them is tried.
+_MOST_COUNTERS = 6
 
 
 @dataclass(frozen=True)
 class Ring:
-    """`size` slots are in use, from the first. If all are, the oldest may lie anywhere."""
+    """`size` slots are in use, from the first. If all are, the oldest may lie anywhere.
+
+    Attributes:
+        is_queue: Whether slots are freed too, so that the used ones run on from the oldest.
+    """
 
     capacity: int
     size: int
     oldest: int = 0
     decisions: Mapping[str, Decision] = field(default_factory=dict)
     doubt: str = ""
+    is_queue: bool = False
 
     @property
     def pieces(self) -> list[tuple[int, int]]:
         """The used slots as `(start, length)`, oldest first."""
-        return [(self.oldest, self.size - self.oldest), (0, self.oldest)]
+        first = min(self.size, (self.capacity if self.is_queue else self.size) - self.oldest)
+        return [(self.oldest, first), (0, self.size - first)]
 
     def used_part(self, columns: Sequence[Column]) -> list[Column]:
         """The columns without their unused slots, in stored order."""
@@ -130,9 +140,23 @@ class _Counters:
 def _decide(columns: Sequence[Column], fields: Mapping[Any, Tree], capacity: int) -> Ring:
     """The ring that the counters and the slots agree on. No written slot is left out in silence."""
     counters = _Counters.of(fields, capacity)
-    witnesses = (_by_blank_tail, _by_broken_chain, _by_pointer, _by_seam)
+    witnesses = (_by_blank_gap, _by_blank_tail, _by_broken_chain, _by_pointer, _by_seam)
     found = (witness(columns, counters) for witness in witnesses)
     return next(filter(None, found), Ring(capacity, capacity))
+
+
+def _by_blank_gap(columns: Sequence[Column], counters: _Counters) -> Ring | None:
+    """A queue: two counters bound the used slots, and just the others are blank."""
+    capacity, inside = counters.capacity, counters.inside
+    for first, other in permutations(list(inside)[:_MOST_COUNTERS], 2):
+        oldest = inside[first]
+        for size in {inside[other], (inside[other] - oldest) % capacity} - {0}:
+            if are_only_used(columns, capacity, oldest, size):
+                reason = f"{code(first)} and {code(other)} say so, and the other slots are blank"
+                values = {"size": size, "oldest": oldest}
+                decisions = {key: Decision(n, Basis.DATA, reason) for key, n in values.items()}
+                return Ring(capacity, size, oldest, decisions, is_queue=True)
+    return None
 
 
 def _by_blank_tail(columns: Sequence[Column], counters: _Counters) -> Ring | None:

@@ -46,6 +46,17 @@ def blank_tail(columns: Sequence[Column], capacity: int) -> BlankTail:
     return BlankTail(start, any(math.isnan(filler or 0) for filler in fillers))
 
 
+def are_only_used(columns: Sequence[Column], capacity: int, oldest: int, size: int) -> bool:
+    """Whether so many slots from the oldest on are written, and the rest zero, by their edges."""
+    vectors, unused = _vectors(columns, capacity), capacity - size
+    if not vectors or min(size, unused) < _FEWEST_ROWS:
+        return False
+    offsets = size + np.linspace(0, unused - 1, _ROWS_TRIED).astype(int)
+    rows = (oldest + np.append([0, size - 1], offsets)) % capacity
+    is_written = np.any([Field(column, rows).cells.any(axis=1) for column in vectors], axis=0)
+    return bool(is_written[:2].all() and not is_written[2:].any())
+
+
 def is_never_blank(columns: Sequence[Column], capacity: int, size: int) -> bool:
     """Whether a column of vectors is zero in none of the last used slots, and so not by chance."""
     rows = np.arange(max(size - _ROWS_TRIED, 0), size)
