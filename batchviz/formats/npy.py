@@ -10,7 +10,6 @@ from batchviz.formats import pickles
 from batchviz.formats.blob import Blob, trailing_bytes
 from batchviz.formats.limits import Budget
 from batchviz.formats.pickles.arrays import PickledArray
-from batchviz.formats.pickles.opcodes import scan
 from batchviz.formats.stored import array_at, fortran_array, named_dtype
 
 # Room for thousands of named fields, while `literal_eval` stays quick.
@@ -50,8 +49,7 @@ def _first_array(blob: Blob, budget: Budget) -> tuple[Any, int]:
         build = fortran_array if header["fortran_order"] else array_at
         array = build(blob.part(start), dtype, shape, budget)
         return array, start + math.prod(shape) * dtype.itemsize
-    program = scan(blob, blob.view(), start, budget)
-    found = pickles.run(program)
+    found, stop = pickles.first_pickle(blob, blob.view(), start, budget)
     if shape == () and not dtype.names and isinstance(found, PickledArray):
         found = found.build(budget)[()]
-    return found, program.stop
+    return found, stop

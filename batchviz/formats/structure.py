@@ -1,5 +1,6 @@
 """A tree as msgpack, with every distinction kept. What msgpack lacks is a list led by a tag."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -13,10 +14,12 @@ from batchviz.formats.stored import array_at, checked_shape
 from batchviz.model import CellType, Dense, Instance, LazyArray, Ragged, Tree, Withheld
 from batchviz.model.arrays import whole
 from batchviz.model.cells import objects
+from batchviz.model.like_cells import Records, Rows
 
 # Stored files hold these numbers: add to the end only.
-_TAGS = [msgpack.ExtType(code, b"") for code in range(10)]
-_TUPLE, _INT, _COMPLEX, _SCALAR, _ARRAY, _OBJECTS, _ASIDE, _WITHHELD, _RAGGED, _INSTANCE = _TAGS
+_TAGS = [msgpack.ExtType(code, b"") for code in range(12)]
+_TUPLE, _INT, _COMPLEX, _SCALAR, _ARRAY, _OBJECTS, _ASIDE, _WITHHELD = _TAGS[:8]
+_RAGGED, _INSTANCE, _ROWS, _RECORDS = _TAGS[8:]
 _NUMBERS = {dtype.type: dtype.str for dtype in map(np.dtype, "?bhilqBHILQefd")}
 _dtype = lru_cache(64)(np.dtype)
 
@@ -50,6 +53,11 @@ def unpack(data: bytes, fetch: Callable[[str], Dense], budget: Budget) -> Tree:
         budget.objects.check_room(shape[0])
         return Withheld(checked_shape(shape), np.dtype(dtype))
 
+    def rows(stored: Dense) -> Rows:
+        budget.objects.check_room(len(stored))
+        budget.decoded.charge(math.prod(stored.shape) * stored.dtype.itemsize)
+        return Rows(whole(stored))
+
     builders: dict[Any, Callable[..., Tree]] = {
         _TUPLE: lambda *items: items,
         _INT: lambda digits: int(digits, 16),
@@ -61,6 +69,8 @@ def unpack(data: bytes, fetch: Callable[[str], Dense], budget: Budget) -> Tree:
         _WITHHELD: withheld,
         _RAGGED: _ragged,
         _INSTANCE: lambda name, module, *parts: Instance(str(name), str(module), *parts),
+        _ROWS: rows,
+        _RECORDS: Records.like,
     }
 
     def build(items: list[Any]) -> Tree:
@@ -85,6 +95,10 @@ def _spell(node: Any) -> Any:
             return [_SCALAR, node.dtype.str, node.tobytes()]
         case tuple():
             return [_TUPLE, *node]
+        case Rows():
+            return [_ROWS, node.array]
+        case Records():
+            return [_RECORDS, node[0], node.fields]
         case int():
             return [_INT, hex(node)]
         case complex():

@@ -66,7 +66,7 @@ def leaves(tree: Tree, keys: Keys) -> Iterator[tuple[Keys, Array]]:
     if is_array(tree):
         yield keys, tree
     elif holds_cells(tree):
-        yield from _stacked(list(tree), keys)
+        yield from _stacked(tree if isinstance(tree, list) else list(tree), keys)
     else:
         for key, child in parts_of(tree, keys).items():
             yield from leaves(child, (*keys, str(key)))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from batchviz.model.arrays import LazyArray, whole
+from batchviz.model.like_cells import Records, Rows
 from batchviz.model.ragged import ABSENT, Array, CellType, simplest, type_of_cells
 from batchviz.model.tree import Instance, Tree
 
@@ -47,6 +48,10 @@ def stack_nested(cells: Sequence[Tree]) -> Tree:
     keys keep changing, as when agents come and go, each step's values are taken by position. If
     even that would leave nearly all cells absent, the result is an object array of the steps.
     """
+    if isinstance(cells, Rows):
+        return cells.array
+    if isinstance(cells, Records) and isinstance(cells[0], dict):
+        return {key: stack_nested(column) for key, column in cells.fields.items()}
     if not any(issubclass(kind, dict | tuple | list | Instance) for kind in set(map(type, cells))):
         return stack(cells)
     if (alike := _stack_alike(cells)) is not None:
@@ -94,6 +99,8 @@ def _numbers(value: Any) -> np.ndarray | None:
 
 def _stack_alike(cells: Sequence[Tree]) -> np.ndarray | None:
     """The cells as one array if all are numbers of one shape, else `None`."""
+    if isinstance(cells, Rows):
+        return cells.array
     kinds = set(map(type, cells))
     if kinds == {np.ndarray}:
         alike = len({(cell.shape, cell.dtype) for cell in cells}) == 1

@@ -73,6 +73,11 @@ def test_every_kind_of_node_comes_back_also_from_the_first_version(tmp_path):
     assert_same(read(Path(__file__).with_name("format_1.h5")), EVERY_KIND)
 
 
+def test_like_cells_come_back_from_the_second_version():
+    steps = [{"obs": np.full(2, step), "reward": step / 2} for step in range(20)]
+    assert_same(read(Path(__file__).with_name("format_2.h5")), steps)
+
+
 def test_large_arrays_are_named_datasets_and_come_back_lazy(tmp_path, no_room):
     values = np.arange(10_000.0)
     back = copied({"next": {"obs": values}}, tmp_path)

@@ -28,7 +28,7 @@ def spelled(tree):
         case dict():
             return ["dict", [(spelled(key), spelled(value)) for key, value in tree.items()]]
         case list() | tuple():
-            return [type(tree), [spelled(item) for item in tree]]
+            return [list if isinstance(tree, list) else tuple, [spelled(item) for item in tree]]
     assert tree is None or type(tree) in (bool, int, float, complex, str, bytes), type(tree)
     return [type(tree), repr(tree)]
 

@@ -18,9 +18,10 @@ from batchviz.formats import structure
 from batchviz.formats.limits import Budget, check_version
 from batchviz.model import Dense, Instance, LazyArray, Tree
 from batchviz.model.arrays import blocks, whole
+from batchviz.model.like_cells import Records, Rows
 
 MARK = "batchviz_copy"
-VERSION = 1
+VERSION = 2
 
 # A dataset costs about as much time as copying this many bytes, so smaller arrays go inline.
 _LARGE_BYTES = 32 << 10
@@ -102,6 +103,10 @@ def _paths(tree: Tree) -> dict[int, str]:
         children: Any = ()
         if isinstance(node, np.ndarray | LazyArray):
             paths.setdefault(id(node), path)
+        elif isinstance(node, Rows):
+            paths.setdefault(id(node.array), path)
+        elif isinstance(node, Records):
+            children = node.fields.items()
         elif isinstance(node, Instance):
             children = (node.attrs | dict(enumerate(node.args)) | node.items).items()
         elif isinstance(node, dict | list | tuple):

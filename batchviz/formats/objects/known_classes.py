@@ -1,6 +1,7 @@
 """Objects of well-known classes, turned from their stored parts into their plain meaning."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from batchviz.formats.stored import array_at, bytes_of, checked_shape, named_dty
 from batchviz.model import Dense, Instance, Ragged, Tree, stack, stack_nested
 from batchviz.model.arrays import whole
 from batchviz.model.tree import is_unread, members, unread
+
+Meaning = Callable[[Instance, Budget, Callable[[Any], Tree]], Tree]
+"""Gives what an object means. It is handed the budget, and `Resolver.resolve`."""
 
 _SIMPLE: dict[tuple[str, str], Callable[[Instance], Tree]] = {
     ("collections", "OrderedDict"): lambda found: dict(*found.args[:1]) | found.items,
@@ -55,33 +59,30 @@ _ONLY_FILE_NAMES = (
 )
 
 
-def rebuild(found: Instance, budget: Budget, resolve: Callable[[Any], Tree]) -> Tree:
-    """What `found` means, or `found` itself if its class is nothing special."""
-    package = found.module.partition(".")[0].replace("__builtin__", "builtins")
-    if simple := _SIMPLE.get((package, found.name)):
-        return simple(found)
-    if budgeted := _BUDGETED.get((package, found.name)):
-        return budgeted(found, budget)
-    if _is_mapped_tensor(found):
-        return unread(_ONLY_FILE_NAMES)
-    if package == "torch" and found.name.startswith("_rebuild"):
-        return unread("a tensor of a special kind")
-    if found.module.startswith("scipy.sparse"):
-        return sparse.from_scipy(found, budget)
+@lru_cache(1024)
+def meaning_of(module: str, name: str) -> Meaning | None:
+    """What gives the meaning of an object of this class; `None` if it is nothing special."""
+    package = module.partition(".")[0].replace("__builtin__", "builtins")
+    if simple := _SIMPLE.get((package, name)):
+        return lambda found, budget, resolve: simple(found)
+    if budgeted := _BUDGETED.get((package, name)):
+        return lambda found, budget, resolve: budgeted(found, budget)
+    if name == "getattr":
+        return lambda found, *rest: unread(_ONLY_FILE_NAMES) if _is_mapped_tensor(found) else found
+    if package == "torch" and name.startswith("_rebuild"):
+        return lambda *arguments: unread("a tensor of a special kind")
+    if module.startswith("scipy.sparse"):
+        return lambda found, budget, resolve: sparse.from_scipy(found, budget)
     if package == "tensordict":
-        return _from_tensordict(found, budget)
-    if found.name == "DataProto":
-        return _data_proto(found, budget, resolve)
-    if package == "pandas" and found.name in ("DataFrame", "Series"):
-        return pandas_pickle.columns(found, budget, resolve)
-    return found
+        return lambda found, budget, resolve: _from_tensordict(found, budget)
+    if package == "pandas" and name in ("DataFrame", "Series"):
+        return pandas_pickle.columns
+    return _data_proto if name == "DataProto" else None
 
 
-def _is_mapped_tensor(found: Instance) -> bool:
+def _is_mapped_tensor(call: Instance) -> bool:
     """Whether this is a call of `MemoryMappedTensor.from_filename`, which a pickle gets by name."""
-    if found.name != "getattr" or not found.args:
-        return False
-    return isinstance(found.args[0], str) and found.args[0].endswith(".memmap")
+    return bool(call.args) and isinstance(call.args[0], str) and call.args[0].endswith(".memmap")
 
 
 def tensor_dict(columns: dict[str, Tree], batch_size: Any, names: Any) -> Instance:

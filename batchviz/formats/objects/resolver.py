@@ -1,9 +1,8 @@
 """The last step for every format: from what a parser made to a finite, fully unpacked tree."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
-from itertools import chain, compress, repeat
-from operator import attrgetter, is_
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -11,23 +10,14 @@ import numpy as np
 from batchviz.formats.blob import Blob
 from batchviz.formats.limits import Budget, check_depth
 from batchviz.formats.objects import packed
-from batchviz.formats.objects.known_classes import rebuild
+from batchviz.formats.objects.known_classes import meaning_of
+from batchviz.formats.objects.long_lists import NUMERIC, OBJECT_KEY, SCALARS, LongLists
 from batchviz.formats.pickles.arrays import PickledArray
 from batchviz.formats.pickles.stand_ins import Deferred, StandIn
 from batchviz.formats.stored import usable_dtype
 from batchviz.model import Instance, LazyArray, Ragged, Tree, stack_nested
 from batchviz.model.cells import objects
-
-_NUMERIC = frozenset(map(np.dtype, "?bhilqBHILQefdgFDG"))
-_SCALARS = {type(None), bool, int, float, complex} | {dtype.type for dtype in _NUMERIC}
-_PLAIN = _SCALARS | {str, list, tuple, dict, np.ndarray}
-# From this length on, looking at a whole list at once is quicker than a call for each cell.
-_LONG = 16
-# A long list is taken in stretches, so that one odd cell slows only its own stretch.
-_STRETCH = 4096
-# How deep and how wide that look goes. Step records are well within both; a cycle is not.
-_MOST_LEVELS = 8
-_MOST_VALUES_IN_A_LEVEL = 1 << 22
+from batchviz.model.like_cells import Records, Rows
 
 
 class Resolver:
@@ -42,9 +32,12 @@ class Resolver:
         self._depth = self._deepest = 0
         # By id: the node (kept so that its id is not reused), its tree, and what it cost.
         self._seen: dict[int, tuple[Any, Tree, int, int, int]] = {}
+        self._long_lists = LongLists(budget, self.resolve, self._nested)
         self._builders: dict[type, Callable[[Any], Tree]] = {
             dict: self._dict,
             list: self._list,
+            Rows: self._rows,
+            Records: self._records,
             set: self._list,
             frozenset: self._list,
             tuple: lambda node: tuple(self._list(node)),
@@ -66,11 +59,11 @@ class Resolver:
     def resolve(self, node: Any) -> Tree:
         """The tree for `node`. A reference back to something that encloses it becomes `None`."""
         kind = type(node)
-        if kind in _SCALARS or (kind in (str, bytes) and not packed.is_packed(node)):
+        if kind in SCALARS or (kind in (str, bytes) and not packed.is_packed(node)):
             return node
-        if kind is PickledArray and node.ready is not None:
-            node, kind = node.ready, np.ndarray
-        if kind is np.ndarray and node.dtype in _NUMERIC:
+        if kind is PickledArray and (ready := node.ready()) is not None:
+            node, kind = ready, np.ndarray
+        if kind is np.ndarray and node.dtype in NUMERIC:
             self._budget.arrays.charge(node.nbytes)
             return node
         counted, arrays = self._budget.objects, self._budget.arrays
@@ -94,6 +87,14 @@ class Resolver:
         self._reach(deepest)
         return tree
 
+    @contextmanager
+    def _nested(self) -> Iterator[None]:
+        """One level down."""
+        self._depth += 1
+        self._reach(self._depth)
+        yield
+        self._depth -= 1
+
     def _reach(self, depth: int) -> None:
         """Notes that the tree is at least `depth` deep."""
         if depth > self._deepest:
@@ -102,7 +103,7 @@ class Resolver:
 
     def _dict(self, node: dict[Any, Any]) -> Tree:
         """A dict, or the object that `probe.snapshot` spelled as one."""
-        if isinstance(spelled := node.get("__object__"), str):
+        if isinstance(spelled := node.get(OBJECT_KEY), str):
             module, _, name = spelled.rpartition(".")
             parts = node.get("items", {}), node.get("attrs", {}), node.get("args", ())
             return self._object(Instance(name, module, *parts))
@@ -128,54 +129,19 @@ class Resolver:
         self._budget.objects.charge(len(node))
         if type(node) is list and packed.is_column(node):
             return self._packed_column(node)
-        if len(node) < _LONG:
-            return list(map(self.resolve, node))
-        cells = list(node)
-        return list(
-            chain.from_iterable(
-                self._stretch(cells[start : start + _STRETCH])
-                for start in range(0, len(cells), _STRETCH)
-            )
-        )
+        return self._long_lists.resolve(list(node))
 
-    def _stretch(self, cells: list[Any]) -> list[Tree]:
-        """The trees for part of a long list. Plain cells take no Python call each."""
-        kinds = set(map(type, cells))
-        if kinds == {PickledArray}:
-            ready = list(map(attrgetter("ready"), cells))
-            if not any(map(is_, ready, repeat(None))):
-                cells, kinds = ready, {np.ndarray}
-        if kinds <= _PLAIN and self._is_finished(cells, kinds):
-            return cells
-        return list(map(self.resolve, cells))
+    def _rows(self, node: Rows) -> Tree:
+        self._budget.objects.charge(len(node))
+        self._budget.arrays.charge(node.array.nbytes)
+        return node if node.array.dtype in NUMERIC else self._list(node)
 
-    def _is_finished(self, level: list[Any], kinds: set[type]) -> bool:
-        """Whether there is nothing but plain values below, looking one whole level at a time."""
-        for height in range(_MOST_LEVELS):
-            of_kind = {
-                kind: level if len(kinds) == 1 else _only(kind, level) for kind in kinds - _SCALARS
-            }
-            if any(map(str.startswith, of_kind.pop(str, ()), repeat(packed.PREFIX))):
-                return False
-            arrays = of_kind.pop(np.ndarray, ())
-            if not set(map(attrgetter("dtype"), arrays)) <= _NUMERIC:
-                return False
-            self._budget.arrays.charge(sum(map(attrgetter("nbytes"), arrays)))
-            if not of_kind:
-                self._reach(self._depth + height)
-                return True
-            count = sum(sum(map(len, nodes)) for nodes in of_kind.values())
-            if count >= _MOST_VALUES_IN_A_LEVEL:
-                return False
-            keys = set(chain.from_iterable(of_kind.get(dict, ())))
-            if "__object__" in keys or not set(map(type, keys)) <= {str, int}:
-                return False
-            self._budget.objects.charge(count)
-            values = map(dict.values, of_kind.pop(dict, ()))
-            level = list(chain.from_iterable(chain(values, *of_kind.values())))
-            if not (kinds := set(map(type, level))) <= _PLAIN:
-                return False
-        return False
+    def _records(self, node: Records) -> Tree:
+        """Records from an HDF5 copy, which were resolved before they were stored."""
+        self._budget.objects.charge(len(node))
+        for cells in node.fields.values():
+            self.resolve(cells)
+        return node
 
     def _packed(self, cell: str | bytes) -> Tree:
         return self.resolve(packed.unpack(cell, self._budget))
@@ -224,8 +190,5 @@ class Resolver:
         return Instance(node.name, node.module, self._mapping(node.items), attrs, args)
 
     def _object(self, node: Instance) -> Tree:
-        return rebuild(self._instance(node), self._budget, self.resolve)
-
-
-def _only(kind: type, nodes: list[Any]) -> list[Any]:
-    return list(compress(nodes, map(is_, map(type, nodes), repeat(kind))))
+        found, meaning = self._instance(node), meaning_of(node.module, node.name)
+        return meaning(found, self._budget, self.resolve) if meaning else found

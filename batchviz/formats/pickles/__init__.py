@@ -7,9 +7,9 @@ from batchviz.formats.blob import Blob
 from batchviz.formats.limits import Budget
 from batchviz.formats.pickles import joblib_file
 from batchviz.formats.pickles.opcodes import scan
-from batchviz.formats.pickles.unpickler import run
+from batchviz.formats.pickles.unpickler import first_pickle, run
 
-__all__ = ["decode", "load", "run"]
+__all__ = ["decode", "first_pickle", "load", "run"]
 
 # joblib names this class before the first bytes that are not part of the pickle.
 _JOBLIB = re.compile(rb"joblib\.numpy_pickle.{1,10}NumpyArrayWrapper", re.DOTALL)
@@ -17,8 +17,10 @@ _JOBLIB = re.compile(rb"joblib\.numpy_pickle.{1,10}NumpyArrayWrapper", re.DOTALL
 
 def decode(blob: Blob, budget: Budget) -> Any:
     """The one pickle in `blob`, or a list if several were written one after another."""
-    found, view, start = [], blob.view(), 0
+    view = blob.view()
     try:
+        first, start = first_pickle(blob, view, 0, budget)
+        found = [first]
         while start < blob.size:
             program = scan(blob, view, start, budget)
             found.append(run(program))
@@ -33,4 +35,4 @@ def decode(blob: Blob, budget: Budget) -> Any:
 
 def load(blob: Blob, budget: Budget) -> Any:
     """The pickle at the start of `blob`."""
-    return run(scan(blob, blob.view(), 0, budget))
+    return first_pickle(blob, blob.view(), 0, budget)[0]

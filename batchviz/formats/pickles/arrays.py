@@ -22,7 +22,7 @@ from batchviz.model.cells import objects
 
 _CODE = re.compile(r"[biufcSUOVMm]\d{0,9}")
 # An array's state is (version, shape, dtype, is Fortran, data). `np.ma` adds its mask and filler.
-_MASKED_STATE_LENGTH = 7
+_STATE_LENGTH, _MASKED_STATE_LENGTH = 5, 7
 
 
 class PickledDtype(Deferred):
@@ -67,35 +67,28 @@ class PickledDtype(Deferred):
 
 
 class PickledArray(Deferred):
-    """An array, which a pickle first makes empty and then fills.
+    """An array, which a pickle first makes empty and then fills."""
 
-    Attributes:
-        ready: The array itself in the usual case, a small one of numbers; else `None`.
-    """
-
-    __slots__ = ("ready", "state")
+    __slots__ = ("_ready", "state")
 
     def __init__(self, *placeholder: Any) -> None:
-        self.ready: np.ndarray | None = None
+        self._ready: np.ndarray | None = None
 
     def __setstate__(self, state: Any) -> None:
-        _, shape, dtype, fortran, data = state[:5]
-        is_masked = len(state) == _MASKED_STATE_LENGTH
-        if (
-            dtype.numeric is not None
-            and type(data) is bytes
-            and data
-            and not (fortran or is_masked)
-        ):
-            self.ready = np.frombuffer(data, dtype.numeric)
-            if shape != self.ready.shape:
-                self.ready = self.ready.reshape(shape)
-        else:
-            self.state = state
+        self.state = state
+
+    def ready(self) -> np.ndarray | None:
+        """The array itself in the usual case, a small one of numbers; else `None`."""
+        if self._ready is None and len(self.state) == _STATE_LENGTH:
+            _, shape, pickled, fortran, data = self.state
+            if pickled.numeric is not None and type(data) is bytes and data and not fortran:
+                values = np.frombuffer(data, pickled.numeric)
+                self._ready = values if shape == values.shape else values.reshape(shape)
+        return self._ready
 
     def build(self, budget: Budget) -> Tree:
-        if self.ready is not None:
-            return self.ready
+        if (ready := self.ready()) is not None:
+            return ready
         _, shape, pickled, fortran, data = self.state[:5]
         shape, dtype = checked_shape(shape), pickled.dtype
         if not dtype.hasobject:
@@ -128,7 +121,7 @@ class _Permuted(Deferred):
 def filled_array(state: Any) -> PickledArray:
     """The array with this pickled state."""
     array = PickledArray()
-    array.__setstate__(state)
+    array.state = state
     return array
 
 

@@ -7,8 +7,9 @@ Large payloads are lifted out on the way, which lets the arrays in them stay on 
 import pickle
 import re
 import struct
+from collections import Counter
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 
 from batchviz.formats.blob import CUT_SHORT, Blob
 from batchviz.formats.limits import Budget
@@ -38,10 +39,17 @@ _WITHOUT_ARGUMENT = (
 _FRAME_BYTES = 9
 # A smaller payload costs less to copy than to keep track of.
 _LIFTED_BYTES = 16 << 10
-# One match takes at most so many opcodes, so that the limit on objects is checked in between.
+# A step is an opcode with an argument, and up to four without. One match takes at most so many
+# steps, so that the limit on objects is checked in between.
 _RUN = 4096
-# Few pickles take more opcodes than this to make one object.
-_OPCODES_PER_OBJECT = 4
+# Few pickles take more steps than this to make one object.
+_STEPS_PER_OBJECT = 2
+# Passing so many payloads one by one takes as long as compiling a pattern that knows their sizes.
+# That is done again each time that their number has doubled.
+_PAYLOADS_BEFORE_LEARNING = 2048
+_MOST_SIZES_LEARNED = 64
+# How protocol 4 begins each array after the first, which spares a step for each of these opcodes.
+_ARRAY_OPENING = rb"h.h.K\0\x85\x94h.\x87\x94R\x94\(K\x01(?:K.\x85\x94h.|)"
 # The bits allowed in a memo index, however small or large the file: the unpickler allocates a
 # table that long, and the index is a signed 32-bit number.
 _FEWEST_INDEX_BITS, _MOST_INDEX_BITS = 20, 31
@@ -62,40 +70,55 @@ class Program:
     stop: int
 
 
-def scan(blob: Blob, view: memoryview, start: int, budget: Budget) -> Program:
-    """Checks the pickle at `start` of `blob`, whose bytes are `view`."""
+def scan(blob: Blob, view: memoryview, start: int, budget: Budget, first_id: int = 0) -> Program:
+    """Checks the pickle at `start` of `blob`, whose bytes are `view`.
+
+    Args:
+        first_id: The number of the first payload, if something was lifted out before.
+    """
     index_bits = min(max(len(view).bit_length(), _FEWEST_INDEX_BITS), _MOST_INDEX_BITS)
     skip = _harmless_run(index_bits).match
     pieces: list[bytes | memoryview] = []
     payloads: list[Blob] = []
     position = kept = start
-    opcodes = 0
+    steps = passed = 0
+    heads: Counter[bytes] = Counter()
     while True:
         reached = skip(view, position).end()  # type: ignore[union-attr]
         if reached >= len(view):
             raise UnreadableError(CUT_SHORT)
-        opcodes += min(reached - position, _RUN)
+        steps += min(reached - position, _RUN)
         opcode = view[reached]
         if opcode == ord(pickle.STOP):
-            budget.objects.check_room(opcodes // _OPCODES_PER_OBJECT)
+            budget.objects.check_room(steps // _STEPS_PER_OBJECT)
             return Program(b"".join([*pieces, view[kept : reached + 1]]), payloads, reached + 1)
         if width := _LENGTH_BYTES.get(opcode):
             data = reached + 1 + width
             size = int.from_bytes(view[reached + 1 : data], "little")
             position = min(data + size, len(view))
-            if size >= _LIFTED_BYTES and opcode in _BINARY:
-                stand_in = pickle.BININT + struct.pack("<i", ~len(payloads)) + pickle.BINPERSID
-                pieces += view[kept:reached], stand_in
+            if size < _LIFTED_BYTES:
+                heads[bytes(view[reached:data])] += 1
+                passed += 1
+                if passed >= _PAYLOADS_BEFORE_LEARNING and passed.bit_count() == 1:
+                    usual = tuple(head for head, _ in heads.most_common(_MOST_SIZES_LEARNED))
+                    skip = _harmless_run(index_bits, usual).match
+            elif opcode in _BINARY:
+                pieces += view[kept:reached], lifted_id(first_id + len(payloads)), pickle.BINPERSID
                 payloads.append(blob.part(data, size))
                 kept = position
         elif opcode == ord(pickle.FRAME):
             pieces.append(view[kept:reached])
             position = kept = reached + _FRAME_BYTES
         elif reached > position:
-            budget.objects.check_room(opcodes // _OPCODES_PER_OBJECT)
+            budget.objects.check_room(steps // _STEPS_PER_OBJECT)
             position = reached
         else:
             raise _refusal(view, reached)
+
+
+def lifted_id(index: int) -> bytes:
+    """The opcode that pushes the persistent id of what was lifted out `index`-th."""
+    return pickle.BININT + struct.pack("<i", ~index)
 
 
 def _refusal(view: memoryview, position: int) -> Exception:
@@ -105,33 +128,34 @@ def _refusal(view: memoryview, position: int) -> Exception:
     return ValueError(f"a bad opcode or memo index at byte {position:,}")
 
 
-@cache
-def _harmless_run(size_bits: int) -> re.Pattern[bytes]:
+@lru_cache(32)
+def _harmless_run(size_bits: int, heads: tuple[bytes, ...] = ()) -> re.Pattern[bytes]:
     """Matches opcodes that need no attention, many times faster than a loop would.
 
     Each memo entry takes a byte of pickle, so no honest index has more bits than the file's size.
+
+    Args:
+        heads: The opcode and length of the usual payloads. `scan` takes others one by one.
     """
     whole, spare = divmod(size_bits, 8)
-    arguments = {
-        _WITHOUT_ARGUMENT: b"",
+    with_argument = {
         "BINGET BININT1 BINPUT PROTO": b".",
-        "BININT2": b"..",
-        "BININT LONG_BINGET": b"....",
         "BINFLOAT": b".{8}",
-        # Short payloads, of names and of small arrays. `scan` takes the longer ones one by one.
-        _SHORT_COUNTED: _payloads(range(65), length_bytes=1),
+        "BININT LONG_BINGET": b"....",
         "LONG_BINPUT": rb".{%d}[\0-\x%02x]\0{%d}" % (whole, (1 << spare) - 1, 3 - whole),
-        "BINUNICODE": _payloads(range(33), length_bytes=4),
-        "BYTEARRAY8": _payloads(range(4, 65, 4), length_bytes=8),
+        "BININT2": b"..",
         "PUT": rb"\d{1,%d}\n" % len(str(1 << size_bits)),
         "FLOAT INT LONG PERSID STRING UNICODE GET": rb"[^\n]*+\n",
         "GLOBAL INST": rb"[^\n]*+\n[^\n]*+\n",
     }
-    choices = (b"[%s]%s" % (re.escape(_opcodes(names)), rest) for names, rest in arguments.items())
-    return re.compile(rb"(?:%s){0,%d}+" % (b"|".join(choices), _RUN), re.DOTALL)
+    choices = [
+        _ARRAY_OPENING,
+        *(_one_of(names) + argument for names, argument in with_argument.items()),
+        *(b"%s.{%d}" % (re.escape(head), int.from_bytes(head[1:], "little")) for head in heads),
+    ]
+    step = b"(?:%s|)%s{0,4}+" % (b"|".join(choices), _one_of(_WITHOUT_ARGUMENT))
+    return re.compile(b"(?:%s){0,%d}+" % (step, _RUN), re.DOTALL)
 
 
-def _payloads(sizes: range, length_bytes: int) -> bytes:
-    """A pattern for a length that is one of `sizes`, and then so many bytes."""
-    lengths = ((re.escape(size.to_bytes(length_bytes, "little")), size) for size in sizes)
-    return b"(?:%s)" % b"|".join(b"%s.{%d}" % pair for pair in lengths)
+def _one_of(names: str) -> bytes:
+    return b"[%s]" % re.escape(_opcodes(names))

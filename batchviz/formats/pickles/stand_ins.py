@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 from batchviz.formats.limits import Budget
@@ -32,7 +33,7 @@ class StandIn:
     state: Any = None
 
     def __new__(cls, /, *args: Any, **named: Any) -> "StandIn":
-        self = super().__new__(cls)
+        self = object.__new__(cls)
         self.args, self.named, self.items, self.elements = args, named, {}, []
         return self
 
@@ -57,7 +58,7 @@ class StandIn:
 
     def as_instance(self) -> Instance:
         """The record, with its contents still raw."""
-        state = self.state
+        kind, state = type(self), self.state
         halves = state if type(state) is tuple and len(state) == 2 else (state,)  # dict, slots
         attrs = dict(self.named)
         if all(half is None or type(half) is dict for half in halves):
@@ -65,9 +66,22 @@ class StandIn:
                 attrs.update(half or {})
         else:
             attrs["__state__"] = state
-        kind = type(self)
         args = (*self.args, self.elements) if self.elements else self.args
         return Instance(kind.__name__, kind.__module__, self.items, attrs, args)
+
+    @staticmethod
+    def parts_of(cells: list["StandIn"]) -> list[list[Any]]:
+        """The `items`, the `attrs` and the `args` that `as_instance` gives for each cell."""
+        named, elements, states = (_each(cells, name) for name in ("named", "elements", "state"))
+        kinds = set(map(type, states))
+        if any(named) or any(elements) or kinds not in ({dict}, {type(None)}):
+            records = list(map(StandIn.as_instance, cells))
+            return [_each(records, name) for name in ("items", "attrs", "args")]
+        return [_each(cells, "items"), states if dict in kinds else named, _each(cells, "args")]
+
+
+def _each(objects: list[Any], name: str) -> list[Any]:
+    return list(map(attrgetter(name), objects))
 
 
 @lru_cache(1024)

@@ -2,21 +2,41 @@
 
 import io
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from batchviz.formats.pickles import arrays, stand_ins, tensors
-from batchviz.formats.pickles.opcodes import Program
+from batchviz.formats.blob import Blob
+from batchviz.formats.limits import Budget
+from batchviz.formats.pickles import arrays, series, stand_ins, tensors
+from batchviz.formats.pickles.opcodes import Program, scan
+from batchviz.formats.pickles.series import Series
 
 # The only names that do anything, by top-level package. Each is ours, and checks its arguments.
 _WORKING = stand_ins.WORKING | arrays.WORKING | tensors.WORKING
 _RENAMED = {"__builtin__": "builtins", "copy_reg": "copyreg"}
 
 
-def run(program: Program, persistent: Callable[[Any], Any] | None = None) -> Any:
+Persistent = Callable[[Any], Any]
+
+
+def run(program: Program, persistent: Persistent | None = None) -> Any:
     """Unpickles a scanned program. `persistent` answers the ids that `torch.save` writes."""
-    return _Unpickler(program, persistent).load()
+    return _Unpickler(program.code, program.payloads, persistent).load()
+
+
+def first_pickle(blob: Blob, view: memoryview, start: int, budget: Budget) -> tuple[Any, int]:
+    """The pickle at `start` of `blob`, whose bytes are `view`, and where it ends."""
+    with suppress(Exception):  # If the search for series was misled, it is read as it came.
+        code, found = series.lifted(view[start:])
+        if found:
+            program = scan(Blob.of(code), memoryview(code), 0, budget, first_id=len(found))
+            value = _Unpickler(program.code, [*found, *program.payloads], None).load()
+            if all(each.is_used_up for each in found):
+                return value, len(view) - (len(code) - program.stop)
+    program = scan(blob, view, start, budget)
+    return run(program), program.stop
 
 
 def inert(module: str, name: str) -> Any:
@@ -28,9 +48,9 @@ def inert(module: str, name: str) -> Any:
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, program: Program, persistent: Callable[[Any], Any] | None) -> None:
-        super().__init__(io.BufferedReader(io.BytesIO(program.code)), encoding="latin1")
-        self._payloads = program.payloads
+    def __init__(self, code: bytes, lifted: Sequence[Any], persistent: Persistent | None) -> None:
+        super().__init__(io.BufferedReader(io.BytesIO(code)), encoding="latin1")
+        self._lifted = lifted
         self._persistent = persistent
 
     def find_class(self, module: str, name: str) -> Any:
@@ -38,5 +58,8 @@ class _Unpickler(pickle.Unpickler):
 
     def persistent_load(self, pid: Any) -> Any:
         if type(pid) is int and pid < 0:
-            return self._payloads[~pid]
+            lifted = self._lifted[~pid]
+            return next(lifted.values) if type(lifted) is Series else lifted
+        if type(pid) is tuple and len(pid) == 2 and type(pid[0]) is int:
+            return self._lifted[~pid[0]].begin(pid[1])
         return self._persistent(pid) if self._persistent else None

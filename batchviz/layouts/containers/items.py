@@ -14,6 +14,7 @@ from batchviz.layouts.leaves import children, is_array
 from batchviz.layouts.names import role_of
 from batchviz.model import Instance, Role, Tree
 from batchviz.model.cells import ABSENT_CELL
+from batchviz.model.like_cells import Records
 from batchviz.model.roles import MAIN_ROLES
 from batchviz.model.tree import attributes, class_name, members
 
@@ -130,6 +131,8 @@ def row_count(table: Table) -> int | None:
 
 def transposed(records: Sequence[Tree]) -> dict[Any, list[Tree]]:
     """The records as one list of cells for each key. Where one lacks it, the cell is absent."""
+    if isinstance(records, Records) and fields_of(records[0]):
+        return dict(records.fields)
     if set(map(type, records)) == {tuple} and len(set(map(len, records))) == 1:
         return dict(enumerate(map(list, zip(*records, strict=True))))
     tables = list(map(fields_of, records))

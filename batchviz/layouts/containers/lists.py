@@ -22,6 +22,7 @@ from batchviz.layouts.context import LayoutContext, in_series
 from batchviz.layouts.inference import hinted_role
 from batchviz.layouts.leaves import is_array
 from batchviz.model import Batch, Instance, Role, SettingsError, Tree
+from batchviz.model.like_cells import Records
 from batchviz.model.schema import Basis, Container, Decision
 from batchviz.model.words import counted
 
@@ -92,7 +93,7 @@ def _used_slots(items: Sequence[Tree]) -> list[Tree]:
     if size and isinstance(items[0], dict | Instance | list | tuple) and is_record(items[0]):
         while items[size - 1] is None or (type(items[size - 1]) is int and not items[size - 1]):
             size -= 1
-    return list(items[:size])
+    return items if isinstance(items, list) and size == len(items) else list(items[:size])
 
 
 def _without_notes(items: list[Tree]) -> list[Tree]:
@@ -100,7 +101,7 @@ def _without_notes(items: list[Tree]) -> list[Tree]:
 
     Such a one has keys that no step has, and no observation or action.
     """
-    if set(map(type, items)) != {dict}:
+    if isinstance(items, Records) or set(map(type, items)) != {dict}:
         return items
     kinds = Counter(map(tuple, items))
     usual = set(kinds.most_common(1)[0][0])

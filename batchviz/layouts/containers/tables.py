@@ -27,6 +27,7 @@ from batchviz.layouts.libraries import tokens
 from batchviz.layouts.names import role_of
 from batchviz.layouts.spaces import with_spaces
 from batchviz.model import AxisKind, Batch, Column, Ragged, Role, Trait, Tree
+from batchviz.model.like_cells import Rows
 from batchviz.model.roles import MAIN_ROLES
 from batchviz.model.schema import Basis, Container, Decision, ExtraRows
 from batchviz.model.tree import attributes, class_name, members
@@ -218,6 +219,8 @@ def _by_episode(table: Table, context: LayoutContext) -> list[Table] | None:
 
 def _row_lengths(tree: Tree) -> tuple[int, ...]:
     """The length of each row of a list of lists; `()` for anything else, a dense array too."""
+    if isinstance(tree, Rows):
+        return tree.array.shape[1:2] * len(tree)
     if isinstance(tree, Ragged):
         lengths = [kind.shape[0] if kind.shape else -1 for kind in tree.cell_types]
         return () if min(lengths) < 0 else tuple(np.array(lengths)[tree.type_of].tolist())

@@ -27,6 +27,7 @@ from batchviz.model import (
     Tree,
     stack,
 )
+from batchviz.model.like_cells import chained
 from batchviz.model.ragged import concatenate
 from batchviz.model.roles import FLAGS
 from batchviz.model.rowmap import starts_of
@@ -159,10 +160,8 @@ def _joined(keys: Keys, pieces: dict[int, Tree], count: int) -> list[tuple[Colum
     lengths = np.zeros(count, np.int64)
     lengths[list(pieces)] = [len(piece) for piece in pieces.values()]
     if all(isinstance(p, list) or getattr(p, "dtype", None) == "O" for p in pieces.values()):
-        cells = chain.from_iterable(
-            p.read() if isinstance(p, LazyArray) else p for p in pieces.values()
-        )
-        found = list(leaves(list(cells), keys))
+        lists = [p.read() if isinstance(p, LazyArray) else p for p in pieces.values()]
+        found = list(leaves(chained(lists), keys))
     else:
         arrays = [stack(piece) if isinstance(piece, list) else piece for piece in pieces.values()]
         found = [(keys, concatenate(arrays))]
