@@ -109,6 +109,9 @@ def blocks(array: Dense, row_axes: int = 1) -> Iterator[tuple[int, np.ndarray]]:
 def take_rows(array: Dense, rows: np.ndarray, row_axes: int = 1) -> np.ndarray:
     """The given rows, in the given order. From disk, only blocks that hold one are read."""
     if isinstance(array, np.ndarray):
+        if array.flags.c_contiguous:  # `take` is several times as fast, but copies any other array.
+            flat = array.reshape(math.prod(array.shape[:row_axes]), *array.shape[row_axes:])
+            return flat.take(rows, axis=0)
         if row_axes == 1:
             return array[rows]
         return array[np.unravel_index(rows, [max(n, 1) for n in array.shape[:row_axes]])]

@@ -207,6 +207,8 @@ class Column:
         if isinstance(self.data, Ragged):
             held[held] = self.data.type_of[rows[held]] == self.data.commonest
             rows = np.searchsorted(self.data.rows[self.data.commonest], rows)
+        if held.all():
+            return take_rows(self._usual, rows, self.row_axes)
         values = np.zeros((len(rows), *self._usual.shape[self.row_axes :]), self._usual.dtype)
         values[held] = take_rows(self._usual, rows[held], self.row_axes)
         return values

@@ -4,6 +4,8 @@ A law that holds tells what a column is, or which steps follow each other. `link
 the pairs of rows `(t, t + 1)` that are taken to do so.
 """
 
+import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +29,8 @@ _EXACT_SHARE = 1e-3
 # A fitted discount is exact to about this, so 0.98999 is 0.99 and 1.00001 is 1.
 _DISCOUNT_ERROR = 2e-4
 _PROBES = 128
+_MOST_COMPARED_STEPS = 1024
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 _FEWEST_MOVES = 3
 NEAR = 0.7
 """Steps that follow each other are nearer than this share of the distance between unrelated ones.
@@ -42,11 +46,6 @@ JUMP = 3
 def is_filler(cells: np.ndarray) -> bool:
     """Whether all entries hold one and the same value, as padding does. NaN is a value too."""
     return len(np.unique(cells)) == 1
-
-
-def is_typed(numbers: np.ndarray) -> bool:
-    """Whether no number has more than three decimals, as computed ones do."""
-    return bool(np.allclose(numbers, numbers.round(3), rtol=_ROUNDING, atol=_ROUNDING))
 
 
 def follow_share(now: np.ndarray, then: np.ndarray, links: Links) -> float:
@@ -74,34 +73,80 @@ def likeliest_lag(now: np.ndarray, then: np.ndarray) -> int:
     moved = np.flatnonzero(then[:half] != now[:half])
     if not len(moved):
         return 1
-    probes = moved[:: len(moved) // _PROBES + 1]
-    ahead = np.lib.stride_tricks.sliding_window_view(now[1:], half)[probes]
-    return 1 + int(np.argmax(np.count_nonzero(ahead == then[probes, None], axis=0)))
+    rows = moved[:: len(moved) // _PROBES + 1]
+    ahead = np.lib.stride_tricks.sliding_window_view(now[1:], half)[rows]
+    return 1 + int(np.argmax(np.count_nonzero(ahead == then[rows, None], axis=0)))
+
+
+def probes(count: int, most: int) -> np.ndarray:
+    """At most so many of `count` positions, spread evenly but in no period that data may have."""
+    if count <= most:
+        return np.arange(count)
+    return (np.arange(most) * _GOLDEN_RATIO % 1 * count).astype(np.intp)
+
+
+def median(values: np.ndarray) -> float:
+    """As `np.median` of a flat array with no NaN, at a tenth of its overhead."""
+    ordered = np.sort(values)
+    return float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
 
 
 def distance(values: np.ndarray, links: Links) -> float:
     """The mean gap between linked rows of (steps, features) values."""
-    earlier, later = links
-    return float(np.abs(values[later] - values[earlier]).mean()) if len(earlier) else np.inf
+    earlier, later = _some(links, _MOST_COMPARED_STEPS)
+    gaps = np.abs(values.T.take(later, axis=1) - values.T.take(earlier, axis=1))
+    return float(gaps.sum()) / gaps.size if gaps.size else np.inf
 
 
-def distances_by_lag(values: np.ndarray, most: int) -> np.ndarray:
-    """`distance` between rows 1, 2 ... `most` apart, from a few rows spread over the values."""
-    probes = np.arange(0, len(values) - most, (len(values) - most) // _PROBES + 1)
-    ahead = values[probes[:, None] + np.arange(1, most + 1)]
-    return np.abs(ahead - values[probes, None]).mean(axis=(0, 2))
+def distances_by_lag(values: np.ndarray, lags: np.ndarray) -> np.ndarray:
+    """`distance` between rows that lie each of some ascending lags apart, from a few rows."""
+    rows = probes(len(values) - int(lags[-1]), _PROBES)
+    gaps = values.T.take(rows + lags[:, None], axis=1) - values.T.take(rows, axis=1)[:, None]
+    return np.abs(gaps).sum(axis=(0, 2)) / (values.shape[1] * len(rows))
 
 
-def jumps(values: np.ndarray, links: Links) -> np.ndarray:
-    """For each link, how far the later row is from a linear prediction. A reset is far."""
-    earlier, later = links
-    design = np.column_stack([values[earlier], np.ones(len(earlier))])
-    used, sizes = np.ones(len(earlier), bool), np.zeros(len(earlier))
-    for _ in range(3):  # Each round leaves out the resets that the one before has found.
-        weights = np.linalg.lstsq(design[used], values[later][used], rcond=None)[0]
-        sizes = np.linalg.norm(values[later] - design @ weights, axis=1)
-        used = sizes <= np.quantile(sizes, _FITTED_SHARE)
-    return sizes
+class Motion:
+    """A linear prediction of each row of (steps, features) values from the row before.
+
+    Attributes:
+        usual: Its median error. At a reset it is over `JUMP` times that.
+    """
+
+    def __init__(self, values: np.ndarray, links: Links) -> None:
+        self._values = values
+        design, after = self._terms(_some(links, _MOST_FITTED_STEPS))
+        used = np.arange(len(after))
+        for _ in range(3):  # Each round leaves out the resets that the one before has found.
+            own = design[used]
+            gram = own.T @ own + _ROUNDING * np.eye(own.shape[1])
+            self._weights = np.linalg.solve(gram, own.T @ after[used])
+            errors = self._errors(design, after)
+            used = errors.argsort()[: math.ceil(_FITTED_SHARE * len(errors))]
+        self.usual = max(median(errors), _EXACT_SHARE)
+
+    def errors(self, links: Links) -> np.ndarray:
+        """For each link, how far the later row is from the prediction."""
+        return self._errors(*self._terms(links))
+
+    def usual_error(self, links: Links) -> float:
+        """The median error at these links."""
+        return median(self.errors(_some(links, _PROBES)))
+
+    def _terms(self, links: Links) -> tuple[np.ndarray, np.ndarray]:
+        design = np.ones((len(links[0]), self._values.shape[1] + 1))
+        design[:, 1:] = self._values[links[0]]
+        return design, self._values[links[1]]
+
+    def _errors(self, design: np.ndarray, after: np.ndarray) -> np.ndarray:
+        gaps = after - design @ self._weights
+        return np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
+
+
+def _some(links: Links, most: int) -> Links:
+    if len(links[0]) <= most:
+        return links
+    some = probes(len(links[0]), most)
+    return links[0][some], links[1][some]
 
 
 def influence(cause: np.ndarray, known: np.ndarray, effect: np.ndarray) -> float:
@@ -134,32 +179,35 @@ def exact_fit(target: np.ndarray, *terms: np.ndarray) -> ExactFit | None:
     """The linear law that gives `target` from the terms, up to rounding; `None` if none does."""
     if len(target) < FEWEST_FITTED_STEPS or not (spread := target.std()) > 0:
         return None
-    design = np.column_stack([*terms, np.ones(len(target))])
-    rounding = _ROUNDING * max(np.abs(design[:, :-1]).max(), np.abs(target).max())
+    design = np.array([*terms, np.ones(len(target))])
+    rounding = _ROUNDING * max(np.abs(design[:-1]).max(), np.abs(target).max())
     tolerance = min(rounding, _EXACT_SHARE * spread)
-    probes = np.arange(0, len(target), len(target) // _MOST_FITTED_STEPS + 1)
-    # A wild value among the terms pulls a fit onto itself, so a second try leaves the wildest out.
-    wildness = (np.abs(design - design.mean(axis=0)) / (design.std(axis=0) + _ROUNDING)).max(axis=1)
-    tame = probes[wildness[probes] <= np.quantile(wildness[probes], _TAME_SHARE)]
-    for start in (probes, tame):
-        weights = _trimmed_fit(design, target, probes, start, tolerance)
-        if weights is not None:
-            fails = np.abs(target - design @ weights) > max(100 * tolerance, _EXACT_SHARE * spread)
+    stride = len(target) // _MOST_FITTED_STEPS + 1
+    some = design.T[::stride]
+    for start in _first_rows_to_fit(some):
+        if (weights := _trimmed_fit(some, target[::stride], start, tolerance)) is not None:
+            fails = np.abs(target - weights @ design) > max(100 * tolerance, _EXACT_SHARE * spread)
             return ExactFit(weights[:-1], fails)
     return None
 
 
+def _first_rows_to_fit(design: np.ndarray) -> Iterator[np.ndarray]:
+    """All rows; and then all but the wildest, since a wild term pulls a fit onto itself."""
+    yield np.arange(len(design))
+    wildness = (np.abs(design - design.mean(axis=0)) / (design.std(axis=0) + _ROUNDING)).max(axis=1)
+    yield np.flatnonzero(wildness <= np.sort(wildness)[int(_TAME_SHARE * (len(design) - 1))])
+
+
 def _trimmed_fit(
-    design: np.ndarray, target: np.ndarray, probes: np.ndarray, used: np.ndarray, tolerance: float
+    design: np.ndarray, target: np.ndarray, used: np.ndarray, tolerance: float
 ) -> np.ndarray | None:
     """Least squares on the rows that fit best, again and again, until those fit exactly."""
-    kept, best = max(int(_FITTED_SHARE * len(probes)), FEWEST_FITTED_STEPS), np.inf
+    kept, best = max(int(_FITTED_SHARE * len(target)), FEWEST_FITTED_STEPS), np.inf
     for _ in range(_FIT_ROUNDS):
         weights = np.linalg.lstsq(design[used], target[used], rcond=None)[0]
-        errors = np.abs(target[probes] - design[probes] @ weights)
-        order = np.argsort(errors)[:kept]
-        used, worst = probes[order], errors[order[-1]]
-        if worst <= tolerance:
+        errors = np.abs(target - design @ weights)
+        used = errors.argsort()[:kept]
+        if (worst := errors[used[-1]]) <= tolerance:
             return weights
         if worst > _CLOSING_IN * best:
             break
@@ -214,4 +262,4 @@ def discount(fitted: float) -> float | None:
     if not -_DISCOUNT_ERROR <= fitted <= 1 + _DISCOUNT_ERROR:
         return None
     is_round = abs(fitted - round(fitted, 3)) <= _DISCOUNT_ERROR / 2
-    return float(np.clip(round(fitted, 3 if is_round else 5), 0, 1))
+    return float(min(max(round(fitted, 3 if is_round else 5), 0), 1))

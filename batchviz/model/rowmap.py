@@ -37,7 +37,8 @@ class RowMap:
     @classmethod
     def identity(cls, count: int) -> "RowMap":
         """Step `i` is row `i`."""
-        return cls.of_runs([0], [count])
+        step, row, length = np.array([[0], [0], [count]], np.int64)[:, : int(count > 0)]
+        return cls(step, row, length)
 
     @classmethod
     def of_mask(cls, mask: np.ndarray) -> "RowMap":
@@ -55,7 +56,8 @@ class RowMap:
         """The row of each step."""
         if not len(self.step):
             return np.full(len(steps), -1)
-        run = np.maximum(np.searchsorted(self.step, steps, "right") - 1, 0)
+        is_one = len(self.step) == 1
+        run = 0 if is_one else np.maximum(np.searchsorted(self.step, steps, "right") - 1, 0)
         offset = steps - self.step[run]
         held = (offset >= 0) & (offset < self.length[run])
         return np.where(held, self.row[run] + offset * self.stride, -1)

@@ -8,9 +8,9 @@ import numpy as np
 
 from batchviz.checks.derived.timeline import Timeline, width_of
 from batchviz.model import Column, Role
+from batchviz.model.features import finite, varying
 from batchviz.model.words import code
 
-MOST_FEATURES = 24
 _MOST_COLUMNS = 64
 _PROBES = 64
 # A continuous quantity hardly ever takes a value twice. Pixels, cells and counts often do.
@@ -38,23 +38,17 @@ class Features:
         """`None` if the columns cannot be read step by step, or never vary."""
         if (cells := _cells(sample, columns)) is None:
             return None
-        entries = np.arange(cells.shape[1])
-        if len(entries) > MOST_FEATURES:
-            spreads = _finite(cells[:: len(cells) // _PROBES + 1]).std(axis=0)
-            entries = np.sort(np.argsort(-spreads, kind="stable")[:MOST_FEATURES])
-        raw = _finite(cells[:, entries])
-        varies = (raw != raw[0]).any(axis=0)
-        if not varies.any():
+        entries, raw = varying(cells)
+        if not len(entries):
             return None
-        raw = raw[:, varies]
-        return cls(columns, entries[varies], raw, raw.mean(axis=0), raw.std(axis=0))
+        return cls(columns, entries, raw, raw.mean(axis=0), raw.std(axis=0))
 
     def alike(self, sample: Timeline, columns: Sequence[Column]) -> "Features | None":
         """The same entries of columns with the same shapes, on the same scale."""
         is_alike = list(map(width_of, columns)) == list(map(width_of, self.columns))
         if not is_alike or (cells := _cells(sample, columns)) is None:
             return None
-        raw = _finite(cells[:, self.entries])
+        raw = finite(cells[:, self.entries])
         return Features(columns, self.entries, raw, self.mean, self.spread)
 
     @cached_property
@@ -80,11 +74,6 @@ class Features:
         return code(f"{column.path}{index or ''}")
 
 
-def has_all_digits(values: np.ndarray) -> np.ndarray:
-    """Whether each number has more than three decimals, as computed ones do."""
-    return np.abs(values - values.round(3)) > 1e-6
-
-
 def leaves(sample: Timeline, role: Role) -> list[Column]:
     """A role's columns, in an order that is the same for `obs` and `next_obs`."""
     return sorted(sample.batch.columns_with(role), key=lambda column: column.keys[1:])
@@ -95,9 +84,3 @@ def _cells(sample: Timeline, columns: Sequence[Column]) -> np.ndarray | None:
     if not usable or len(usable) < len(columns[:_MOST_COLUMNS]):
         return None
     return sample.cells(usable[0]) if len(usable) == 1 else np.hstack([*map(sample.cells, usable)])
-
-
-def _finite(values: np.ndarray) -> np.ndarray:
-    floats = values.astype(float)
-    floats[~np.isfinite(floats)] = 0
-    return floats

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
-from batchviz.checks.derived.features import has_all_digits
 from batchviz.checks.derived.timeline import Timeline, following, previous
 from batchviz.checks.evidence import MOST_CURVES, MOST_POINTS, Evidence
 from batchviz.model import Batch, Role, Trait
+from batchviz.model.features import has_all_digits
 from batchviz.model.hashing import mix
 from batchviz.model.places import place_of
 from batchviz.model.words import counted, located

@@ -6,12 +6,12 @@ import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
 from batchviz.checks.derived.evidence_builders import around, observations_around
-from batchviz.checks.derived.features import has_all_digits
 from batchviz.checks.derived.timeline import Timeline, following, previous, width_of
 from batchviz.checks.evidence import Evidence
 from batchviz.checks.job.facts import Facts, at, fact
 from batchviz.model import Role
 from batchviz.model.describe import sentences
+from batchviz.model.features import has_all_digits
 from batchviz.model.words import code
 
 # Over fewer steps, an agent may simply stand still.

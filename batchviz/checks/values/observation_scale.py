@@ -5,8 +5,9 @@ import numpy as np
 from batchviz.checks.base import Finding
 from batchviz.checks.derived.dynamics import Dynamics
 from batchviz.checks.derived.evidence_builders import against, histogram, observations_around
-from batchviz.checks.derived.features import MOST_FEATURES, Features
+from batchviz.checks.derived.features import Features
 from batchviz.checks.derived.timeline import Timeline, following, previous, width_of
+from batchviz.model.features import MOST_FEATURES
 from batchviz.model.words import code, listed
 
 _FEWEST_STEPS = 32

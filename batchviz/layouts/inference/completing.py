@@ -19,7 +19,8 @@ from batchviz.model.schema import Basis, Container, Decision, FlagsMark
 
 def completed(batch: Batch, context: LayoutContext) -> Batch:
     """Any layout's batch, with the open decisions made, and the user's word final."""
-    batch = with_order(batch, context)
+    sample = Sample.of(batch)
+    batch = with_order(sample, context)
     decided, assumed = batch.schema.decisions, context.assumed
     decisions = {
         "container": Decision(_container_of(batch), Basis.LIBRARY, "it is stored so"),
@@ -37,18 +38,18 @@ def completed(batch: Batch, context: LayoutContext) -> Batch:
         or Trait.TOKENS in batch.traits
     ):
         return batch
-    sample = Sample.of(batch)
+    sample = sample.on(batch)
     found = {} if "n_step" in decisions else find_n_step(sample)
     return batch.decided(found | ({} if "estimator" in decisions else _discounts(sample)))
 
 
-def with_order(batch: Batch, context: LayoutContext) -> Batch:
-    """The batch with its order decided, and cut into its fragments if it has any."""
+def with_order(sample: Sample, context: LayoutContext) -> Batch:
+    """A sample's batch with its order decided, and cut into its fragments if it has any."""
+    batch = sample.batch
     assumed, decided = context.assumed, batch.schema.decisions
     is_users = "order" in decided and decided["order"].basis is Basis.USER
     if is_users or ("order" in decided and assumed.keys().isdisjoint(("order", "fragment"))):
         return batch
-    sample = Sample.of(batch)
     batch = batch.decided(find_order(sample, assumed))
     if "fragment" in assumed:
         batch = batch.decided({"fragment": Decision.by_user(assumed["fragment"])})
@@ -72,7 +73,7 @@ def _discounts(sample: Sample) -> dict[str, Decision]:
     """The estimator with its gamma and lambda, if the advantages obey GAE."""
     if not sample.with_role(Role.ADVANTAGE, Role.VALUE_TARGET):
         return {}
-    links = without_flagged(sample.positions(sample.batch.episodes.links), flagged(sample))
+    links = without_flagged(sample.episode_links, flagged(sample))
     if (fit := fit_discounts(sample, links)) is None:
         return {}
     return {

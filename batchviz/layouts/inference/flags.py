@@ -1,6 +1,7 @@
 """Which columns are done flags, and whether they mark an episode's last step or its first."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -119,8 +120,8 @@ def flags_at_resets(
         if 0 < is_break.mean() <= _NEARLY_ALWAYS:
             inside = [flag for flag in flags if flag.on[earlier].any()]
             return [flag for flag in inside if is_break[flag.on[earlier]].mean() >= _ON_BREAKS]
-    sizes = _jump_sizes(sample, now)
-    return [f for f in flags if is_single(sample, f) and _marked_by_jumps(sample, sizes, f.on)]
+    motion = _motion(sample, now)
+    return [f for f in flags if is_single(sample, f) and _marked_by_jumps(sample, motion, f.on)]
 
 
 def mark_last_steps(sample: Sample, flags: Sequence[Flag]) -> bool:
@@ -170,21 +171,21 @@ def find_convention(sample: Sample, keys: Sequence[str]) -> Decision:
         keys: The names in the source. Only a trainer with start flags keeps a `next_done`.
     """
     on, observations = flagged(sample), sample.with_role(Role.OBSERVATION)
-    by_use = _marked_by_advantages(sample, on)
+    by_use = cache(lambda: _marked_by_advantages(sample, on))
     if observations and on.any():
         name = code(observations[0].column.keys[0])
-        mark = _marked_by_jumps(sample, _jump_sizes(sample, observations), on)
+        mark = _marked_by_jumps(sample, _motion(sample, observations), on)
         mark = mark or _marked_by_fixed_start(sample, joint_hashes(observations), on)
         # Gymnasium's pair is stored as `step` returns it, so there only the advantages can tell.
         is_pair = all(map(sample.with_role, (Role.TERMINATED, Role.TRUNCATED)))
-        if is_pair and mark is FlagsMark.FIRST and by_use is not FlagsMark.FIRST:
+        if is_pair and mark is FlagsMark.FIRST and by_use() is not FlagsMark.FIRST:
             mark = None
-        if mark and not (by_use is FlagsMark.FIRST and _are_reset_rows(sample, on)):
+        if mark and not (_are_reset_rows(sample, on) and by_use() is FlagsMark.FIRST):
             when = "after" if mark is FlagsMark.LAST else "at"
             return Decision(mark, Basis.DATA, f"{name} starts afresh {when} them")
-    if by_use:
-        return Decision(by_use, Basis.DATA, "the advantages are cut so")
-    firsts = np.setdiff1d(np.arange(len(sample)), sample.links[1])
+    if mark := by_use():
+        return Decision(mark, Basis.DATA, "the advantages are cut so")
+    firsts = np.delete(np.arange(len(sample)), sample.links[1])
     if on[firsts].all() and on.mean() ** len(firsts) < _CHANCE:
         return Decision(FlagsMark.FIRST, Basis.DATA, "every env's first row is flagged")
     if "next_done" in keys:
@@ -192,21 +193,26 @@ def find_convention(sample: Sample, keys: Sequence[str]) -> Decision:
     return Decision(FlagsMark.LAST, Basis.HABIT, "that is usual")
 
 
-def _jump_sizes(sample: Sample, observations: Sequence[Field]) -> np.ndarray | None:
+def _motion(sample: Sample, observations: Sequence[Field]) -> laws.Motion | None:
     features = joint_features(observations)
     is_enough = features.size and len(sample.links[0]) > 3 * (features.shape[1] + 1)
-    return laws.jumps(features, sample.links) if is_enough else None
+    return laws.Motion(features, sample.links) if is_enough else None
 
 
-def _marked_by_jumps(sample: Sample, sizes: np.ndarray | None, on: np.ndarray) -> FlagsMark | None:
+def _marked_by_jumps(
+    sample: Sample, motion: laws.Motion | None, on: np.ndarray
+) -> FlagsMark | None:
     """`LAST` if the observations jump after the flagged rows, `FIRST` if at them."""
     earlier, later = sample.links
-    if sizes is None or not on[earlier].any() or not on[later].any():
+    flagged_before, flagged_after = np.flatnonzero(on[earlier]), np.flatnonzero(on[later])
+    if motion is None or not len(flagged_before) or not len(flagged_after):
         return None
-    after, at, usual = (np.median(sizes[where]) for where in (on[earlier], on[later], ...))
-    if after > laws.JUMP * max(at, usual):
+    after, at = (
+        motion.usual_error((earlier[i], later[i])) for i in (flagged_before, flagged_after)
+    )
+    if after > laws.JUMP * max(at, motion.usual):
         return FlagsMark.LAST
-    return FlagsMark.FIRST if at > laws.JUMP * max(after, usual) else None
+    return FlagsMark.FIRST if at > laws.JUMP * max(after, motion.usual) else None
 
 
 def _marked_by_fixed_start(sample: Sample, hashes: np.ndarray, on: np.ndarray) -> FlagsMark | None:

@@ -54,7 +54,7 @@ def find_n_step(sample: Sample) -> Decisions:
     """The decision on `n_step`, if `next_obs` lies several linked steps ahead."""
     if (hashes := _observation_hashes(sample)) is None:
         return {}
-    earlier, later = sample.positions(sample.batch.episodes.links)
+    earlier, later = sample.episode_links
     successor = np.full(len(sample) + 1, -1)
     successor[earlier] = later
     shares: list[float] = []
@@ -191,8 +191,13 @@ def _nearest_lag(sample: Sample) -> int | None:
     if not fields or len(sample) < _FEWEST_STEPS or not (features := joint_features(fields)).size:
         return None
     features = features[:, :_FEATURES_TRIED]
-    by_lag = laws.distances_by_lag(features, min(len(sample) // 2, _MOST_LAGS))
-    usual = np.median(by_lag)
+    lags = np.arange(1, min(len(sample) // 2, _MOST_LAGS) + 1)
+    # Mostly a few lags show that the distance only grows, and the others need not be tried.
+    by_lag = laws.distances_by_lag(features, np.append(lags[:3], lags[3 :: len(lags) // 8]))
+    if by_lag[0] < by_lag[1] < by_lag[2] and by_lag[0] < laws.NEAR * laws.median(by_lag[3:]):
+        return 1
+    by_lag = laws.distances_by_lag(features, lags)
+    usual = laws.median(by_lag)
     is_near = laws.distance(features, sample.links) < laws.NEAR * usual
     if is_near and by_lag[0] < _ALMOST_NEAREST * by_lag.min():
         return 1

@@ -48,7 +48,8 @@ def infer_table(
     if ring and ring.size < ring.capacity:
         batch = _without_unfinished_estimates(batch, context)
     batch = without_extra_rows(replace(batch, is_inferred=True), context.assumed)
-    return _with_convention(with_order(batch, context), list(map(str, fields)))
+    sample = Sample.of(batch)
+    return _with_convention(sample.on(with_order(sample, context)), list(map(str, fields)))
 
 
 def infer_episodes(batch: Batch, context: LayoutContext) -> Batch:
@@ -123,17 +124,24 @@ def _without_unfinished_estimates(batch: Batch, context: LayoutContext) -> Batch
     return batch.with_roles({column.path: None for column in columns})
 
 
-def _with_convention(batch: Batch, keys: Sequence[str]) -> Batch:
-    """The batch with a decision on which step its flags mark, where that can be either.
+def _with_convention(sample: Sample, keys: Sequence[str]) -> Batch:
+    """A sample's batch with a decision on which step its flags mark, where that can be either.
 
     Beside a `next_obs`, ids or padding, a row is a whole transition, and a late flag is a fault.
     """
+    batch = sample.batch
     if not batch.columns_with(*(role for role in FLAGS if role is not Role.EPISODE_START)):
         return batch
     marks = map(batch.step_column, (Role.NEXT_OBSERVATION, Role.EPISODE_ID, Role.EPISODE_START))
-    numbers, (earlier, later) = batch.episodes.numbers, batch.episodes.neighbours
-    counts_episodes = numbers is not None and (numbers[later] < numbers[earlier]).any()
-    is_fixed = any(marks) or counts_episodes or batch.sequences or Trait.EPISODIC in batch.traits
-    if is_fixed or not batch.steps or batch.schema.order == "shuffled":
+    is_fixed = any(marks) or batch.sequences or Trait.EPISODIC in batch.traits
+    if is_fixed or not batch.steps or batch.schema.order == "shuffled" or _counts_anew(batch):
         return batch.decided({"flags": Decision(FlagsMark.LAST, Basis.HABIT, "that is usual")})
-    return batch.decided({"flags": find_convention(Sample.of(batch), keys)})
+    return batch.decided({"flags": find_convention(sample, keys)})
+
+
+def _counts_anew(batch: Batch) -> bool:
+    """Whether its step numbers begin again, and so tell where episodes end."""
+    if (numbers := batch.episodes.numbers) is None:
+        return False
+    earlier, later = batch.episodes.neighbours
+    return bool((numbers[later] < numbers[earlier]).any())

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from batchviz.model import Batch, Column, Ragged, Role, laws
+from batchviz.model.features import MOST_FEATURES, finite, varying
 from batchviz.model.hashing import hash_rows, mix
 from batchviz.model.laws import Links
 
@@ -15,7 +16,6 @@ from batchviz.model.laws import Links
 _MOST_STEPS = 16_384
 _MOST_BYTES = 8 << 20
 _FEWEST_STEPS = 64
-_MOST_FEATURES = 24
 # Up to this share, cells of another shape are a fault in a column of single numbers.
 _MOST_ODD_CELLS = 0.25
 _NO_STEP_DATA = (Role.INFO, Role.METADATA, Role.SEQ_LENS, Role.OFFSETS)
@@ -80,7 +80,7 @@ class Field:
     @cached_property
     def numbers(self) -> np.ndarray:
         """(steps,) a scalar field as floats, with zero for NaN and infinity."""
-        return np.nan_to_num(self.cells[:, 0].astype(float), posinf=0, neginf=0)
+        return finite(self.cells[:, 0])
 
     @cached_property
     def hashes(self) -> np.ndarray:
@@ -99,18 +99,17 @@ class Field:
         """(steps, features) the few entries that vary most, each scaled to a spread of 1."""
         if not self.column.is_numeric:
             return np.zeros((len(self.rows), 0))
-        some = np.nan_to_num(self.cells[:: len(self.rows) // 256 + 1].astype(float))
-        varying = np.argsort(-some.std(axis=0), kind="stable")[:_MOST_FEATURES]
-        values = np.nan_to_num(self.cells[:, varying].astype(float), posinf=0, neginf=0)
-        spread = values.std(axis=0)
-        return (values - values.mean(axis=0))[:, spread > 0] / spread[spread > 0]
+        values = varying(self.cells)[1].T
+        values -= values.sum(axis=1, keepdims=True) / len(self.rows)
+        spreads = np.sqrt(np.einsum("ij,ij->i", values, values) / len(self.rows))
+        return (values / np.where(spreads > 0, spreads, 1)[:, None]).T
 
     @cached_property
     def is_whole(self) -> bool:
         """Whether it holds only whole numbers."""
         if self.cells.dtype.kind != "f":
             return self.column.is_numeric
-        return bool((np.nan_to_num(self.cells, posinf=0, neginf=0) % 1 == 0).all())
+        return not (self.cells % 1 > 0).any()
 
     @cached_property
     def is_switch(self) -> bool:
@@ -177,7 +176,9 @@ class Sample:
 
     def with_role(self, *roles: Role) -> list[Field]:
         """The fields that have one of these roles in the batch."""
-        paths = {column.path for column in self.batch.columns_with(*roles)}
+        if not (columns := self.batch.columns_with(*roles)):
+            return []
+        paths = {column.path for column in columns}
         return [field for field in self.fields if field.path in paths]
 
     def scalar(self, role: Role) -> np.ndarray | None:
@@ -187,9 +188,21 @@ class Sample:
     @cached_property
     def links(self) -> Links:
         """The positions that are stored one after the other for the same env and agent."""
-        return self.positions(self.batch.episodes.neighbours)
+        batch = self.batch
+        if batch.columns_with(Role.AGENT_ID, Role.ENV_ID) or batch.schema.value("envs", 1) > 1:
+            return self._positions(batch.episodes.neighbours)
+        opens = np.zeros(len(self) + 1, bool)  # Each sampled segment is sampled from its start.
+        opens[np.searchsorted(self.steps, batch.segment_starts)] = True
+        earlier = np.flatnonzero(~opens[1:-1])
+        return earlier, earlier + 1
 
-    def positions(self, links: Links) -> Links:
+    @property
+    def episode_links(self) -> Links:
+        """The same, less any that episode ids or step numbers rule out."""
+        has_ids = self.batch.columns_with(Role.EPISODE_ID)
+        return self._positions(self.batch.episodes.links) if has_ids else self.links
+
+    def _positions(self, links: Links) -> Links:
         """Pairs of the batch's steps as pairs of positions, less those outside the sample."""
         if len(self) == self.batch.steps:
             return links
@@ -236,7 +249,9 @@ def joint_hashes(fields: Sequence[Field]) -> np.ndarray:
 
 def joint_features(fields: Sequence[Field]) -> np.ndarray:
     """(steps, features) the features of several fields side by side."""
-    return np.hstack([field.features for field in fields[:_MOST_FEATURES]])[:, :_MOST_FEATURES]
+    if len(fields) == 1:
+        return fields[0].features
+    return np.vstack([field.features.T for field in fields[:MOST_FEATURES]])[:MOST_FEATURES].T
 
 
 def without_flagged(links: Links, flagged: np.ndarray) -> Links:

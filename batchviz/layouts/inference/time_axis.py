@@ -28,6 +28,8 @@ _MARGIN = 0.12
 # slot is not yet unrelated, so this is less than `1 - laws.NEAR`: a walk of three steps gives 0.29.
 _NEARER = 0.2
 _FEWEST_LINKS = 4
+# Every axis is tried at several lags, and a corner of this size shows time as well as a larger one.
+_MOST_SLOTS = 2048
 _COUNTERS = (Role.EPISODE_ID, Role.ENV_ID, Role.STEP_NUMBER)
 
 
@@ -72,7 +74,8 @@ class _Corner:
         alike = {shape, *(evidence.one_more(shape, axis) for axis in range(count))}
         dense = (c for c in columns if c.shape[:count] in alike and not isinstance(c.data, Ragged))
         usable = [c for c in (replace(c, row_axes=count) for c in dense) if is_usable(c)]
-        while math.prod(sizes) > budget_for(usable):
+        budget = min(budget_for(usable), _MOST_SLOTS)
+        while math.prod(sizes) > budget:
             longest = int(np.argmax(sizes))
             sizes[longest] = (sizes[longest] + 1) // 2
         self.slots = np.arange(math.prod(sizes)).reshape(sizes)
@@ -86,7 +89,7 @@ class _Corner:
 
     def links(self, axis: int, lag: int = 1) -> Links:
         """The pairs of slots that lie `lag` apart along an axis."""
-        lines = np.moveaxis(self.slots, axis, -1)
+        lines = self.slots.swapaxes(axis, -1)
         return lines[..., :-lag].ravel(), lines[..., lag:].ravel()
 
     def with_role(self, *roles: Role | None) -> list[Field]:
@@ -149,7 +152,8 @@ def _by_smoothness(corner: _Corner) -> Witness:
     for field in sorted(fields, key=lambda field: not field.is_vector):
         if field.is_switch or not field.features.size:
             continue
-        if any(laws.distance(field.features, corner.links(axis)) == 0 for axis in corner.axes):
+        near = {axis: laws.distance(field.features, corner.links(axis)) for axis in corner.axes}
+        if 0 in near.values():
             continue  # It is frozen in time, or shared by all envs: nothing tells which.
         nearness = {}
         for axis in corner.axes:
@@ -157,7 +161,7 @@ def _by_smoothness(corner: _Corner) -> Witness:
             lags = {lag for lag in (2, 3, length // 3, length // 2) if 2 <= lag < length}
             far = [laws.distance(field.features, corner.links(axis, lag)) for lag in lags]
             if far and max(far) > 0 and corner.slots.size >= _FEWEST_LINKS * 2:
-                nearness[axis] = 1 - laws.distance(field.features, corner.links(axis)) / max(far)
+                nearness[axis] = 1 - near[axis] / max(far)
         yield from _clear_leader(nearness, _NEARER, f"{code(field.path)} runs on along it")
 
 

@@ -50,8 +50,9 @@ class Dynamics:
             return steps, now[steps], joint_features(following)[steps]
         steps, later = (s[:_MOST_STEPS] for s in without_flagged(sample.links, flagged(sample)))
         if now.size and len(steps):  # The flags may not be known yet, so the jumps tell the resets.
-            sizes = laws.jumps(now, (steps, later))
-            steps, later = (side[sizes <= laws.JUMP * np.median(sizes)] for side in (steps, later))
+            motion = laws.Motion(now, (steps, later))
+            goes_on = motion.errors((steps, later)) <= laws.JUMP * motion.usual
+            steps, later = steps[goes_on], later[goes_on]
         return steps, now[steps], now[later]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from batchviz.layouts.inference.sample import Field, Sample, is_smooth
 from batchviz.model import Role, laws
+from batchviz.model.features import has_all_digits
 
 # A column with at most this share of distinct values takes them from a fixed set.
 _FEW_VALUES = 0.25
@@ -158,7 +159,7 @@ def _as_reward(sample: Sample, field: Field, is_like_flag: bool) -> Fit:
         return Fit(_UNLIKELY, _NO_OTHER)
     if not field.numbers.any():
         return Fit(_LIKELY, _NO_OTHER)
-    if _has_few_values(field) and laws.is_typed(field.numbers):
+    if _has_few_values(field) and _is_typed(field):
         # A flag that is stored as a float looks like a sparse reward, but comes after it.
         may_be_flag = field.is_switch and not field.numbers.all()
         return Fit((_LIKELY + _TYPICAL) / 2 if may_be_flag else _TYPICAL, "it takes a few values")
@@ -167,6 +168,11 @@ def _as_reward(sample: Sample, field: Field, is_like_flag: bool) -> Fit:
 
 def _has_few_values(field: Field) -> bool:
     return field.distinct <= max(_FEW_VALUES * len(field.rows), 2)
+
+
+def _is_typed(field: Field) -> bool:
+    """Whether its numbers are such as a person types, and no network's output."""
+    return not has_all_digits(field.cells).any()
 
 
 def _is_seldom_turned(field: Field) -> bool:
@@ -192,4 +198,4 @@ def _is_log_prob(sample: Sample, field: Field) -> bool:
     count = np.mean(1 / numbers if numbers[0] > 0 else np.exp(-numbers.clip(-20)))
     counts = {f.distinct for f in sample.fields if f.is_scalar and f.cells.dtype.kind in "iu"}
     is_near = any(abs(count - each) < _SAMPLING_ERROR * each for each in counts - {1})
-    return is_near and not laws.is_typed(numbers)
+    return is_near and not _is_typed(field)

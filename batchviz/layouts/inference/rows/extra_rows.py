@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from batchviz.model import AxisKind, Batch, Column, Role, RowMap, SettingsError, Trait
+from batchviz.model import AxisKind, Batch, Column, Ragged, Role, RowMap, SettingsError, Trait
 from batchviz.model.roles import FLAGS
 from batchviz.model.rowmap import starts_of
 from batchviz.model.schema import Basis, Decision, ExtraRows
@@ -49,7 +49,7 @@ def without_extra_rows(batch: Batch, assumed: Mapping[str, Any]) -> Batch:
 
 def _without_edge_row(batch: Batch) -> Batch:
     """A grid with no blank first or last row in time, as when all its columns have T + 1 rows."""
-    own = batch.columns_with(Role.ACTION, Role.REWARD)
+    own = batch.columns_with(Role.REWARD, Role.ACTION)
     if Trait.PARALLEL not in batch.traits or not _may_have_extra_rows(batch):
         return batch
     firsts, lasts = _first_and_last_rows(batch, batch.segment_starts)
@@ -79,7 +79,7 @@ def _find(batch: Batch) -> Decision | None:
     """The decision that episodes begin or end with a row that has no action and no reward."""
     if not _may_have_extra_rows(batch):
         return None
-    own = batch.columns_with(Role.ACTION, Role.REWARD)
+    own = batch.columns_with(Role.REWARD, Role.ACTION)
     if _has_late_rewards(batch):
         reason = "flagged rows have no action, and each reward is in the row after its action"
         return Decision(ExtraRows.FINAL, Basis.DATA, reason)
@@ -103,13 +103,19 @@ def _has_late_rewards(batch: Batch) -> bool:
 
     That is the reward for its action before, which is zero at first, and no action at the end.
     """
-    rewards, actions = batch.series(Role.REWARD), batch.columns_with(Role.ACTION)
-    if rewards is None or len(batch.schema.axes) > 1 or np.nan_to_num(rewards[0]):
+    actions = batch.columns_with(Role.ACTION)
+    if len(batch.schema.axes) > 1 or not actions or not _may_lack_values(actions[0]):
+        return False
+    if (rewards := batch.series(Role.REWARD)) is None or abs(rewards[0]) > 0:
         return False
     ends = np.flatnonzero(batch.episodes.ended)
     if not np.nan_to_num(rewards[ends]).any() or not _are_missing(actions, ends).all():
         return False
     return not np.nan_to_num(rewards[batch.episodes.starts]).any()
+
+
+def _may_lack_values(column: Column) -> bool:
+    return isinstance(column.data, Ragged) or column.stacks[0].dtype.kind == "f"
 
 
 def _by_placeholders(batch: Batch, firsts: np.ndarray, lasts: np.ndarray) -> Decision | None:
@@ -218,6 +224,8 @@ def _are_placeholders(columns: Sequence[Column], steps: np.ndarray) -> np.ndarra
     """For each step, whether each column holds nothing, zeros, or for a discrete action -1."""
     blank = np.ones(len(steps), bool)
     for column in columns:
+        if not blank.any():
+            break
         is_blank = _are_missing([column], steps)
         if column.is_numeric and len(steps):
             cells = column.take(column.rows(steps)).reshape(len(steps), -1)
