@@ -48,7 +48,6 @@ def report(
     from batchviz.report import levels
     from batchviz.report.markdown import summary_of
     from batchviz.report.page import page_of
-    from batchviz.report.responses import with_text
     from batchviz.report.sharing import Draft
     from batchviz.workspace import stored_losses, stored_run
 
@@ -65,7 +64,7 @@ def report(
 
     diagnoses = InputDiagnoses(name, inputs, settings)
     tokenizer = options.given_tokenizer() if with_data else None
-    draft = Draft.of((with_text(each, tokenizer) for each in diagnoses), levels.wanted(with_data))
+    draft = Draft.of(diagnoses, levels.wanted(with_data), tokenizer=tokenizer)
     for error in diagnoses.errors:
         complain(error)
     source_hash = None if is_summary else _hash(files)

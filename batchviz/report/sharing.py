@@ -15,6 +15,7 @@ from batchviz.bundle.schema import DataLevel, Origin, ReportMeta
 from batchviz.checks import CheckResult
 from batchviz.diagnosis import Diagnosis, Result, Settings, diagnose
 from batchviz.diagnosis.losses import NO_LOSSES, Losses
+from batchviz.formats.tokenizer import Tokenizer
 from batchviz.model import Batch, Tree
 from batchviz.model.notes import Note, Pin
 from batchviz.present.pins import is_pinned_to, pin_range, pinned_settings
@@ -24,6 +25,7 @@ from batchviz.report import levels
 from batchviz.report.aliases import Aliases
 from batchviz.report.redacted_results import redacted_result
 from batchviz.report.redaction import redacted_batch
+from batchviz.report.responses import with_text
 from batchviz.settings import SLICING
 from batchviz.version import __version__
 
@@ -58,19 +60,26 @@ class Draft:
         self._window_bytes = levels.MOST_DATA_BYTES if level is DataLevel.WINDOWS else 0
 
     @classmethod
-    def of(cls, parts: Iterable[Diagnosis], level: DataLevel, pins: Sequence[Pin] = ()) -> "Draft":
+    def of(
+        cls,
+        parts: Iterable[Diagnosis],
+        level: DataLevel,
+        pins: Sequence[Pin] = (),
+        tokenizer: Tokenizer | None = None,
+    ) -> "Draft":
         """The draft at this level, or at the highest below it that the sources allow.
 
         Args:
             parts: One diagnosis for each file. It is gone through again if the level must drop.
             pins: Places whose steps are kept, beside the faults', when not all values fit.
+            tokenizer: Gives a language model's batches their text.
         """
         draft, data_bytes = cls(level, pins), 0
         for part in parts:
             data_bytes += levels.data_bytes(part) if level is DataLevel.DATA else 0
             if (allowed := levels.allowed(level, part, data_bytes)) is not level:
-                return cls.of(parts, allowed, pins)
-            draft._add(part)
+                return cls.of(parts, allowed, pins, tokenizer)
+            draft._add(with_text(part, tokenizer))
             del part  # Before the next file is read.
         return draft
 

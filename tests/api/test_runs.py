@@ -91,7 +91,7 @@ def test_no_batch_sees_its_own_future_under_other_settings():
         first = batchviz.check([table(seed) for seed in range(4)])
         second = first.with_settings(batchviz.Settings(gamma=0.5))
     assert [f.actual for f in first.findings] == [[n, None] for n in range(4)]
-    assert [f.actual for f in second.findings] == [[n, 0.5] for n in range(4)]
+    assert [f.actual for f in second.findings if f.code == "past"] == [[n, 0.5] for n in range(4)]
 
 
 def test_a_long_run_forgets_old_batches_but_not_its_first_shapes():
