@@ -2,9 +2,9 @@
 
 import os
 import pickle
+from collections import deque
 from functools import wraps
 
-import gymnasium
 import h5py
 import numpy as np
 
@@ -26,13 +26,15 @@ def transitions(steps, width, first=0, episode=200):
     """Flat columns of healthy episodes, as RLlib names them."""
     rng, step = np.random.default_rng(first), np.arange(first, first + steps)
     obs = rng.random((steps + 1, width), np.float32)
+    new_obs, ends = obs[1:].copy(), step % episode == episode - 1
+    new_obs[ends] = rng.random((ends.sum(), width), np.float32)
     return {
         "obs": obs[:-1],
-        "new_obs": obs[1:],
+        "new_obs": new_obs,
         "actions": rng.integers(4, size=steps),
         "rewards": rng.random(steps, np.float32),
-        "terminateds": step % episode == episode - 1,
-        "truncateds": np.zeros(steps, bool),
+        "terminateds": np.zeros(steps, bool),
+        "truncateds": ends,
         "eps_id": step // episode,
         "t": step % episode,
     }
@@ -43,6 +45,21 @@ def rllib_pickle(path, steps):
     from ray.rllib.policy.sample_batch import SampleBatch
 
     path.write_bytes(pickle.dumps(SampleBatch(transitions(steps, 8))))
+
+
+@weak_cache
+def step_list(path, kind, count):
+    """A deque of `tuples`, or a list of `dicts`, as a loop over an env with 8 numbers fills it."""
+    table, steps = transitions(count, 8), []
+    next_obs, done = None, True
+    for step in range(count):
+        obs = table["obs"][step].copy() if done else next_obs
+        next_obs, done = table["new_obs"][step].copy(), bool(table["truncateds"][step])
+        action, reward = int(table["actions"][step]), float(table["rewards"][step])
+        steps.append((obs, action, reward, next_obs, done))
+    names = ("obs", "action", "reward", "next_obs", "done")
+    records = [dict(zip(names, step, strict=True)) for step in steps]
+    path.write_bytes(pickle.dumps(deque(steps) if kind == "tuples" else records))
 
 
 @weak_cache
@@ -58,6 +75,7 @@ def rllib_json(path, batches, steps, compressed):
 
 @weak_cache
 def rllib_episodes(path, count):
+    import gymnasium
     from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
     env, episodes = gymnasium.make("Pendulum-v1"), []
@@ -73,6 +91,7 @@ def rllib_episodes(path, count):
 
 @weak_cache
 def minari_dataset(path, count):
+    import gymnasium
     import minari
     from minari.data_collector import EpisodeBuffer
 
