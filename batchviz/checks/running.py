@@ -13,6 +13,7 @@ from batchviz.checks.catalogue import CHECKS, require_known
 from batchviz.checks.context import SETTING_NAMES, CheckContext, PreparedBatch
 from batchviz.checks.finding import Unit
 from batchviz.model import Batch, SettingsError, Trait
+from batchviz.model.progress import tracked
 from batchviz.model.words import printable
 from batchviz.settings import Settings
 
@@ -71,7 +72,7 @@ def run_checks(
     not_loaded = {code: result.check for code, result in known.items() if code not in CHECKS}
     results = {}
     with np.errstate(all="ignore"):
-        for code, check in (CHECKS | not_loaded).items():
+        for code, check in tracked("check", (CHECKS | not_loaded).items()):
             if code in known and changed.isdisjoint(known[code].settings_read):
                 results[code] = known[code]
             else:

@@ -9,6 +9,7 @@ import click
 
 from batchviz.cli import options
 from batchviz.cli.output import show, show_json
+from batchviz.cli.progress import progress_line
 from batchviz.model.words import counted
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ JSON_VERSION = 1
 @click.option("--jobs", type=click.IntRange(1), default=1, metavar="N", help="Use N processes.")
 @click.option("--ray", is_flag=False, flag_value="", metavar="[ADDRESS]", help="Use a Ray cluster.")
 @options.with_settings
+@progress_line()
 def check(
     paths: tuple[str, ...],
     as_json: bool,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from batchviz.cli.progress import clear_progress
 from batchviz.model.words import printable
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ def show(lines: Iterable["Line"]) -> None:
 
 def complain(error: Exception) -> None:
     """One line on standard error."""
+    clear_progress()
     print(f"batchviz: {printable(error)}", file=sys.stderr)
 
 
@@ -46,6 +48,7 @@ def show_json(data: Any) -> None:
 
 
 def _print(text: str) -> None:
+    clear_progress()
     try:
         print(text, flush=True)
     except BrokenPipeError:  # As in `| head`. Status 1 would tell of a fault.

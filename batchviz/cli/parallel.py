@@ -17,6 +17,7 @@ from batchviz.checks.values.collapsed_policy import Fall, fall_of_entropy
 from batchviz.cli.verdicts import Task, Verdict
 from batchviz.diagnosis.inputs import Input
 from batchviz.model import BatchvizError
+from batchviz.model.progress import LISTENER, tracked
 from batchviz.runs import BatchRecord, Run
 from batchviz.runs.records import Shapes
 
@@ -29,23 +30,13 @@ Mapper = Callable[[Work, Sequence[Task]], Iterator[list[Any] | None]]
 
 
 def in_order(task: Task, jobs: int, ray_address: str | None) -> Iterator[Verdict]:
-    """The verdict on each input, with progress on a terminal."""
-    count = len(task.inputs)
+    """The verdict on each input."""
     if ray_address is not None:
         with _ray_cluster(ray_address) as ray:
-            verdicts = iter(list(_one_by_one(task, partial(_on_ray, ray))))
-    elif jobs > 1 and count > 1:
-        verdicts = _one_by_one(task, partial(_in_processes, jobs))
-    else:
-        verdicts = task.verdicts()
-    for done in range(count):
-        _progress(f"Checking {done + 1:,} of {count:,} …" if count > 1 else "Checking …")
-        try:
-            verdict = next(verdicts)
-        finally:
-            _progress("")
-        yield verdict
-    next(verdicts, None)  # Lets the pool close.
+            return iter(list(_one_by_one(task, partial(_on_ray, ray))))
+    if jobs > 1 and len(task.inputs) > 1:
+        return _one_by_one(task, partial(_in_processes, jobs))
+    return task.verdicts()
 
 
 def _one_by_one(task: Task, mapper: Mapper) -> Iterator[Verdict]:
@@ -69,7 +60,7 @@ def _one_by_one(task: Task, mapper: Mapper) -> Iterator[Verdict]:
     runs: dict[str, Run] = {}
     held: list[Verdict | Task] = []  # From the first input that must be checked again.
     answers = mapper(Task.verdicts, [single(each, guessed_past(each)) for each in task.inputs])
-    for each, answer in zip(task.inputs, answers, strict=True):
+    for each, answer in zip(tracked("file", task.inputs), answers, strict=True):
         verdict, past = _verdict(each, answer), runs.get(each.run, Run())
         runs[each.run] = Run.of(verdict.records, after=past)
         if not each.past and _is_told_apart(verdict.records, past, guessed_past(each)):
@@ -113,17 +104,12 @@ def _elsewhere(work: Work) -> Callable[[Task], list[Any]]:
 
 
 def _work_on(work: Work, plugin_names: Sequence[str], directory: Path, task: Task) -> list[Any]:
+    LISTENER.set(None)  # A forked process would write over its parent's line.
     if directory.is_dir():
         os.chdir(directory)
     with redirect_stdout(sys.stderr):  # What a plug-in prints must not get between the verdicts.
         plugins.load(plugin_names)
         return list(work(task))
-
-
-def _progress(text: str) -> None:
-    """Replaces the last line of a terminal."""
-    if sys.stderr.isatty():
-        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
 
 
 def _in_processes(jobs: int, work: Work, tasks: Sequence[Task]) -> Iterator[list[Any] | None]:
@@ -186,11 +172,10 @@ def _on_ray(ray: ModuleType, work: Work, tasks: Sequence[Task]) -> Iterator[list
     """A `Mapper` on a Ray cluster."""
     function = _elsewhere(work)
     remote = ray.remote(max_retries=_TRIES)(lambda task: function(task))
-    for done, result in enumerate([remote.remote(task) for task in tasks], 1):
+    for result in [remote.remote(task) for task in tasks]:
         try:
             yield ray.get(result)
         except ray.exceptions.RayTaskError as error:
             raise BatchvizError(f"A Ray worker cannot run batchviz: {error.cause}") from None
         except ray.exceptions.RayError:
             yield None
-        _progress(f"Read {done:,} of {len(tasks):,} …")

@@ -12,6 +12,7 @@ from click import BadParameter
 
 from batchviz.cli import options
 from batchviz.cli.output import complain, show
+from batchviz.cli.progress import progress_line
 
 if TYPE_CHECKING:
     from batchviz.settings import Settings
@@ -37,6 +38,7 @@ _LONGEST_SUMMARY = 1 << 20  # Bytes. A longer file is never taken for a summary.
 @click.option("--with-data", is_flag=True, help="Embed the values. It is then not safe to post.")
 @click.option("--run", metavar="NAME", help="Which run of a workspace; by default the latest.")
 @options.with_settings
+@progress_line()
 def report(
     path: str, output: Path | None, with_data: bool, run: str | None, settings: "Settings"
 ) -> None:

@@ -8,6 +8,7 @@ import click
 
 from batchviz.cli import options
 from batchviz.cli.output import complain, show, show_json
+from batchviz.cli.progress import progress_line
 
 if TYPE_CHECKING:
     from batchviz.diagnosis import Result, Settings
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 @options.as_json
 @click.option("--all", "every", is_flag=True, help="List every slice, however many.")
 @options.with_settings
+@progress_line()
 def slices(
     path: str | None, seq_lens: str | None, as_json: bool, every: bool, settings: "Settings"
 ) -> None:

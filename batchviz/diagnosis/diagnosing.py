@@ -12,6 +12,7 @@ from batchviz.formats import is_report
 from batchviz.layouts import batches_in
 from batchviz.layouts.names import is_under, with_roles
 from batchviz.model import Batch, SettingsError, Tree
+from batchviz.model.progress import tracked
 from batchviz.model.words import code, listed
 from batchviz.project import project_settings
 from batchviz.runs import Run
@@ -88,7 +89,7 @@ def check_contents(
     run = run or Run()
     with_steps = {batch.index for batch in contents.batches if batch.steps}
     results: list[Result] = []
-    for position, batch in enumerate(contents.batches):
+    for position, batch in enumerate(tracked("batch", contents.batches)):
         if results:
             run = run.after(results[-1].prepared.record)
         prepared = PreparedBatch(

@@ -11,6 +11,7 @@ from batchviz.diagnosis.losses import Losses
 from batchviz.diagnosis.stored_results import StoredResults
 from batchviz.formats import Source
 from batchviz.model import Batch, BatchvizError, UnreadableError
+from batchviz.model.progress import tracked
 from batchviz.model.words import printable
 from batchviz.runs import Run, run_key
 from batchviz.settings import LAYOUT, Settings
@@ -64,7 +65,7 @@ def diagnose_each(
     """
     inputs, runs = list(inputs), dict(runs or {})
     last = {each.run: each for each in inputs}
-    for each in inputs:
+    for each in tracked("file", inputs):
         outcome: Diagnosis | BatchvizError
         try:
             chosen, run = settings.over(each.settings), each.past or runs.get(each.run)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from batchviz.bundle.checked import unpack_results
+from batchviz.bundle.records import unpack_records
 from batchviz.checks import CHECKS
 from batchviz.diagnosis.inputs import Input
 from batchviz.diagnosis.losses import Losses
@@ -154,7 +155,7 @@ class _StoredRun:
     def __init__(self, db: sqlite3.Connection, run_key: str) -> None:
         self._rows = list(run_history.rows_before(db, run_key))[::-1]
         packed = zip(self._rows, run_history.read(db, self._rows), strict=True)
-        self._records = {row.position: each.unpack() for row, each in packed}
+        self._records = {row.position: unpack_records(*each[1:]) for row, each in packed}
         self._has_gap = False
 
     def past_of(self, entry: Entry) -> Run | None:

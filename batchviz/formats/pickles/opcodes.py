@@ -48,6 +48,12 @@ _STEPS_PER_OBJECT = 2
 # That is done again each time that their number has doubled.
 _PAYLOADS_BEFORE_LEARNING = 2048
 _MOST_SIZES_LEARNED = 64
+# The opcodes and lengths of names, which any pickle has.
+_NAMES = tuple(
+    opcode + size.to_bytes(_LENGTH_BYTES[ord(opcode)], "little")
+    for opcode in (pickle.SHORT_BINUNICODE, pickle.BINUNICODE)
+    for size in range(1, 21)
+)
 # How protocol 4 begins each array after the first, which spares a step for each of these opcodes.
 _ARRAY_OPENING = rb"h.h.K\0\x85\x94h.\x87\x94R\x94\(K\x01(?:K.\x85\x94h.|)"
 # The bits allowed in a memo index, however small or large the file: the unpickler allocates a
@@ -101,7 +107,7 @@ def scan(blob: Blob, view: memoryview, start: int, budget: Budget, first_id: int
                 passed += 1
                 if passed >= _PAYLOADS_BEFORE_LEARNING and passed.bit_count() == 1:
                     usual = tuple(head for head, _ in heads.most_common(_MOST_SIZES_LEARNED))
-                    skip = _harmless_run(index_bits, usual).match
+                    skip = _harmless_run(index_bits, usual + _NAMES).match
             elif opcode in _BINARY:
                 pieces += view[kept:reached], lifted_id(first_id + len(payloads)), pickle.BINPERSID
                 payloads.append(blob.part(data, size))
@@ -129,7 +135,7 @@ def _refusal(view: memoryview, position: int) -> Exception:
 
 
 @lru_cache(32)
-def _harmless_run(size_bits: int, heads: tuple[bytes, ...] = ()) -> re.Pattern[bytes]:
+def _harmless_run(size_bits: int, heads: tuple[bytes, ...] = _NAMES) -> re.Pattern[bytes]:
     """Matches opcodes that need no attention, many times faster than a loop would.
 
     Each memo entry takes a byte of pickle, so no honest index has more bits than the file's size.

@@ -32,17 +32,11 @@ class Earlier(NamedTuple):
     until: int | None
 
 
-class Packed(NamedTuple):
-    """One entry's records, as `bundle.records` packs them."""
+Packed = tuple[str, bytes, bytes | None]
+"""An entry's `run_order`, and its records' shapes and hashes as `bundle.records` packs them.
 
-    run_order: str
-    shapes: bytes
-    hashes: bytes | None
-
-    def unpack(self) -> list[BatchRecord]:
-        """The records."""
-        return unpack_records(self.shapes, self.hashes)
-
+It is a plain tuple, since hundreds go to a worker with each entry.
+"""
 
 # An entry's past is nearly that of the entry before it, so `run_of` unpacks only what is new.
 _last_past: dict[Packed, list[BatchRecord]] = {}
@@ -107,7 +101,7 @@ def read(db: sqlite3.Connection, rows: Iterable[Earlier]) -> list[Packed]:
     positions = [row.position for row in rows]
     query = f"""SELECT position, run_order, shapes, hashes FROM records
         WHERE position IN ({",".join("?" * len(positions))})"""
-    found = {position: Packed(*rest) for position, *rest in db.execute(query, positions)}
+    found = {row[0]: row[1:] for row in db.execute(query, positions)}
     return [found[position] for position in positions]
 
 
@@ -122,7 +116,7 @@ def unfinished_after(db: sqlite3.Connection, past: Sequence[Earlier]) -> bytes |
 def run_of(past: Iterable[Packed]) -> Run:
     """The run that these entries' records make."""
     global _last_past
-    _last_past = {packed: _last_past.get(packed) or packed.unpack() for packed in past}
+    _last_past = {each: _last_past.get(each) or unpack_records(*each[1:]) for each in past}
     return Run.restored([record for records in _last_past.values() for record in records])
 
 
@@ -130,11 +124,11 @@ def first_repeated(past: Sequence[Packed], records: Sequence[BatchRecord]) -> st
     """The `run_order` of the earliest entry of `past` that shares a step with `records`."""
     episode_ids = frozenset[int]().union(*(record.episode_ids for record in records))
     step_hashes = np.concatenate([record.step_hashes for record in records])
-    for packed in past:
-        for earlier in packed.unpack():
+    for run_order, shapes, hashes in past:
+        for earlier in unpack_records(shapes, hashes):
             shares_episodes = not earlier.episode_ids.isdisjoint(episode_ids)
             if shares_episodes and np.isin(earlier.step_hashes, step_hashes).any():
-                return packed.run_order
+                return run_order
     return None
 
 

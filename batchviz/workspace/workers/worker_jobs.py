@@ -15,6 +15,7 @@ from batchviz import formats
 from batchviz.bundle.checked import pack_results
 from batchviz.bundle.records import pack_hashes, pack_shapes, pack_unfinished, unpack_unfinished
 from batchviz.diagnosis import Diagnosis, Settings, diagnose
+from batchviz.diagnosis.diagnosing import check_contents, read_contents
 from batchviz.formats.discovery.folders import Archive
 from batchviz.formats.discovery.listing import ListedInput, listing
 from batchviz.formats.discovery.source import archive_at
@@ -141,13 +142,15 @@ def check(
         unfinished: The episodes that the last of those left open, packed.
     """
     tree = read_original(folder, entry)
-    diagnosis = diagnose(tree, entry.settings, entry.name, run_history.run_of(past))
+    contents = read_contents(tree, entry.settings)
+    # Before the checks, so that its arrays are gone by the time that theirs are made.
+    measured = measure(contents.batches, unpack_unfinished(unfinished) if unfinished else {})
+    diagnosis = check_contents(contents, entry.settings, entry.name, run_history.run_of(past))
     is_deferred = entry.streamed and entry.size < _CACHED_FROM_BYTES
     if is_deferred or not (needs_cache(folder, entry) and write_cache(folder, entry, tree)):
         folder.cache(entry.id).unlink(missing_ok=True)  # An earlier batchviz may have written one.
     capture = diagnosis.worst.batch.context
     dropped, worst = capture.get("dropped"), diagnosis.worst.severity
-    measured = measure(diagnosis.batches, unpack_unfinished(unfinished) if unfinished else {})
     checked = Checked(
         step=measured.step,
         trends_json=orjson.dumps(measured.lines).decode(),
