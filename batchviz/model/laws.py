@@ -156,7 +156,7 @@ def influence(cause: np.ndarray, known: np.ndarray, effect: np.ndarray) -> float
     adjusted for its number of terms, so that it is about 0 by chance.
     """
     design = np.column_stack([np.ones(len(effect)), known, cause])
-    if len(design) < FEWEST_FITTED_STEPS + design.shape[1] or not (cause.size and effect.size):
+    if len(design) < FEWEST_FITTED_STEPS + 2 * design.shape[1] or not (cause.size and effect.size):
         return 0.0
 
     def variance_left(terms: np.ndarray) -> np.ndarray:

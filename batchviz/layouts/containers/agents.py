@@ -65,7 +65,7 @@ def by_turn(table: Table) -> dict[str, Table] | None:
     """One table for each agent, if each row is one agent's turn, and its last has no action."""
     names: Tree = next((cells for key, cells in table.items() if _AGENT.fullmatch(str(key))), [])
     actions = by_hint(table).get(Role.ACTION) if _is_flat(names) else None
-    if not isinstance(actions, list | np.ndarray):
+    if not isinstance(actions, list | np.ndarray) or not np.iterable(actions):
         return None
     if len(actions) != len(names) or not any(map(_is_no_action, actions)):
         return None

@@ -14,7 +14,7 @@ from batchviz.layouts.containers.tables import read_named, read_unnamed
 from batchviz.layouts.context import LayoutContext
 from batchviz.layouts.inference import doubt_about, hinted_role, is_not_per_step
 from batchviz.layouts.unread import unread_in_columns
-from batchviz.model import DEFAULT_POLICY, Batch, Column, Role, Tree
+from batchviz.model import DEFAULT_POLICY, Batch, Column, Role, SettingsError, Tree
 from batchviz.model.roles import MAIN_ROLES
 from batchviz.model.tree import attributes, members
 
@@ -80,7 +80,7 @@ def _best_reading(tree: Tree, context: LayoutContext) -> list[Batch]:
     is_complete = not _has_flaw(usual) and usual.merit.main_roles == len(MAIN_ROLES)
     min_steps = usual.merit.reward_cells + 1 if is_complete else 1
     best = usual
-    with suppress(Exception):  # A guess need not fit the tree, or the user's word, at all.
+    with suppress(SettingsError):  # A guess need not fit what the user has said.
         for batches in readings_of(tree, context, min_steps):
             other = _judged(batches, context)
             if other.merit.main_roles >= best.merit.main_roles:

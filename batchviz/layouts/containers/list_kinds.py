@@ -90,7 +90,7 @@ def _as_vector_steps(
     roles = {hinted_role(str(key)) for key in samples[0]}
     # A next observation would have shown that the items follow each other.
     is_like_step = Role.REWARD in roles and roles.isdisjoint({Role.NEXT_OBSERVATION, *_OF_BATCHES})
-    if is_like_step and envs < len(items):
+    if is_like_step and envs < len(items) and not all(map(_opens_blank, map(as_table, items))):
         return Decision(Container.VECTOR_STEPS, basis, "it has more items than each has rows")
     return None
 
@@ -152,7 +152,7 @@ def _tables_as_episodes(items: Sequence[Tree]) -> Decision | None:
     if closed and (2 * closed >= len(items) or not is_like_batches):
         return Decision(Container.EPISODES, Basis.DATA, "only their last rows are flagged")
     if len(items) > 1 and not is_like_batches and all(map(_opens_blank, map(as_table, items))):
-        return Decision(Container.EPISODES, Basis.DATA, "each opens with no action and no reward")
+        return Decision(Container.EPISODES, Basis.DATA, "each opens with a row for its reset")
     if len(lengths) > 1 and not is_like_batches:
         return Decision(
             Container.EPISODES, Basis.DATA, "their lengths differ, and no flag is inside"
@@ -161,12 +161,13 @@ def _tables_as_episodes(items: Sequence[Tree]) -> Decision | None:
 
 
 def _opens_blank(table: Table) -> bool:
-    """Whether the first action and reward are zero, NaN or `None`, as they are at a reset."""
+    """Whether there is no first reward, and no first or last action, as a reset leaves it."""
     named = by_hint(table)
-    columns = [named.get(role, ()) for role in (Role.ACTION, Role.REWARD)]
-    if not all(isinstance(cells, list | np.ndarray) and _is_column(cells) for cells in columns):
+    actions, rewards = (named.get(role, ()) for role in (Role.ACTION, Role.REWARD))
+    if not all(isinstance(c, list | np.ndarray) and _is_column(c) for c in (actions, rewards)):
         return False
-    return not any(np.nan_to_num(_one_per_row(cells[:1])).any() for cells in columns)
+    has_action, has_reward = (np.nan_to_num(_one_per_row(c[:1])).any() for c in (actions, rewards))
+    return len(actions) > 0 and not has_reward and (not has_action or actions[-1] is None)
 
 
 def _ends(table: Table) -> list[np.ndarray]:

@@ -12,7 +12,7 @@ from batchviz.layouts.context import LayoutContext
 from batchviz.layouts.inference import hinted_role, is_ring_counter
 from batchviz.layouts.leaves import children, is_array
 from batchviz.layouts.unread import is_machinery
-from batchviz.model import DEFAULT_POLICY, Batch, Instance, Tree
+from batchviz.model import DEFAULT_POLICY, Batch, Instance, Role, Tree
 from batchviz.model.roles import FLAGS, MAIN_ROLES
 from batchviz.model.tree import attributes, class_name
 from batchviz.model.words import code, listed
@@ -38,6 +38,11 @@ def read_mapping(tree: Tree, context: LayoutContext) -> list[Batch] | None:
     ]
     if not known:
         return None
+    # Beside whole steps, a table of rewards alone holds the episodes' totals.
+    if any(not batch.missing_roles for key in known for batch in found[key]):
+        totals = [key for key in known if all(map(_has_only_rewards, found[key]))]
+        known = [key for key in known if key not in totals]
+        parts = {key: part for key, part in parts.items() if str(key) not in totals}
     if len(known) == 1 and (joined := _with_siblings(parts, known[0], found[known[0]])):
         found[known[0]] = tables.read_table(joined, context)
         parts = {key: part for key, part in parts.items() if key not in joined}
@@ -108,6 +113,13 @@ def _is_rl_data(batch: Batch, key: str, part: Tree, is_in_table: bool) -> bool:
             len(batch.columns) > len(MAIN_ROLES) and "container" in batch.schema.decisions
         )
     return len(main) > 1 and batch.steps > 1 and not is_machinery(key, part)
+
+
+def _has_only_rewards(batch: Batch) -> bool:
+    """Whether a batch has single numbers only, and none is named like an observation or action."""
+    hints = {hinted_role(column.keys[0]) for column in batch.columns.values()}
+    is_flat = all(column.width == 1 for column in batch.columns.values())
+    return is_flat and Role.REWARD in hints and hints.isdisjoint((Role.OBSERVATION, Role.ACTION))
 
 
 def _may_hold_batch(tree: Tree) -> bool:

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from batchviz.layouts.containers.items import MOST_FIELDS, Table, fields_of, some_of
 from batchviz.layouts.inference import hinted_role, is_shifted
+from batchviz.layouts.names import role_of
 from batchviz.model import Instance, LazyArray, Role, Tree
 from batchviz.model.arrays import whole
 from batchviz.model.roles import MAIN_ROLES
@@ -21,6 +23,7 @@ _SEPARATORS = " _-./"
 _PERIODS = (3, 4)
 _ROWS_TRIED = 256
 _MOST_NAMES = 4096
+_ARRAY_KEYS = {"shape", "dtype", "data", "values"}
 
 
 def plainly(tree: Tree) -> Tree:
@@ -45,8 +48,10 @@ def _rewrite_for(tree: Tree) -> Rewrite | None:
         _names_beside_rows,
         _pairs_of_name_and_value,
         _rows_of_name_and_value,
+        _spelled_columns,
         _owners_in_names,
         _fields_in_turn,
+        _steps_and_final_observation,
         _linked_steps,
     )
     return next((rewrite for rewrite in rewrites if rewrite(tree) is not None), None)
@@ -93,6 +98,46 @@ def _rows_of_name_and_value(tree: Tree) -> Table | None:
     return None
 
 
+def _spelled_columns(tree: Tree) -> Table | None:
+    """Columns that are each a dict by step, `(step, value)` pairs, or a shape with data."""
+    if not isinstance(tree, dict) or not any(isinstance(p, dict | list) for p in tree.values()):
+        return None
+    reward = next((part for key, part in tree.items() if role_of(key) is Role.REWARD), None)
+    for spelling in (_by_step, _in_pairs, _with_shape):
+        if spelling(reward) is not None:
+            plain = {key: spelling(part) for key, part in tree.items()}
+            return {key: tree[key] if cells is None else cells for key, cells in plain.items()}
+    return None
+
+
+def _by_step(column: Tree) -> list[Tree] | None:
+    """`{0: first, 1: second, ...}`, with more entries than a game has players."""
+    if not isinstance(column, dict) or len(column) <= MOST_FIELDS:
+        return None
+    return list(column.values()) if list(column) == list(range(len(column))) else None
+
+
+def _in_pairs(column: Tree) -> list[Tree] | None:
+    """`[(0, first), (1, second), ...]`, as a logger keeps them."""
+    if not isinstance(column, list) or len(column) <= MOST_FIELDS:
+        return None
+    if not all(isinstance(p, tuple | list) and len(p) == 2 and type(p[0]) is int for p in column):
+        return None
+    is_rising = all(first[0] < second[0] for first, second in pairwise(column))
+    return [cell for _, cell in column] if is_rising else None
+
+
+def _with_shape(column: Tree) -> np.ndarray | None:
+    """`{"shape": [200, 4], "data": [...]}`, as JSON has no arrays."""
+    if not isinstance(column, dict) or not {"shape"} < column.keys() <= _ARRAY_KEYS:
+        return None
+    try:
+        values = np.asarray(column.get("data", column.get("values"))).reshape(column["shape"])
+    except (TypeError, ValueError):  # The two disagree, and the checks will say how.
+        return None
+    return values if values.dtype.kind in "biuf" else None
+
+
 def _owners_in_names(tree: Tree) -> Table | None:
     """`{"red_obs": ..., "blue_obs": ...}` or `obs_1`, `obs_2`, each with its own reward."""
     table = fields_of(tree) if isinstance(tree, dict | Instance) else {}
@@ -136,18 +181,38 @@ def _fields_in_turn(tree: Tree) -> tuple[Tree, ...] | None:
     return None
 
 
+def _steps_and_final_observation(tree: Tree) -> list[Tree] | None:
+    """`[(s0, a0, r0), (s1, a1, r1), s2]`"""
+    if not isinstance(tree, list) or len(tree) < 2 or not isinstance(tree[-1], np.ndarray):
+        return None
+    step = tree[-2]
+    if (
+        not isinstance(step, tuple)
+        or len(step) < 2
+        or getattr(step[0], "shape", ()) != tree[-1].shape
+    ):
+        return None
+    return [*tree[:-1], (tree[-1], *[None] * (len(step) - 1))]
+
+
 def _linked_steps(tree: Tree) -> list[Tree] | None:
     """A step that holds the next one, which holds the one after it, and so on."""
     step = fields_of(tree) if isinstance(tree, dict | Instance) else {}
-    links = (key for key, part in step.items() if isinstance(part, dict | Instance))
-    link = next((key for key in links if fields_of(step[key]).keys() == step.keys()), None)
+    links = (key for key, part in step.items() if isinstance(_only(part), dict | Instance))
+    link = next((key for key in links if fields_of(_only(step[key])).keys() == step.keys()), None)
     if link is None or not _has_main_names(list(map(str, step))):
         return None
     steps = []
     while step:
         steps.append({key: part for key, part in step.items() if key != link})
-        step = fields_of(step.get(link))
+        if isinstance(following := _only(step.get(link)), list) and following:
+            return None  # It is a tree, and not a chain.
+        step = fields_of(following)
     return steps[::-1] if re.search("prev|parent", str(link)) else steps
+
+
+def _only(part: Tree) -> Tree:
+    return part[0] if isinstance(part, list) and len(part) == 1 else part
 
 
 def _names(cells: Tree) -> list[str] | None:

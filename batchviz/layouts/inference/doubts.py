@@ -72,15 +72,16 @@ def _missing_role(batch: Batch, chosen: Mapping[Role, str]) -> str:
     if missing == [Role.REWARD]:  # Demonstrations have none, but much else.
         unknown = [column for column in unknown if _may_be_reward(column)]
     observations = batch.columns_with(Role.OBSERVATION)
-    if Role.ACTION in missing and _is_guessed(batch, Role.OBSERVATION) and observations[1:]:
-        return "one of the observation's columns may be the action"
+    is_in_parts = _is_guessed(batch, Role.OBSERVATION) and any(c.width == 1 for c in observations)
+    if missing and is_in_parts and len(observations) > 1:
+        return f"one of the observation's columns may be the {missing[0]}"
     if not unknown:
         return ""
     return f"{code(unknown[0].path)} has no role, and no column is known as the {missing[-1]}"
 
 
 def _is_guessed(batch: Batch, role: Role) -> bool:
-    return role in batch.schema.decisions and batch.schema.decisions[role].basis is Basis.HABIT
+    return role in batch.schema.decisions and batch.schema.decisions[role].basis is not Basis.NAME
 
 
 def _may_be_reward(column: Column) -> bool:

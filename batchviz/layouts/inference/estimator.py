@@ -35,6 +35,8 @@ def recursions(fields: Sequence[Field], roles: Roles, links: Links) -> Iterator[
     def options(role: Role) -> list[Field]:
         known = [field for field in scalars if roles[field.path] is role]
         fitting = [field for field in unknown if role is Role.REWARD or _is_estimate(field)]
+        if role in (Role.ADVANTAGE, Role.VALUE):
+            fitting = [field for field in fitting if not is_about_rewards(field.path)]
         # With a lambda of 1, advantages and values can trade places. Advantages lie around zero.
         return known[:1] or sorted(
             fitting, key=_offset if role is Role.ADVANTAGE else unknown.index

@@ -5,6 +5,7 @@ Unlike a usual name, a hint counts only if the column's data fits the role.
 
 import re
 from functools import lru_cache
+from itertools import takewhile
 
 from batchviz.layouts.names import NEXT_WORDS, role_of
 from batchviz.model import Role
@@ -38,7 +39,7 @@ _OTHER = re.compile(
     rf"{_RECURRENT}|initial|init|final|total|cum(ulative)?|mean|avg|sum|std|var|sigma|mu|max|min|"
     r"priority|prioritie|prio|weight|indexe?|indice|idxe?|id|time|"
     r"timestamp|entropy|q|prob|neglogp\w*|cost|seed|loss|error|epsilon|bad|goal|mask|success|"
-    r"pad(ded|ding)?|entry"
+    r"pad(ded|ding)?|entry|propensity|propensitie"
 )
 # A name of these words alone labels a step, as `player` and `episode_number` do.
 _LABELS = re.compile(
@@ -46,7 +47,8 @@ _LABELS = re.compile(
 )
 _AUXILIARY = re.compile(
     "int|intrinsic|bonu|shap(ed|ing)|aux|expected|pred(icted)?|norm(alized)?|scaled|clipped|"
-    "discounted|priv(ileged)?|critic|shared?|global|raw|noise|greedy|expert|teacher|legal|available"
+    "discounted|priv(ileged)?|critic|shared?|global|raw|noise|greedy|expert|teacher|legal|available|"
+    "name|label|str|text|episod(e|ic)|running"
 )
 # A plant's inputs. A sensor may measure them too, so they count only if nothing else is the action.
 _ACTUATORS = re.compile("force|torque|tau|thrust|throttle|steer(ing)?|brake|cmd|voltage|pwm|duty")
@@ -65,6 +67,8 @@ def hinted_role(name: str) -> Role | None:
     if "/" in name:
         return _grouped_hint(*name.rsplit("/", 1))
     words = _words(name)
+    if numbered := re.fullmatch(r"(.*(?:state|action))_?(?:id|idx|index)s?", name, re.IGNORECASE):
+        return hinted_role(numbered[1])
     if is_about_something_else(name):
         return None
     if len(words) == 1 and words[0] in ("ns", "sp", "nobs", "nextobs", "nextstate"):
@@ -130,10 +134,24 @@ def remoteness(name: str) -> tuple[bool, int]:
     return is_auxiliary(name), sum(word != "t" for word in _words(name))
 
 
-def are_rivals(name: str, other: str) -> bool:
+def are_alike(name: str, other: str) -> bool:
     """Whether two names are as plain in other words. `a` and `a2` are a step's and the next's."""
-    is_later = not _NEXT.isdisjoint(_words(other))
+    is_later = not _NEXT.isdisjoint({*_words(other)} - {*_words(name)})
     return remoteness(name) == remoteness(other) and _words(name) != _words(other) and not is_later
+
+
+def are_kin(name: str, other: str) -> bool:
+    """Whether two names are of parts of one thing, as `action_arm` and `action_gripper` are."""
+    shared = "_".join(takewhile(other.split("_").__contains__, name.split("_")))
+    is_other_time = any(is_shifted(each.removeprefix(shared)) for each in (name, other))
+    return are_alike(name, other) and hinted_role(shared) is hinted_role(name) and not is_other_time
+
+
+def name_before(name: str) -> str:
+    """The `speed` of `next_speed`, `speed_after` or `speed'`; empty for any other name."""
+    words = "|".join(NEXT_WORDS)
+    own = re.sub(rf"(?i)^({words})[_ .]|[_ .]({words}|tp1)$|'$", "", name)
+    return "" if own == name else own
 
 
 def is_shifted(name: str) -> bool:

@@ -15,6 +15,7 @@ from batchviz.layouts.inference.roles import find_roles
 from batchviz.layouts.inference.roles.early import with_early_roles
 from batchviz.layouts.inference.rows.episode_lengths import with_episode_lengths
 from batchviz.layouts.inference.rows.extra_rows import without_extra_rows
+from batchviz.layouts.inference.rows.flattened import in_rows
 from batchviz.layouts.inference.rows.idle_rows import with_idle_mask
 from batchviz.layouts.inference.rows.masks import with_masks_judged
 from batchviz.layouts.inference.rows.ring import Ring, find_ring
@@ -32,7 +33,7 @@ def infer_table(
     Args:
         fields: The table itself, whose single values may tell of a ring.
     """
-    columns, bounds = with_episode_lengths(with_early_roles(columns, context))
+    columns, bounds = with_episode_lengths(with_early_roles(in_rows(columns, fields), context))
     ring = find_ring(columns, fields, context.assumed)
     columns = with_masks_judged(columns, context.roles, ring)
     batch = arrange(columns, claims, context.time_axis, context.assumed, ring)
@@ -62,10 +63,15 @@ def infer_episodes(batch: Batch, context: LayoutContext) -> Batch:
 
 
 def _has_open_roles(batch: Batch) -> bool:
-    """Whether a column lacks a role, or the parts of the observation may hold the next one."""
+    """Whether a column lacks a role, or parts may hold the next observation or the total reward."""
     is_unpaired = not batch.columns_with(Role.NEXT_OBSERVATION)
     may_hold_pair = is_unpaired and len(batch.columns_with(Role.OBSERVATION)) > 1
-    return may_hold_pair or any(column.role is None for column in batch.columns.values())
+    may_hold_total = len(batch.columns_with(Role.REWARD)) > 2
+    return (
+        may_hold_pair
+        or may_hold_total
+        or any(column.role is None for column in batch.columns.values())
+    )
 
 
 def _with_roles_found(

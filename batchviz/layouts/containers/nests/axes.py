@@ -84,9 +84,11 @@ def fitted(leaf: Leaf, sizes: Sizes) -> Leaf | None:
         return leaf
     axes = len(sizes) - len(leaf.lists)
     if axes > 0 and len(leaf.sizes) > len(sizes) and leaf.shapes.total() == len(leaf.cells):
-        rest = leaf.sizes[-axes:] - np.array(sizes[-axes:])
-        if min(odd) >= len(leaf.lists) and np.isin(rest.round(9), (0, 1)).all():
-            return leaf.with_features_last(axes)
+        moved = len(sizes) - min(odd)  # The step axes that may lie behind the features.
+        for count in (axes, moved) if moved <= axes else ():
+            rest = leaf.sizes[-count:] - np.array(sizes[-count:])
+            if np.isin(rest.round(9), (0, 1)).all():
+                return leaf.with_features_last(count, axes)
     surplus = leaf.sizes[odd[0]] - sizes[odd[0]]
     is_near = evidence.is_near(leaf.sizes[odd[0]], sizes[odd[0]])
     is_meant = np.isclose(abs(surplus), 1) or (is_near and role_in(leaf.keys) is not None)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from batchviz.layouts.context import LayoutContext, with_unread
 from batchviz.layouts.inference import is_ring_counter
 from batchviz.layouts.unread import unread_beside
 from batchviz.model import Batch, Column, LazyArray, Role, Tree, stack
+from batchviz.model.cells import ABSENT_CELL
 from batchviz.model.schema import Basis, Decision, Order
 from batchviz.model.words import code
 
@@ -36,7 +38,7 @@ def readings_of(tree: Tree, context: LayoutContext, min_steps: int) -> Iterator[
     """
     try:
         leaves = leaves_of(tree)
-    except TooManyLeavesError:
+    except (TooManyLeavesError, RecursionError):
         return
     on_disk = (cell for leaf in leaves for cell in leaf.cells if isinstance(cell, LazyArray))
     if sum(math.prod(cell.shape) * cell.dtype.itemsize for cell in on_disk) > _MOST_BYTES_READ:
@@ -107,11 +109,10 @@ def _read_equal(
     columns = {}
     for keys, own in segments.items():
         column = stacked(own)
-        if time.value == 0:
-            is_dense = isinstance(column, np.ndarray)
-            column = (
-                np.swapaxes(column, 0, 1) if is_dense else list(map(list, zip(*own, strict=True)))
-            )
+        if time.value == 0 and isinstance(column, np.ndarray):
+            column = np.swapaxes(column, 0, 1)
+        elif time.value == 0:
+            column = list(map(list, zip_longest(*own, fillvalue=ABSENT_CELL)))
         columns[keys] = column
     axes = "env,time" if time.value else "time,env"
     context = replace(context, assumed={**context.assumed, "axes": axes})
@@ -133,7 +134,7 @@ def _as_column(leaf: Leaf) -> Column | None:
     """A leaf that fits no step, as a column whose values are checked all the same."""
     if not (leaf.sizes and leaf.kind):
         return None
-    return Column(leaf.keys, stack(leaf.cells) if leaf.lists else leaf.cells[0])
+    return Column(leaf.keys or ("0",), stack(leaf.cells) if leaf.lists else leaf.cells[0])
 
 
 def _unread(leaves: Sequence[Leaf], lengths: Collection[int]) -> Iterator[str]:

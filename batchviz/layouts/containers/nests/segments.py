@@ -52,12 +52,14 @@ def cut(leaves: Sequence[Leaf], sizes: Sizes) -> Segments:
     time = decision.value
     kept = {leaf: own for leaf, own in kept.items() if odd_axes(own, sizes) in ([], [time])}
     anchor = next(leaf for leaf in kept.values() if not odd_axes(leaf, sizes))
+    widths = _widths(anchor, depth, time)
     kept |= {leaf: leaf for leaf in leaves if _is_shared(leaf, sizes, time)}
+    if time:  # A leaf that some containers lack cannot be cut along with the others.
+        kept = {k: own for k, own in kept.items() if own.levels(time)[-1].sum() == len(widths)}
     keys = column_keys([leaf for leaf in leaves if leaf in kept and len(leaf.sizes) > time])
     for leaf in kept:
         if leaf not in keys and leaf.keys[-1:] not in keys.values():
-            keys[leaf] = leaf.keys[-1:]
-    widths = _widths(anchor, depth, time)
+            keys[leaf] = leaf.keys[-1:] or ("0",)
     # Only episodes may have a reward for their reset, and so a column that is one row shorter.
     has_reset_rows = time > 0 and any(each.sizes[time:][:1] == (sizes[time] - 1,) for each in kept)
     return Segments(

@@ -115,9 +115,10 @@ class Leaf:
             return list(chain.from_iterable(parts))
         return np.concatenate(parts)
 
-    def with_features_last(self, axes: int) -> "Leaf":
-        """The leaf with the last `axes` axes of its arrays moved to their front."""
-        cells = [np.moveaxis(whole(cell), range(-axes, 0), range(axes)) for cell in self.cells]
+    def with_features_last(self, count: int, axes: int) -> "Leaf":
+        """The leaf with its arrays' last `count` axes moved up, to end their `axes` step axes."""
+        places = range(axes - count, axes)
+        cells = [np.moveaxis(whole(cell), range(-count, 0), places) for cell in self.cells]
         return replace(self, cells=cells)
 
 

@@ -28,6 +28,7 @@ def find_roles(
     by_name.give_hinted(roles)
     by_name.give_pair(roles)
     by_name.settle_tie(roles)
+    by_name.give_named_pairs(roles)
     observations.give_next(roles)
     if not roles.unknown():
         return roles

@@ -6,16 +6,22 @@ from string import ascii_letters
 import numpy as np
 
 from batchviz.layouts.inference.hints import (
-    are_rivals,
+    are_alike,
+    are_kin,
     hinted_role,
     is_about_rewards,
+    is_about_something_else,
+    is_auxiliary,
     is_earlier,
     is_numbered_after,
+    is_whole_observation,
+    name_before,
     remoteness,
 )
 from batchviz.layouts.inference.pairs import FOLLOWS, lead_over_chance
 from batchviz.layouts.inference.roles.assignment import Assignment
 from batchviz.layouts.inference.sample import Field
+from batchviz.layouts.names import role_of
 from batchviz.model import Role
 from batchviz.model.roles import FLAGS
 from batchviz.model.schema import Basis
@@ -39,23 +45,45 @@ def give_hinted(roles: Assignment) -> None:
         if role in _IN_PARTS or len(roles.parts_with(field)) == 1:
             hinted.setdefault(role, []).append(field)
     for role, (first, *others) in hinted.items():
-        parts = roles.parts_with(first)
-        rivals = [field for field in others if are_rivals(roles.names[first], roles.names[field])]
-        if role is Role.ACTION:  # `action_type` and `action_params` are one action.
-            kin = [f for f in rivals if f.path.split("_")[0] == first.path.split("_")[0]]
-            parts, rivals = [*parts, *kin], [field for field in rivals if field not in kin]
-        roles.give(role, parts, Basis.NAME, HINTED)
+        name = roles.names[first]
+        kin = [f for f in others if role in _IN_PARTS and are_kin(name, roles.names[f])]
+        roles.give(role, [*roles.parts_with(first), *kin], Basis.NAME, HINTED)
+        rivals = [f for f in others if f not in kin and are_alike(name, roles.names[f])]
         if role in (Role.ACTION, Role.REWARD):
             roles.doubt_between(role, first, rivals)
 
 
 def _give_total_reward(roles: Assignment) -> None:
     """Of three or more columns that are named like rewards, one may be the sum of the others."""
-    named = [f for f in roles.unknown() if is_about_rewards(f.path) and f.is_scalar]
-    for total in named if len(named) > 2 else ():
-        parts = [f.numbers for f in named if f is not total and hinted_role(f.path) is Role.REWARD]
-        if len(parts) > 1 and np.allclose(total.numbers, np.sum(parts, axis=0), atol=_ROUNDED):
-            roles.give(Role.REWARD, [total], Basis.DATA, "it is the sum of the other rewards")
+    leaves = roles.sample.with_role(Role.REWARD)
+    named = [f for f in leaves or roles.unknown() if is_about_rewards(f.path) and f.is_scalar]
+    for total in named if len(named) > 2 and Role.REWARD not in roles.chosen else ():
+        parts = [f for f in named if f is not total and hinted_role(f.path) is Role.REWARD]
+        summed = np.sum([part.numbers for part in parts], axis=0)
+        if len(parts) > 1 and np.allclose(total.numbers, summed, atol=_ROUNDED):
+            roles.set_aside(parts)
+            roles.move(Role.REWARD, [total], Basis.DATA, "it is the sum of the other rewards")
+            return
+
+
+def give_named_pairs(roles: Assignment) -> None:
+    """Each `speed` beside a `next_speed` is a part of the observation, unless one has it all."""
+    both = (Role.OBSERVATION, Role.NEXT_OBSERVATION)
+    given = roles.sample.with_role(*both)
+    if roles.chosen.keys() & both or any(is_whole_observation(roles.names[f]) for f in given):
+        return
+    free = {field.path: field for field in (*given, *roles.unknown())}
+    pairs = [
+        (now, then)
+        for path, then in free.items()
+        if (now := free.get(name_before(path))) and now.width == then.width
+        if hinted_role(now.path) in (None, Role.OBSERVATION) and not is_auxiliary(now.path)
+        if "goal" in now.path or not is_about_something_else(now.path)
+    ]
+    # A lone pair is left to the laws, as it may be a value and the next under unknown names.
+    if len(pairs) > 1 and not (given and all(now not in given for now, _ in pairs)):
+        roles.move(Role.OBSERVATION, [now for now, _ in pairs], Basis.NAME, HINTED)
+        roles.move(Role.NEXT_OBSERVATION, [then for _, then in pairs], Basis.NAME, HINTED)
 
 
 def give_nested_truncation(roles: Assignment) -> None:
@@ -123,7 +151,9 @@ def settle_tie(roles: Assignment) -> None:
 
 def _fits(field: Field, role: Role) -> bool:
     """Whether a field's data allows the role that its name hints at."""
-    if role is not Role.NEXT_OBSERVATION and field.is_mostly_missing:
+    if role is Role.NEXT_OBSERVATION:  # One with a usual name has been found unfit already.
+        return role_of(field.path) is None
+    if field.is_mostly_missing:
         return False
     if role in FLAGS:
         return field.is_switch

@@ -8,6 +8,7 @@ import numpy as np
 from batchviz.layouts.inference.estimator import flagged
 from batchviz.layouts.inference.sample import Field, Sample, joint_features, without_flagged
 from batchviz.model import Role, laws
+from batchviz.model.laws import Links
 
 # An action explains most of how some feature changes. A column beside it, by chance, hardly any.
 _MOVES = 0.5
@@ -26,13 +27,19 @@ class Dynamics:
 
     def influence(self, field: Field, given: Sequence[Field] = ()) -> float:
         """How much of the change in the observation a field explains, beyond the given ones."""
-        steps, now, then = self._transitions
+        (steps, _), now, then = self._transitions
         known = np.hstack([now, *(_as_cause(each)[steps] for each in given)])
         return laws.influence(_as_cause(field)[steps], known, then)
 
     def moves(self, field: Field, given: Sequence[Field] = ()) -> bool:
         """Whether a field plainly moves the observation, beyond the given ones."""
         return self.influence(field, given) >= _MOVES
+
+    def is_late(self, action: Field) -> bool:
+        """Whether it is the following row's action that moves the observation."""
+        (_, later), now, then = self._transitions
+        late = laws.influence(_as_cause(action)[later], now, then)
+        return late >= _MOVES > self.influence(action)
 
     def movers(self, fields: Sequence[Field]) -> list[Field]:
         """Those of the fields that move the observation most; none if none plainly does."""
@@ -41,19 +48,20 @@ class Dynamics:
         return [field for field in fields if shares[field] >= least]
 
     @cached_property
-    def _transitions(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Positions in the sample, with the features of the observation there and of the next."""
+    def _transitions(self) -> tuple[Links, np.ndarray, np.ndarray]:
+        """Where each observation lies in the sample and where the next, and their features."""
         sample = self._sample
-        now = joint_features(sample.with_role(Role.OBSERVATION))
+        observations = sample.with_role(Role.OBSERVATION)
+        now = joint_features(observations) if observations else np.zeros((len(sample), 0))
         if following := sample.with_role(Role.NEXT_OBSERVATION):
             steps = np.flatnonzero(~following[0].column.is_missing(following[0].rows))[:_MOST_STEPS]
-            return steps, now[steps], joint_features(following)[steps]
+            return (steps, steps), now[steps], joint_features(following)[steps]
         steps, later = (s[:_MOST_STEPS] for s in without_flagged(sample.links, flagged(sample)))
         if now.size and len(steps):  # The flags may not be known yet, so the jumps tell the resets.
             motion = laws.Motion(now, (steps, later))
             goes_on = motion.errors((steps, later)) <= laws.JUMP * motion.usual
             steps, later = steps[goes_on], later[goes_on]
-        return steps, now[steps], now[later]
+        return (steps, later), now[steps], now[later]
 
 
 def _as_cause(field: Field) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from batchviz.layouts.context import LayoutContext
-from batchviz.layouts.inference.hints import hinted_role, is_about_rewards
+from batchviz.layouts.inference.hints import hinted_role, is_about_rewards, name_before
 from batchviz.model import Column, Role
 from batchviz.model.roles import MAIN_ROLES
 
@@ -22,9 +22,17 @@ def _without_unfit_names(columns: Sequence[Column], context: LayoutContext) -> l
     """The columns, with no role where the data plainly contradicts a usual name."""
     is_unused = not any(column.shape[0] for column in columns if column.role in _OPTIONAL)
 
+    def follows_another(column: Column) -> bool:
+        """Whether it is the `next_state` of a `state` that has yielded to an `obs`."""
+        if column.role is not Role.NEXT_OBSERVATION:
+            return False
+        roles = {c.role for c in columns if c.keys[0] == name_before(column.keys[0])}
+        shapes = {c.shape for c in columns if c.role is Role.OBSERVATION}
+        return roles == {None} and bool(shapes) and column.shape not in shapes
+
     def is_unfit(column: Column) -> bool:
         is_flag = column.role is Role.STEP_NUMBER and column.cell_type.kind == "bool"
-        return is_flag or (is_unused and column.role in _OPTIONAL)
+        return is_flag or follows_another(column) or (is_unused and column.role in _OPTIONAL)
 
     return [
         replace(c, role=None) if is_unfit(c) and c.role not in context.roles else c for c in columns

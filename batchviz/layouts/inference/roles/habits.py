@@ -102,6 +102,8 @@ def action_and_reward(
             fits[Role.REWARD][field] = Fit(_PLAUSIBLE, "it follows the action")
     is_observation_first = sample.fields[0] in sample.with_role(Role.OBSERVATION)
     usual = dict(zip(wanted, fields, strict=False)) if is_observation_first else None
+    if has_flag and len(fields) < len(wanted):  # A step's result, `(s, r, done)`, has no action.
+        usual = {Role.REWARD: fields[0]} if fields and not fields[0].is_whole else usual
     scores = {}
     for choice in permutations([*fields, *[None] * len(wanted)], len(wanted)):
         given = {role: field for role, field in zip(wanted, choice, strict=True) if field}
@@ -113,7 +115,7 @@ def action_and_reward(
         if winner:
             score, reason = fits[role][winner]
             rivals = [f for f in fields if f not in best and fits[role][f].score > score - _RIVAL]
-            is_in_place = role is Role.ACTION and usual and usual[role] is winner
+            is_in_place = role is Role.ACTION and usual and usual.get(role) is winner
             chosen[role] = Choice(winner, reason, [] if is_in_place else rivals)
     return chosen
 

@@ -32,7 +32,12 @@ def find_flags(roles: Assignment) -> list[Flag]:
     """The switches that may be done flags. They get their roles last, as one may be the reward."""
     if roles.has(Role.NOT_DONE, Role.EPISODE_START) or not roles.is_free(Role.DONE):
         return []
-    shown = _at_resets(roles, roles.switches())
+    # In `(s, a, ...)`, an action such as blackjack's "stick" may end episodes just as a flag does.
+    has_state_first = any(f.path == "0" for f in roles.sample.with_role(Role.OBSERVATION))
+    switches = [
+        f for f in roles.switches() if f.is_boolean or not (has_state_first and f.path == "1")
+    ]
+    shown = _at_resets(roles, switches)
     if roles.has_usual_names:
         return shown
 
@@ -42,7 +47,7 @@ def find_flags(roles: Assignment) -> list[Flag]:
         is_shown = any(other.field is flag.field for other in covered)
         return flag.is_boolean or is_shown or bool(covered and is_single(roles.sample, flag))
 
-    return list(filter(is_likely, possible_flags(roles.sample, roles.switches())))
+    return list(filter(is_likely, possible_flags(roles.sample, switches)))
 
 
 def give_estimates(roles: Assignment, flags: Sequence[Flag]) -> None:
@@ -72,7 +77,7 @@ def give_action_and_reward(roles: Assignment, flags: Sequence[Flag]) -> None:
     needed = [flag for flag in flags if not _is_covered(flag, flags)]
     fields = _left_over(roles, needed)
     spread = next((parts for parts in map(roles.parts_with, fields) if len(parts) > 1), [])
-    spread = spread or _nested_action(roles)
+    spread = spread or _nested_action(roles) or _one_hot(roles)
     dynamics, movers = Dynamics(roles.sample), []
     if Role.ACTION in wanted:
         if spread:
@@ -172,6 +177,16 @@ def _left_over(roles: Assignment, flags: Sequence[Flag]) -> list[Field]:
 def _nested_action(roles: Assignment) -> list[Field]:
     """The parts of a dict or a tuple that stands where `(s, a, r)` has its action."""
     return [f for f in roles.unknown() if f.column.keys[0] == "1" and not roles.is_outermost(f)]
+
+
+def _one_hot(roles: Assignment) -> list[Field]:
+    """Three or more switches side by side, of which just one is on at each step."""
+    switches = set(roles.switches())
+    for _, group in groupby(roles.sample.fields, switches.__contains__):
+        run = [field for field in group if field in switches]
+        if len(run) > 2 and (np.sum([field.numbers for field in run], axis=0) == 1).all():
+            return run
+    return []
 
 
 def _is_covered(flag: Flag, flags: Sequence[Flag]) -> bool:

@@ -12,7 +12,9 @@ from batchviz.model.roles import FLAGS
 from batchviz.model.schema import Basis, Decision
 from batchviz.model.words import code
 
-_BOUNDS = re.compile("len|size|end|start|offset|bound|split|ptr|pointer|done|term", re.IGNORECASE)
+_BOUNDS = re.compile(
+    "len|size|end|start|offset|bound|split|ptr|pointer|done|term|slice|range|span", re.IGNORECASE
+)
 _NAME = "episode number"
 
 
@@ -34,18 +36,23 @@ def with_episode_lengths(columns: Sequence[Column]) -> tuple[list[Column], dict[
 
 def _lengths(column: Column, steps: int) -> np.ndarray | None:
     """The lengths of the episodes, if the column cuts so many steps into two or more."""
-    if len(column.shape) != 1 or not 1 < column.shape[0] <= steps // 2:
+    if column.shape[1:] not in ((), (2,)) or not 1 < column.shape[0] <= steps // 2:
         return None
     if not _BOUNDS.search(column.path) or not column.is_numeric:
         return None
-    values = column.scalars
-    if values.dtype.kind not in "iu":
+    values = column.take(np.arange(column.row_count))
+    if values.dtype.kind not in "iu" or values.shape != column.shape:
         return None
     values = values.astype(np.int64)
+    if values.ndim > 1:  # Each episode's start, beside its end or its length.
+        values = values[:, 0]
     if values.sum() == steps:
         lengths = values
     elif values[0] == 0:
         lengths = np.diff(np.append(values[values < steps], steps))
     else:  # An end may be an episode's last step, or the one after it.
-        lengths = np.diff(values + (values[-1] == steps - 1), prepend=0)
+        is_last_step = values[-1] == steps - 1 or (column.role in FLAGS and values[-1] < steps)
+        lengths = np.diff(values + is_last_step, prepend=0)
+        if column.role in FLAGS and lengths.sum() < steps:  # The last episode is still open.
+            lengths = np.append(lengths, steps - lengths.sum())
     return lengths if lengths.sum() == steps and (lengths > 0).all() else None

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from batchviz.layouts.inference.roles.dynamics import Dynamics
+from batchviz.layouts.inference.sample import Sample
 from batchviz.model import AxisKind, Batch, Column, Ragged, Role, RowMap, SettingsError, Trait
 from batchviz.model.roles import FLAGS
 from batchviz.model.rowmap import starts_of
@@ -15,6 +17,7 @@ from batchviz.model.schema import Basis, Decision, ExtraRows
 _STEP_TYPE, _FIRST, _LAST = "step_type", 0, 2
 # A discount is 0 at the last step already, but these flags are on the final row.
 _ON_LAST_ROW = (Role.DONE, Role.TERMINATED)
+_OF_TRAINERS = (Role.NEXT_OBSERVATION, Role.VALUE, Role.ADVANTAGE, Role.VALUE_TARGET, Role.LOG_PROB)
 _STEPS_TRIED = 4096
 # Zeros at the edges of all episodes are no coincidence if they are less likely than this.
 _CHANCE = 1e-3
@@ -30,7 +33,7 @@ def without_extra_rows(batch: Batch, assumed: Mapping[str, Any]) -> Batch:
     is_given = "extra_rows" in assumed
     decision = Decision.by_user(assumed["extra_rows"]) if is_given else _find(batch)
     if decision is None:
-        return _without_edge_row(batch)
+        return _without_edge_row(batch) if Trait.PARALLEL in batch.traits else _as_log(batch)
     doubt = ""
     if decision.value != ExtraRows.NONE:
         starts = _first_rows(batch)
@@ -50,18 +53,43 @@ def without_extra_rows(batch: Batch, assumed: Mapping[str, Any]) -> Batch:
 def _without_edge_row(batch: Batch) -> Batch:
     """A grid with no blank first or last row in time, as when all its columns have T + 1 rows."""
     own = batch.columns_with(Role.REWARD, Role.ACTION)
-    if Trait.PARALLEL not in batch.traits or not _may_have_extra_rows(batch):
+    if not _may_have_extra_rows(batch):
         return batch
     firsts, lasts = _first_and_last_rows(batch, batch.segment_starts)
     for kind, rows, which in ((ExtraRows.RESET, firsts, "first"), (ExtraRows.FINAL, lasts, "last")):
         is_blank = (firsts < lasts).all() and _are_placeholders(own, rows).all()
-        if is_blank and not _are_missing(own, rows).any() and _is_no_chance(batch, rows):
+        if not is_blank or _are_missing(own, rows).any():
+            continue
+        is_reset = kind is ExtraRows.RESET
+        is_shown = _is_no_chance(batch, rows, is_any_state=not is_reset)
+        if is_shown or (is_reset and _actions_lead_to_own_row(batch)):
             has_extra = np.ones(len(rows), bool)
-            trimmed = _as_episodes(batch, firsts, has_extra, is_reset=kind is ExtraRows.RESET)
+            trimmed = _as_episodes(batch, firsts, has_extra, is_reset=is_reset)
             reason = f"the {which} row in time has a zero action and reward"
             decision = Decision(kind, Basis.DATA, reason)
             return replace(trimmed, traits=batch.traits).decided({"extra_rows": decision})
     return batch
+
+
+def _as_log(batch: Batch) -> Batch:
+    """A log whose rows are `action, observation, reward`, in the order in which they came about.
+
+    Each observation then belongs to the step after its row, and the reset's was not kept. In a
+    trainer's batch, or with the observation first, the same is a fault.
+    """
+    roles = [column.role for column in batch.columns.values()]
+    if batch.missing_roles or roles.index(Role.ACTION) > roles.index(Role.OBSERVATION):
+        return batch
+    is_sorted = list(batch.columns) == sorted(batch.columns)
+    if is_sorted or batch.columns_with(*_OF_TRAINERS) or len(batch.schema.axes) > 1:
+        return batch
+    is_one_stream = len(batch.rows.step) == 1 and not batch.columns_with(Role.ENV_ID, Role.AGENT_ID)
+    if not is_one_stream or not _actions_lead_to_own_row(batch):
+        return batch
+    starts = batch.episodes.starts
+    shifted = _as_episodes(batch, starts, np.zeros(len(starts), bool), is_reset=True)
+    reason = "each action leads to its own row, and no row holds a reset"
+    return shifted.decided({"extra_rows": Decision(ExtraRows.NONE, Basis.DATA, reason)})
 
 
 def _may_have_extra_rows(batch: Batch) -> bool:
@@ -80,8 +108,8 @@ def _find(batch: Batch) -> Decision | None:
     if not _may_have_extra_rows(batch):
         return None
     own = batch.columns_with(Role.REWARD, Role.ACTION)
-    if _has_late_rewards(batch):
-        reason = "flagged rows have no action, and each reward is in the row after its action"
+    if _has_late_rewards(batch) and _first_rows(batch) is not None:
+        reason = "last rows have no action, and each reward is in the row after its action"
         return Decision(ExtraRows.FINAL, Basis.DATA, reason)
     if _step_types(batch) is not None and "next_step_type" in batch.columns:
         return Decision(ExtraRows.FINAL, Basis.LIBRARY, "TF-Agents keeps a row between episodes")
@@ -108,10 +136,17 @@ def _has_late_rewards(batch: Batch) -> bool:
         return False
     if (rewards := batch.series(Role.REWARD)) is None or abs(rewards[0]) > 0:
         return False
-    ends = np.flatnonzero(batch.episodes.ended)
-    if not np.nan_to_num(rewards[ends]).any() or not _are_missing(actions, ends).all():
+    episodes = batch.episodes
+    firsts, lasts = _first_and_last_rows(batch, episodes.starts)
+    ends = lasts[episodes.ended[lasts]] if episodes.has_flags else lasts
+    if not len(ends) or np.nan_to_num(rewards[firsts]).any():
         return False
-    return not np.nan_to_num(rewards[batch.episodes.starts]).any()
+    # With no reward at either end, the rows between could be read both ways.
+    own = batch.columns_with(Role.REWARD)
+    is_shown = np.nan_to_num(rewards[ends]).any() or (
+        _are_missing(own, firsts).all() and not _are_missing(own, ends).any()
+    )
+    return bool(is_shown and _are_missing(actions, ends).all())
 
 
 def _may_lack_values(column: Column) -> bool:
@@ -129,6 +164,8 @@ def _by_placeholders(batch: Batch, firsts: np.ndarray, lasts: np.ndarray) -> Dec
     is_reset, is_final = (
         len(rows) and _are_placeholders(own, rows).all() for rows in (firsts, lasts)
     )
+    if is_reset and _actions_lead_to_own_row(batch):
+        return Decision(ExtraRows.RESET, Basis.DATA, "each action leads to its own row")
     if bool(is_reset) == bool(is_final):
         return None
     if not _flags_both_ends(batch) and not _is_no_chance(batch, firsts if is_reset else lasts):
@@ -236,10 +273,22 @@ def _are_placeholders(columns: Sequence[Column], steps: np.ndarray) -> np.ndarra
     return blank
 
 
-def _is_no_chance(batch: Batch, steps: np.ndarray) -> bool:
+def _actions_lead_to_own_row(batch: Batch) -> bool:
+    """Whether an action explains how its row's observation came about, and not the next row's."""
+    sample = Sample.of(batch)
+    actions = sample.with_role(Role.ACTION)
+    if len(actions) != 1 or not sample.with_role(Role.OBSERVATION):
+        return False
+    return Dynamics(sample).is_late(actions[0])
+
+
+def _is_no_chance(batch: Batch, steps: np.ndarray, *, is_any_state: bool = False) -> bool:
     """Whether rows like these blank ones are too rare elsewhere for all of them to be steps.
 
     A discrete action of 0 proves nothing, as a policy may well open each episode with the same one.
+
+    Args:
+        is_any_state: Whether the rows lie anywhere in their episodes, so that it does.
     """
     others = np.setdiff1d(np.arange(min(batch.steps, _STEPS_TRIED)), steps)
     is_alike = np.ones(len(others), bool)
@@ -247,7 +296,7 @@ def _is_no_chance(batch: Batch, steps: np.ndarray) -> bool:
         if not column.is_numeric or not len(others):
             continue
         own, cells = (column.take(column.rows(each)) for each in (steps[:1], others))
-        if column.role is Role.REWARD or own.dtype.kind == "f" or own.any():
+        if is_any_state or column.role is Role.REWARD or own.dtype.kind == "f" or own.any():
             is_alike &= (cells == own).reshape(len(others), -1).all(axis=1)
     # A padded episode that goes on for one blank row after its end flag has its final one there.
     follows_end = batch.sequences is not None and batch.episodes.ended[steps - 1].mean() > 0.5

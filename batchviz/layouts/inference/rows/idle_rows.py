@@ -41,9 +41,12 @@ def with_idle_mask(columns: Sequence[Column], batch: Batch) -> tuple[list[Column
         return None
     if rewards[later[after_end]].any():
         return None
+    goes_on = ~np.any(ends, axis=0)
     for field in sample.fields:
         if field.column.role in (None, Role.NOT_DONE) and _is_plain_switch(field):
             for is_idle in (field.numbers == 0, field.numbers != 0):
+                if not goes_on[~is_idle].any():  # It marks ends, as `success` does.
+                    continue
                 is_telling = _NAMES.search(field.path) or rewards[~is_idle].all()
                 has_no_reward = not rewards[is_idle].any()
                 if is_telling and has_no_reward and _follows_ends(is_idle, after_end, sample.links):

@@ -48,16 +48,13 @@ def with_masks_judged(
 
 
 def _marks_steps(column: Column, columns: Sequence[Column]) -> bool:
-    """Whether a column such as `valid` is off for the last slots of a grid, or for blank ones."""
+    """Whether a flat column such as `valid` is off for slots that are blank."""
     if column.role or not is_validity(column.path):
         return False
-    values = shaped(column, _squeezed(column.shape))
+    values = shaped(column, column.shape[:1])
     if values is None or set(np.unique(values)) != {0, 1}:
         return False
-    on = values != 0
-    if not any(_squeezed(c.shape) == on.shape for c in columns if c is not column):
-        return False  # It has more entries than a reward has, so it tells of actions.
-    return (on.ndim > 1 and is_padding(on)) or _is_filler_where_off(on, columns)
+    return _is_filler_where_off(values != 0, columns)
 
 
 def _masks_actions(mask: Column, columns: Sequence[Column]) -> bool:
@@ -115,7 +112,8 @@ def _is_filler_where_off(on: np.ndarray, columns: Sequence[Column]) -> bool:
     if column is None or isinstance(column.data, Ragged):
         return True
     axes = next(n for n in range(len(column.shape) + 1) if _squeezed(column.shape[:n]) == on.shape)
-    return laws.is_filler(replace(column, row_axes=axes).take(np.flatnonzero(~on)[:_SLOTS_TRIED]))
+    cells = replace(column, row_axes=axes).take(np.flatnonzero(~on)[:_SLOTS_TRIED])
+    return laws.is_filler(cells) and (cells.size > 1 or not cells.any())
 
 
 def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from batchviz.layouts.frames import evidence
-from batchviz.layouts.inference.hints import hinted_role
+from batchviz.layouts.inference.hints import hinted_role, is_validity
 from batchviz.layouts.inference.rows.masks import is_padding, pads_along, shaped
 from batchviz.model import Column, Ragged, Role, laws
 from batchviz.model.arrays import blocks, whole
@@ -93,6 +93,9 @@ def _padding_role(
         role, on = Role.MASK, values == 1
         if not is_padding(on) or values[~on].any():
             return None
+        ends_lines = any(pads_along(on, a) and on.take(0, a).all() for a in range(on.ndim))
+        if ends_lines and is_validity(column.path):
+            return role, Basis.NAME, "its name says so, and it is off for the last slots"
         # `1 - done` is off at some last rows too, and there an image may be blank by chance.
         vectors = [other for other in columns if _has_vectors(other, shape)]
         if not _MASK.search(column.path) and not all(_is_filler(each, on) for each in vectors):
@@ -150,9 +153,9 @@ def _written_slots(columns: Sequence[Column], shape: Shape) -> np.ndarray | None
     )
     # In a grid world, a state of zeros is as real as any, so a few of them prove nothing.
     is_discrete = not np.any(_edge(vectors[0], shape) % 1)
-    if is_discrete and np.count_nonzero(blank) < _BLANK_PER_LINE * min(shape):
-        return None
     filler = vectors[0].cell(int(np.argmax(blank))).flat[0]
+    if is_discrete and filler == 0 and np.count_nonzero(blank) < _BLANK_PER_LINE * min(shape):
+        return None
     # A flag may stay on after the end, or be off there.
     for column in (column for column in own if column.role not in FLAGS):
         cells = column.take(np.flatnonzero(blank)[:: max(blank.sum() // _SLOTS_TRIED, 1)])

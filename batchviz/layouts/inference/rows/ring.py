@@ -12,6 +12,7 @@ from batchviz.layouts.frames import evidence
 from batchviz.layouts.inference.rows.ring_evidence import (
     are_only_used,
     blank_tail,
+    holds_only_observation,
     is_never_blank,
     seam_of,
     steps_end_at,
@@ -168,6 +169,9 @@ def _by_blank_tail(columns: Sequence[Column], counters: _Counters) -> Ring | Non
     # The last steps may be all zero themselves, as in a grid world, so a count may lie beyond.
     counts = [k for k in inside if k in (counters.pointer, *counters.sizes) and inside[k] >= start]
     counts += [key for key in inside if inside[key] == start and not has_nan]
+    before = [k for k in inside if _may_count(k) and inside[k] == start - 1 < capacity - 1]
+    if before and holds_only_observation(columns, capacity, start - 1):
+        counts += before
     blank = f"the others of its {capacity:,} slots are blank"
     if counts:
         reason = f"{code(counts[0])} says so, and {blank}"

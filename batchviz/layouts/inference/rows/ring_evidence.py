@@ -57,6 +57,13 @@ def are_only_used(columns: Sequence[Column], capacity: int, oldest: int, size: i
     return bool(is_written[:2].all() and not is_written[2:].any())
 
 
+def holds_only_observation(columns: Sequence[Column], capacity: int, slot: int) -> bool:
+    """Whether just one column is written in a slot, as the observation after the last step is."""
+    own = _slot_columns(columns, capacity)
+    written = {c.keys[0]: c.role for c in own if _filler(c.cell(slot)) not in (0, 1)}
+    return list(written.values()) in ([Role.OBSERVATION], [None])
+
+
 def is_never_blank(columns: Sequence[Column], capacity: int, size: int) -> bool:
     """Whether a column of vectors is zero in none of the last used slots, and so not by chance."""
     rows = np.arange(max(size - _ROWS_TRIED, 0), size)
@@ -125,14 +132,14 @@ def _vectors(columns: Sequence[Column], capacity: int) -> list[Column]:
 
 
 def _filler(cell: Any) -> float | None:
-    """0 for a cell that is missing, empty or zero, NaN, or a single 1; `None` for any other."""
+    """0 for a cell that is missing, empty or zero, NaN, or a single ±1; else `None`."""
     if not isinstance(cell, np.ndarray | np.generic) or cell.dtype.kind not in "biuf":
         return 0 if cell is None or (isinstance(cell, str) and not cell) else None
     if not cell.any():
         return 0
     if np.isnan(cell).all():
         return np.nan
-    return 1 if cell.size == 1 and cell.item() == 1 else None
+    return cell.item() if cell.size == 1 and abs(cell.item()) == 1 else None
 
 
 def _holds(column: Column, rows: np.ndarray, filler: float | None) -> np.ndarray:
