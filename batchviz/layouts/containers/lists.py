@@ -37,7 +37,7 @@ def read_records(tree: Tree, context: LayoutContext) -> list[Batch] | None:
         return context.batches({key: list(cells.values()) for key, cells in tree.items()})
     named = by_role(tree)
     is_one_step = all(np.isscalar(named.get(role)) for role in (Role.ACTION, Role.REWARD))
-    return context.batches([tree]) if is_one_step else None
+    return tables.read_steps(transposed([tree]), context) if is_one_step else None
 
 
 def read_list(tree: Tree, context: LayoutContext) -> list[Batch] | None:

@@ -38,6 +38,9 @@ def read_mapping(tree: Tree, context: LayoutContext) -> list[Batch] | None:
     ]
     if not known:
         return None
+    # A part with the columns of a known one holds steps too, though they are too few to show it.
+    paths = {tuple(batch.columns) for key in known for batch in found[key]}
+    known = [key for key in found if key in known or paths & {tuple(b.columns) for b in found[key]}]
     # Beside whole steps, a table of rewards alone holds the episodes' totals.
     if any(not batch.missing_roles for key in known for batch in found[key]):
         totals = [key for key in known if all(map(_has_only_rewards, found[key]))]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from batchviz.layouts.containers.items import MOST_FIELDS, Table, fields_of, some_of
+from batchviz.layouts.containers.items import MOST_FIELDS, Table, fields_of, row_count, some_of
 from batchviz.layouts.inference import hinted_role, is_shifted
 from batchviz.layouts.names import role_of
 from batchviz.model import Instance, LazyArray, Role, Tree
@@ -173,6 +173,8 @@ def _fields_in_turn(tree: Tree) -> tuple[Tree, ...] | None:
     """`[s0, a0, r0, s1, a1, r1, ...]`, as textbooks write a trajectory."""
     if not isinstance(tree, list):
         return None
+    if len(tree) <= MOST_FIELDS and (row_count(dict(enumerate(tree))) or 0) > len(tree):
+        return None  # They are columns.
     kinds = [(type(item), getattr(item, "shape", ())) for item in tree[: 4 * MOST_FIELDS]]
     for period in _PERIODS:
         is_periodic = len(kinds) >= 2 * period and kinds[period:] == kinds[:-period]

@@ -147,6 +147,12 @@ def are_kin(name: str, other: str) -> bool:
     return are_alike(name, other) and hinted_role(shared) is hinted_role(name) and not is_other_time
 
 
+def is_variant(name: str) -> bool:
+    """Whether a name ends as `obs_raw` or `state_prev` do, which are whole observations."""
+    last = name.rpartition("_")[2]
+    return is_auxiliary(last) or is_shifted(last) or is_about_something_else(last)
+
+
 def name_before(name: str) -> str:
     """The `speed` of `next_speed`, `speed_after` or `speed'`; empty for any other name."""
     words = "|".join(NEXT_WORDS)

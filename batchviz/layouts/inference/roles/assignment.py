@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from batchviz.layouts.inference.hints import head, is_about_something_else, stem
+from batchviz.layouts.inference.hints import head, is_about_something_else, is_variant, stem
 from batchviz.layouts.inference.sample import Field, Sample
 from batchviz.layouts.names import role_of
 from batchviz.model import Role
@@ -120,11 +120,17 @@ def _group_names(fields: Sequence[Field], depth: int) -> dict[Field, str]:
         is_pair_of_states = counts[name] == 2 and field.is_whole and own[field][-2].isalpha()
         if counts[name] > 1 and name != "arr" and not is_pair_of_states:
             own[field] = name
-    single = (field for field in fields if (own[field],) == field.column.keys[depth - 1 :])
-    unknown = (field for field in single if field.is_scalar and not field.column.role)
-    heads = {field: head(field.column.keys[depth - 1]) for field in unknown}
-    counts = Counter(heads.values())
-    return own | {field: name for field, name in heads.items() if name and counts[name] > 1}
+    # A spread-out vector may itself be one part, as `obs_price_0` is beside `obs_position`.
+    single = (field for field in fields if len(field.column.keys) == depth and field.is_scalar)
+    heads = {
+        field: head(own[field])
+        for field in single
+        if not field.column.role
+        and (own[field] == field.column.keys[-1] or not is_variant(own[field]))
+    }
+    counts = Counter(heads.get(field) or name for field, name in own.items())
+    whole = {field.column.keys[depth - 1] for field in fields}
+    return own | {f: name for f, name in heads.items() if counts[name] > 1 and name not in whole}
 
 
 def _is_something_else(keys: Sequence[str]) -> bool:

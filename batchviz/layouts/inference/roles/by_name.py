@@ -37,6 +37,10 @@ _ROUNDED = 5e-3
 def give_hinted(roles: Assignment) -> None:
     """Gives each role to the column with the plainest name that hints at it."""
     _give_total_reward(roles)
+    for own in set(_IN_PARTS) - roles.chosen.keys():  # `obs_position`, beside `obs_0` and `obs_1`.
+        names = {roles.names[field] for field in roles.sample.with_role(own)}
+        others = [f for f in roles.unknown() if roles.names[f] in names and not role_of(f.path)]
+        roles.move(own, others, Basis.NAME, HINTED)
     hinted: dict[Role, list[Field]] = {}
     for field in sorted(roles.unknown(), key=lambda field: remoteness(roles.names[field])):
         role = hinted_role(roles.names[field])

@@ -107,7 +107,8 @@ def _side_by_side(
     floats = [list(run) for is_float, run in groupby(fields, _is_float) if is_float]
     for run in floats:
         if first := [field for field in movers if field in run][:1]:
-            others = [f for f in run if f not in first and dynamics.moves(f, first)]
+            alike = (f for f in run if f.column.cell_type == first[0].column.cell_type)
+            others = [f for f in alike if f not in first and dynamics.moves(f, first)]
             return [*first, *others] if others else []
     return []
 
@@ -176,7 +177,10 @@ def _left_over(roles: Assignment, flags: Sequence[Flag]) -> list[Field]:
 
 def _nested_action(roles: Assignment) -> list[Field]:
     """The parts of a dict or a tuple that stands where `(s, a, r)` has its action."""
-    return [f for f in roles.unknown() if f.column.keys[0] == "1" and not roles.is_outermost(f)]
+    keys = list(dict.fromkeys(field.column.keys[0] for field in roles.sample.fields))
+    opens = any(f.column.keys[0] == keys[0] for f in roles.sample.with_role(Role.OBSERVATION))
+    second = [f for f in roles.unknown() if f.column.keys[:1] == tuple(keys[1:2]) and opens]
+    return [field for field in second if not roles.is_outermost(field)]
 
 
 def _one_hot(roles: Assignment) -> list[Field]:
