@@ -43,6 +43,13 @@ def snapshot(obj: Any, copy: bool = True) -> Any:
     return walk.instance(obj) if plain is _LEFT_OUT else plain
 
 
+def number_types() -> frozenset[type]:
+    """Return the types of single numbers, which need no copy: NumPy's too, if it is loaded."""
+    numpy = sys.modules.get("numpy")
+    names = ("bool_", "int32", "int64", "float32", "float64")
+    return frozenset({bool, int, float, *(getattr(numpy, name, int) for name in names)})
+
+
 def class_names(cls: type) -> frozenset[str]:
     """Return the names of a class and its bases, which identify it without an import."""
     return _class_names(cls)

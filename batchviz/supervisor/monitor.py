@@ -21,8 +21,9 @@ from batchviz.supervisor.summary import summary
 
 # A fault is told, and endless slicing stopped, within this time of its capture.
 POLL_SECONDS = 0.25
-# Listing processes costs more than listing captures, so it is done about once a second.
-POLLS_PER_PROCESS_SEARCH = 4
+# Listing processes costs more than listing captures. It is done about once a second while a job
+# starts its workers, and every five seconds after the first fifteen.
+EARLY_POLLS, POLLS_PER_EARLY_SEARCH, POLLS_PER_SEARCH = 60, 4, 20
 
 
 class Monitor:
@@ -62,7 +63,7 @@ class Monitor:
                 return status
             if self._incidents.is_endless:
                 break
-            if poll % POLLS_PER_PROCESS_SEARCH == 0:
+            if poll % (POLLS_PER_EARLY_SEARCH if poll < EARLY_POLLS else POLLS_PER_SEARCH) == 0:
                 self._job.find_descendants()
         _tell([Line("batchviz: stopping the job, because that call can never end.", style=BOLD)])
         self._job.stop()

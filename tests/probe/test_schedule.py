@@ -13,8 +13,8 @@ def audited_updates(updates, steps_each, seconds_each):
     return audited
 
 
-def test_each_audit_comes_after_twice_as_many_updates():
-    assert audited_updates(40, 128, 0.1) == [1, 2, 4, 8, 16, 32]
+def test_audits_become_ever_rarer():
+    assert audited_updates(300, 128, 0.1) == [1, 2, 4, 16, 64, 256]
 
 
 def test_a_long_job_is_audited_every_ten_minutes():

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from ..shape_spec import size_in_bytes
-from ..snapshots import snapshot
+from ..snapshots import number_types, snapshot
 from .arrays import as_array, columns_of, is_array
 
 # Several of the longest usual rollouts of one env, or a replay buffer's warm-up.
@@ -20,8 +20,6 @@ MIN_CALLS = 16
 IMAGE_SIZE = 2048
 # Python's own cost for a call's tuple and its five arrays.
 _CALL_BYTES = 700
-
-_NUMBERS = {bool, int, float, type(None)}
 
 
 class Source:
@@ -61,6 +59,7 @@ class EnvLog:
         # A reset is (source, observation). A step goes on with the action, reward and flags.
         self._calls: collections.deque[tuple[Any, ...]] = collections.deque(maxlen=MAX_CALLS)
         self._ndarray: Any = None
+        self._numbers = number_types()
         self._before_updates: collections.deque[Any] = collections.deque([None], maxlen=2)
 
     def note_update(self) -> None:
@@ -83,7 +82,7 @@ class EnvLog:
         kind = type(value)
         if kind is self._ndarray:
             return value.copy()
-        return value if kind in _NUMBERS else snapshot(value)
+        return value if kind in self._numbers else snapshot(value)
 
     def add_reset(self, source: Source, observation: Any) -> None:
         """Add the first observation of an episode."""
@@ -115,10 +114,8 @@ class EnvLog:
 
     def _measure(self, source: Source, observation: Any) -> None:
         """Note a new source's images, and shorten the log if its calls are large."""
-        numpy = sys.modules.get("numpy")
-        self._ndarray = getattr(numpy, "ndarray", None)
-        if numpy:
-            _NUMBERS.update((numpy.bool_, numpy.int32, numpy.int64, numpy.float32, numpy.float64))
+        self._ndarray = getattr(sys.modules.get("numpy"), "ndarray", None)
+        self._numbers = number_types()
         sizes = {leaf.size // source.envs for leaf in _leaves(observation)}
         images = {size for size in sizes if size > IMAGE_SIZE}
         self.image_sizes |= images

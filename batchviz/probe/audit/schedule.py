@@ -6,12 +6,15 @@ from __future__ import annotations
 MIN_GAP = 100
 # Seconds between audits, at most. It gives a week-long job a thousand points for its trends.
 MAX_SECONDS = 600
-# The log is switched on this many calls before an audit, or two rollouts if that is more.
-_LOGGED_CALLS = 4096
+# The log is switched on so many steps of single envs before an audit, or two rollouts if more.
+_LOGGED_STEPS = 4096
+# Each of the first audits comes after twice as much training as the one before, and each later
+# one after four times as much.
+_EARLY_AUDITS = 3
 # Where no update is seen, the stored steps are first audited after so many steps of single envs.
 _FIRST_STEPS_AUDIT = 2000
 # An audit falls due this many steps early, to see which networks act before the update begins,
-# and 2% more, as rollouts differ a little in length.
+# and up to 2% more, as rollouts differ a little in length.
 _LEAD = 2
 _SLACK = 0.02
 # However many envs there are, it takes this many calls to compare steps in time.
@@ -19,7 +22,7 @@ _FEWEST_CALLS = 32
 
 
 class Schedule:
-    """Each audit comes after twice as much of the job as the one before.
+    """Updates 1, 2, 4, 16, 64 and so on are audited, if all are as long.
 
     Attributes:
         audits: How many there have been.
@@ -63,11 +66,13 @@ class Schedule:
     def note_audit(self, progress: int, envs: int | None, now: float) -> None:
         """Plan the next audit. `envs` is None if `progress` does not count calls of `step`."""
         self.audits += 1
-        # A replay buffer's warm-up, before the first update, is no part of what is doubled.
+        # A replay buffer's warm-up, before the first update, is no part of what is multiplied.
         trained = progress - (self._first_update or 0) + (self._shortest_gap or 0)
-        gap = min(progress, trained, int(progress * MAX_SECONDS / max(now - self._started, 1)))
+        gap = min(progress, trained) * (1 if self.audits < _EARLY_AUDITS else 3)
+        gap = min(gap, int(progress * MAX_SECONDS / max(now - self._started, 1)))
         if envs is None:
             self.due = progress + max(gap, 1)
             return
-        self.due = progress + max(max(gap, MIN_GAP // envs) - _LEAD - int(gap * _SLACK), 1)
-        self.log_from = self.due - max(_LOGGED_CALLS, 2 * self._longest_gap)
+        slack = min(int(gap * _SLACK), (self._shortest_gap or 0) // 2)
+        self.due = progress + max(max(gap, MIN_GAP // envs) - _LEAD - slack, 1)
+        self.log_from = self.due - max(_LOGGED_STEPS // envs, 2 * self._longest_gap)

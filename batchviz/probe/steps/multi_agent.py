@@ -19,7 +19,7 @@ class MultiAgentStepLog(StepLog):
         self._actions: dict[Any, Any] = {}
         self._rewards: dict[Any, Any] = {}
 
-    def on_step(self, env: Any, action: Any, result: Any) -> None:
+    def on_step(self, env: Any, action: Any, result: Any) -> bool:
         """Check what `step` returned: five dicts, or the four of old RLlib."""
         self.steps += 1
         try:
@@ -29,6 +29,7 @@ class MultiAgentStepLog(StepLog):
             self._observe(env, result[0], result[2], result[3] if len(result) == 5 else {})
         except Exception as error:
             self._fail(env, repr(error))
+        return False
 
     def _has_info(self, env: Any, result: Any) -> bool:
         return isinstance(result, tuple)

@@ -10,7 +10,7 @@ from ..delivery import say
 from ..labels import Event, Part
 from ..recorder import Recorder
 from ..shape_spec import ShapeSpec, fits, is_opaque, spec_of_space, spec_of_value
-from ..snapshots import class_names, snapshot
+from ..snapshots import class_names, number_types, snapshot
 from .track import MAX_BYTES, Track
 
 # An environment whose shape differs at every step must not fill the disk.
@@ -50,7 +50,7 @@ class StepLog(StepCounter):
         self._previous_tracks: dict[Any, Track] = {}
         numpy = sys.modules.get("numpy")
         self._ndarray: Any = getattr(numpy, "ndarray", None)
-        self._numbers = (int, float, getattr(numpy, "generic", int))
+        self._numbers = number_types()
 
     def on_reset(self, env: Any, result: Any) -> None:
         """Check what `reset` returned: (observation, info), or old gym's bare observation."""
@@ -69,39 +69,50 @@ class StepLog(StepCounter):
         except Exception as error:
             self._fail(env, repr(error))
 
-    def on_step(self, env: Any, action: Any, result: Any) -> None:
+    def on_step(self, env: Any, action: Any, result: Any) -> bool:
         """Check what `step` returned: Gymnasium's five values, or old gym's four.
 
         All that is kept is copied, since environments and trainers reuse their arrays. This runs
-        at every step, so the usual case (a NumPy array, and numbers) is spelled out for speed.
+        at every step, so the usual case (a short vector, and numbers) is spelled out for speed.
+
+        Returns:
+            Whether it was that case and sound, so that nothing was saved and nothing failed.
         """
         self.steps += 1
         try:
             track = self._tracks.get(SINGLE_AGENT)
             if track is None:  # Stepped with no reset, as a copy of a running environment is.
                 self._begin(env, result[0])
-                return
+                return False
             observation, reward, terminated = result[0], result[1], result[2]
             truncated = result[3] if len(result) == 5 else False
-            is_surely_good = False
-            if type(observation) is self._ndarray and observation.shape == track.spec:
-                observation = observation.copy()
-                if track.is_short_vector and observation.dtype.kind == "f":
-                    is_surely_good = isfinite(sum(observation.tolist()))
-            else:
-                observation = snapshot(observation)
-            if not isinstance(action, self._numbers):
+            numbers = self._numbers
+            if type(action) not in numbers:
                 action = action.copy() if type(action) is self._ndarray else snapshot(action)
-            if not isinstance(reward, self._numbers) or reward != reward:
-                reward, is_surely_good = snapshot(reward), False
-            if not isinstance(terminated, self._numbers):
-                terminated, truncated = snapshot((terminated, truncated))
-            track.rows.append((observation, action, reward, terminated, truncated))
             track.steps += 1
-            if not is_surely_good and track.fault(self.checks_nan):
+            if (
+                type(observation) is self._ndarray
+                and observation.dtype is track.vector_dtype
+                and observation.shape == track.spec
+                and type(reward) in numbers
+                and type(terminated) in numbers
+                and reward == reward
+                and isfinite(sum(observation.tolist()))
+            ):
+                track.rows.append((observation.copy(), action, reward, terminated, truncated))
+                return True
+            observation, *rest = map(self._copy, (observation, reward, terminated, truncated))
+            track.rows.append((observation, action, *rest))
+            if track.fault(self.checks_nan):
                 self._report(env, [SINGLE_AGENT])
         except Exception as error:
             self._fail(env, repr(error))
+        return False
+
+    def _copy(self, value: Any) -> Any:
+        if type(value) is self._ndarray and value.dtype.kind in "biuf":
+            return value.copy()
+        return value if type(value) in self._numbers else snapshot(value)
 
     def on_step_async(self, env: Any, action: Any) -> None:
         """Keep a copy of an action whose result is still to come."""
@@ -119,12 +130,12 @@ class StepLog(StepCounter):
 
         Episodes may be a few steps long, so this case is spared the reading of the space.
         """
-        if not (before.is_short_vector and type(result) is tuple and len(result) == 2):
+        if type(result) is not tuple or len(result) != 2:
             return False
         first = result[0]
         if type(first) is not self._ndarray or first.shape != before.spec:
             return False
-        is_sound = first.dtype.kind == "f" and isfinite(sum(first.tolist()))
+        is_sound = first.dtype is before.vector_dtype and isfinite(sum(first.tolist()))
         return is_sound and getattr(env, "observation_space", None) is self._declared
 
     def _has_info(self, env: Any, result: Any) -> bool:

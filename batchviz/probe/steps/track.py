@@ -22,17 +22,18 @@ class Track:
     Attributes:
         rows: Each is (observation, the action that led to it, reward, terminated, truncated).
         spec: The keys and shapes that every observation should have.
-        is_short_vector: Whether the observations are short vectors of floats.
+        vector_dtype: That of the observations, if they are short vectors of floats; else None.
         steps: How many steps the episode has had, including those no longer in `rows`.
     """
 
     def __init__(self, first: Any, spec: ShapeSpec, episode: int, max_bytes: int) -> None:
         affordable = max_bytes // max(1, size_in_bytes(first))
         length = max(MIN_STEPS, min(MAX_STEPS, affordable))
-        self.rows = collections.deque([(first, None, 0.0, False, False)], length + 1)
+        self.rows: collections.deque[Any] = collections.deque([(first, None, 0.0, False, False)], length + 1)
         self.spec = spec
         is_floats = getattr(first, "ndim", 0) == 1 and first.dtype.kind == "f"
-        self.is_short_vector = is_floats and first.shape == spec and len(first) <= SHORT_VECTOR
+        is_short_vector = is_floats and first.shape == spec and len(first) <= SHORT_VECTOR
+        self.vector_dtype = first.dtype if is_short_vector else None
         self.episode = episode
         self.steps = 0
 
@@ -40,7 +41,7 @@ class Track:
         """Return a new track for an episode whose first observation is of the same kind."""
         track = object.__new__(Track)
         track.rows = collections.deque([(first, None, 0.0, False, False)], self.rows.maxlen)
-        track.spec, track.is_short_vector = self.spec, self.is_short_vector
+        track.spec, track.vector_dtype = self.spec, self.vector_dtype
         track.episode, track.steps = episode, 0
         return track
 

@@ -52,7 +52,7 @@ class VectorStepLog(StepLog):
         self._env_spec: ShapeSpec = None
         self._is_pool = False
 
-    def on_step(self, env: Any, action: Any, result: Any) -> None:
+    def on_step(self, env: Any, action: Any, result: Any) -> bool:
         """Check what `step` returned for all envs."""
         track = self._tracks.get(SINGLE_AGENT)
         if self._is_pool and track:  # A pool steps only the envs that it is asked to.
@@ -61,7 +61,7 @@ class VectorStepLog(StepLog):
             except Exception as error:
                 self._fail(env, repr(error))
             track.spec = _with_axis(self._env_spec, self._count)
-        super().on_step(env, action, result)
+        return super().on_step(env, action, result)
 
     def _has_info(self, env: Any, result: Any) -> bool:
         if "VecEnv" in class_names(type(env)):

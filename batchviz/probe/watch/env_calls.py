@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 import types
+from collections.abc import Callable
 from typing import Any
 
 from ..audit.env_log import Source
@@ -47,6 +49,7 @@ class WatchedEnv:
     def __init__(self, env: Any, watcher: Watcher, is_counted: bool) -> None:
         self.outer: WatchedEnv | None = None
         self.is_running = False
+        self._has_inner = False
         self._watcher = watcher
         self.recorder = watcher.recorder
         self._auditor = watcher.auditor
@@ -67,10 +70,13 @@ class WatchedEnv:
         self.is_logged = True
         self._is_checked_outside = False
         self._action: Any = None
+        self._saves_told = 0
 
     def move_inside(self, outer: WatchedEnv | None) -> bool:
         """Note who calls it now. Return False if its calls will be of no more interest."""
         self.outer = outer
+        if outer:
+            outer._has_inner = True
         source = self._source
         source.wrapper = outer._source if outer else None
         self.is_logged = outer is None or bool(source.place or outer._source.place)
@@ -91,16 +97,12 @@ class WatchedEnv:
         """Check and log what a call has returned. `saves` is the recorder's count before it."""
         checks = self._checks
         if checks:
-            recorder = self.recorder
-            checks.is_muted = recorder.saves != saves
+            checks.is_muted = self.recorder.saves != saves
             if method == "step":
                 checks.on_step(env, action, result)
             else:
                 _check_other_call(checks, method, env, action, result)
-            if checks.failure:
-                self._watcher.note_failure(checks.failure)
-            if recorder.saves != saves:  # The process may be killed before the next tick.
-                self._watcher.write_status()
+            self._tell_if_news(checks)
         elif self._counter and method == "step":
             self._counter.steps += 1
         if self.is_logged and self.log.is_on:
@@ -113,6 +115,41 @@ class WatchedEnv:
             auditor.steps += 1
             if auditor.steps >= auditor.wake_at:
                 auditor.after_step(self._source.envs)
+
+    def quick_step(self, method: Callable[..., Any], usual: Callable[..., Any]) -> Any:
+        """Return a `step` that only checks, if that is all that this env needs; or else None.
+
+        The innermost env of a stack of wrappers is such, and most calls of a job are its steps.
+
+        Args:
+            method: The env's own `step`.
+            usual: What watches any other call of it.
+        """
+        checks = self._checks
+        if checks is None or self.is_logged or self.outer is None or self._has_inner:
+            return None
+
+        def step(env: Any, *args: Any, **kwargs: Any) -> Any:
+            if kwargs or len(args) != 1 or self.is_running:
+                return usual(env, *args, **kwargs)
+            self.is_running = True
+            try:
+                result = method(env, args[0])
+            finally:
+                self.is_running = False
+            if not checks.on_step(env, args[0], result):
+                self._tell_if_news(checks)
+            return result
+
+        return functools.update_wrapper(step, method)
+
+    def _tell_if_news(self, checks: StepLog) -> None:
+        """Write the status after a failure or a capture, as the process may be killed soon."""
+        if checks.failure:
+            self._watcher.note_failure(checks.failure)
+        if self.recorder.saves != self._saves_told:
+            self._saves_told = self.recorder.saves
+            self._watcher.write_status()
 
     def _add_to_log(self, method: str, env: Any, result: Any) -> None:
         if method in _STEPS:

@@ -1,6 +1,7 @@
 """Watching every environment that a script makes, however it makes it.
 
 Methods are replaced on classes, never on instances, so copying an environment works as ever.
+A class gets its own methods back once none of its instances is of interest.
 """
 
 from __future__ import annotations
@@ -40,6 +41,8 @@ class EnvWatch:
         self.thread = _Thread()
         self.watcher = watcher
         self._classes: weakref.WeakSet[type] = weakref.WeakSet()
+        # By id, the class of each live environment that is not ignored, called yet or not.
+        self._wanted: dict[int, type] = {}
 
     def watch_subclasses(self, module: Any, base: str) -> None:
         """Watch each subclass of `module.base` from when it is first instantiated."""
@@ -62,11 +65,27 @@ class EnvWatch:
             self.watch_class(cls)
         return result
 
+    def expect(self, env: Any) -> None:
+        """Keep a new environment's class watched, until it is gone or ignored."""
+        if id(env) not in self._wanted:
+            self._wanted[id(env)] = type(env)
+            weakref.finalize(env, self._forget, id(env)).atexit = False
+
+    def ignore(self, env: Any) -> None:
+        """Watch an environment no more, and take out the methods that only its like have used."""
+        self.ignored.add(id(env))
+        self._wanted.pop(id(env), None)
+        needed = {base for cls in set(self._wanted.copy().values()) for base in cls.__mro__}
+        for owner in set(type(env).__mro__) - needed:
+            for name in _METHODS:
+                if isinstance(vars(owner).get(name), _WatchedMethod):
+                    setattr(owner, name, getattr(owner, name))
+
     def add(self, env: Any) -> WatchedEnv | None:
         """Begin to watch an environment. Return None if that fails, and ignore it from then on."""
         self.ignored.add(id(env))
         with self.watcher.noting_failure(f"watch {type(env).__name__}"):
-            weakref.finalize(env, self._forget, id(env)).atexit = False
+            self.expect(env)
             inner = unwrapped(env)
             # A wrapper's steps are counted on the environment inside it, if that is watched.
             is_counted = inner is env or self._classes.isdisjoint(type(inner).__mro__)
@@ -76,6 +95,7 @@ class EnvWatch:
 
     def _forget(self, key: int) -> None:
         self.envs.pop(key, None)
+        self._wanted.pop(key, None)
         self.ignored.discard(key)
 
 
@@ -101,8 +121,13 @@ class _WatchingNew:
 
     def __get__(self, instance: Any, owner: Any) -> Callable[..., Any]:
         def new(cls: Any, *args: Any, **kwargs: Any) -> Any:
+            env = make(cls, *args, **kwargs)
             with self._watch.watcher.noting_failure(f"watch {cls.__name__}"):
+                self._watch.expect(env)
                 self._watch.watch_class(cls)
+            return env
+
+        def make(cls: Any, *args: Any, **kwargs: Any) -> Any:
             if inherited is not object.__new__:
                 return inherited(cls, *args, **kwargs)
             # `object` makes this check only for a class that has no `__new__`.
@@ -135,6 +160,8 @@ class _WatchedMethod:
         self._ignored = watch.ignored
         self._method = method
         self._name = name
+        # By the id of a live environment, a quicker function that does the same for it.
+        self._shortcuts: dict[int, Callable[..., Any]] = {}
 
     def __reduce__(self) -> Any:
         # A class that goes into a checkpoint must open where there is no batchviz.
@@ -143,7 +170,13 @@ class _WatchedMethod:
     def __get__(self, env: Any, owner: Any = None) -> Any:
         if env is None:
             return self._method
-        return types.MethodType(self._method if id(env) in self._ignored else self, env)
+        key = id(env)
+        function = self._method if key in self._ignored else self._shortcuts.get(key, self)
+        return types.MethodType(function, env)
+
+    def _take_shortcut(self, env: Any, function: Callable[..., Any]) -> None:
+        self._shortcuts[id(env)] = function
+        weakref.finalize(env, self._shortcuts.pop, id(env), None).atexit = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         env, watch = args[0], self._watch
@@ -154,7 +187,7 @@ class _WatchedMethod:
         thread, name = watch.thread, self._name
         outer = thread.inside
         if outer is not watched.outer and not watched.move_inside(outer):
-            self._ignored.add(id(env))
+            watch.ignore(env)
             return self._method(*args, **kwargs)
         action = args[1] if len(args) > 1 else next(iter(kwargs.values()), None)
         if watched.is_logged and watched.log.is_on:
@@ -166,4 +199,8 @@ class _WatchedMethod:
         finally:
             thread.inside, watched.is_running = outer, False
         watched.after(name, env, action, result, saves)
+        if outer and name == "step" and id(env) not in self._shortcuts:
+            quick = watched.quick_step(self._method, self)
+            if quick:
+                self._take_shortcut(env, quick)
         return result
