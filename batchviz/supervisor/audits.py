@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from batchviz import formats
-from batchviz.checks.job import no_update
+from batchviz.checks.job import no_update, target_network
 from batchviz.probe.paths import write_whole
 from batchviz.supervisor.matching.capture import Capture, audit_capture
 from batchviz.supervisor.matching.networks import training_facts
@@ -66,9 +66,13 @@ class Audits:
             return None
         context = latest["context"]
         training = with_lines(training_facts(envelope["batch"]["training"]), context["folder"])
-        told = {finding.title for finding in no_update.findings(context["audit"]["training"])}
-        if all(finding.title in told for finding in no_update.findings(training)):
+        audit = {**context["audit"], "training": training}
+        if _faults_of_weights(audit) <= _faults_of_weights(context["audit"]):
             return None
         names = {name: envelope[name] for name in ("id", "sequence", "time")}
-        context = {**context, "audit": {**context["audit"], "training": training}}
-        return {**latest, **names, "context": context}
+        return {**latest, **names, "context": {**context, "audit": audit}}
+
+
+def _faults_of_weights(audit: Any) -> set[str]:
+    findings = [*no_update.findings(audit["training"]), *target_network.findings(audit)]
+    return {finding.title for finding in findings}

@@ -84,6 +84,9 @@ RATIO |= {"is_full_precision": True, "is_on_policy": True}
 IDLE = {"place": LINE, "step_place": None, "steps": 0, "discards": 15}
 IDLE |= {"is_reached": True, "has_changed": False}
 TRAINING = {"updates": 1, "losses": 16, "is_over": False, "optimizers": [IDLE], "networks": []}
+SWAPPED = {"name": "target", "optimizer": None, "is_copy": True, "shares": (0.005, 0.995, True)}
+SWAPPED |= dict.fromkeys(("has_matrix", "has_changed", "is_called"), True)
+FOLLOWING = TRAINING | {"optimizers": [], "networks": [SWAPPED], "aliases": []}
 BOX = synthetic.instance("Box", low=np.zeros(2), high=np.full(2, 20.0), _shape=(2,))
 ROWS = list(table()["obs"])
 # Kinds of findings that no file of `tests/data/faults` gives.
@@ -114,6 +117,8 @@ MADE = {
     "wrapper": (audited(wrappers=[WRAPPER]), {}),
     "broadcast": (audited(broadcasts=[BROADCAST]), {}),
     "ratio": (audited(ratio=RATIO), {}),
+    "swapped tau": (audited(training=FOLLOWING, has_td_target=True), {}),
+    "state kept": (audited(recurrent={"place": LINE, "ends": 5, "restarts": 0}), {}),
     "no step": (audited(training=TRAINING), {}),
     "two shapes of value": (table(values=np.ones((12, 1)), log_probs=-np.ones(12)), {}),
     "sign": (

@@ -7,6 +7,7 @@ from tests.peers.launching import supervise
 
 DIFFERS, NO_UPDATE, WRONG_LOSS = "differs-from-env", "no-update", "wrong-loss"
 BROADCAST, RATIO, MISALIGNED = "loss-broadcast", "ratio-not-one", "misaligned-slice"
+TARGET, START = "target-network", "state-not-reset"
 # By script, its honest variants.
 HONEST = {
     "ppo_arrays.py": "ok scaled accumulates normalised_first critic_has_own_rows guarded_one_row "
@@ -17,7 +18,10 @@ HONEST = {
     "dqn_stores.py": "rows tree episodes grid tree+timed",
     "td3_ring.py": "ok small_ring huge_ring critic_warm_up",
     "ppo_recurrent.py": "ok",
-    "reinforce.py": "ok",
+    "ppo_padded.py": "ok indexed",
+    "reinforce.py": "ok by_hand normalised one_episode cleared_leak",
+    "a2c.py": "ok",
+    "sac.py": "ok softplus transformed hard_update live_alpha",
     "sb3_parts.py": "ppo normalised early_stop pixels keys a2c dqn sac recurrent",
     "zoo.py": "ok turns",
 }
@@ -34,9 +38,14 @@ BUGS = {
         "flattened_by_env": (MISALIGNED, "ppo_arrays.py:"),
         "half_the_rows": ("dropped-rows", "128 of 256 steps"),
         "one_row": ("single-row-slice", ""),
-        "broadcast": (BROADCAST, "(value - b_ret[own])"),
+        "broadcast": (BROADCAST, "(value - label[own])"),
         "dropout": (RATIO, "ppo_arrays.py:"),
         "policy_sign": (WRONG_LOSS, "less likely"),
+        "optimistic": (WRONG_LOSS, "better of its two terms"),
+        "clip_range": (WRONG_LOSS, "does not hold 1"),
+        "fixed_ratio": (WRONG_LOSS, "still exactly 1"),
+        "fits_advantages": (WRONG_LOSS, "fitted to the advantages"),
+        "fits_values": (WRONG_LOSS, "its own old values"),
         "no_zero_grad": ("gradient-order", "never cleared"),
         "early_clip": ("gradient-order", "critic.parameters()"),
         "no_step": (NO_UPDATE, "never steps"),
@@ -81,6 +90,8 @@ BUGS = {
         "tree+same_state": (WRONG_LOSS, "before the step"),
         "tree+no_mask": (WRONG_LOSS, "past terminations"),
         "tree+live_target": (WRONG_LOSS, "flows through"),
+        "tree+greedy": (WRONG_LOSS, "whichever action was taken"),
+        "tree+masked_reward": (WRONG_LOSS, "loses the reward"),
         "tree+detached": (NO_UPDATE, "`network.value`"),
         "tree+no_backward": (NO_UPDATE, "without gradients"),
     },
@@ -97,8 +108,44 @@ BUGS = {
         "actor_never_steps": (NO_UPDATE, "self.pi_optimizer = "),
         "one_critic_trained": (NO_UPDATE, "`agent.q2`"),
     },
-    "ppo_recurrent.py": {"zero_state": (RATIO, ""), "state_not_reset": (RATIO, "")},
-    "reinforce.py": {"broadcast": (BROADCAST, "advantages = returns - ")},
+    "ppo_recurrent.py": {
+        "zero_state": (RATIO, ""),
+        "state_not_reset": (RATIO, ""),
+        "never_reset": (START, "hidden = cell("),
+    },
+    "ppo_padded.py": {"padding": (WRONG_LOSS, "Padding counts")},
+    "reinforce.py": {
+        "broadcast": (BROADCAST, "advantages = returns - "),
+        "forwards": ("advantage-mismatch", "forwards in time"),
+        "no_cut": ("advantage-mismatch", "no cut"),
+        "policy_sign": (WRONG_LOSS, "less likely"),
+        "entropy_sign": (WRONG_LOSS, "lowers the policy's entropy"),
+        "by_hand_sign": (WRONG_LOSS, "lowers the policy's entropy"),
+        "softmax_twice": (WRONG_LOSS, "where logits belong"),
+        "live_advantage": (WRONG_LOSS, "gain = "),
+        "new_optimizer": (NO_UPDATE, "made anew"),
+        "rate_runs_out": (NO_UPDATE, "runs out"),
+    },
+    "a2c.py": {
+        "softmax_over_rows": (WRONG_LOSS, "over the batch"),
+        "no_cut": ("advantage-mismatch", "no cut"),
+        "live_target": (WRONG_LOSS, "flows through"),
+    },
+    "sac.py": {
+        "sample": (WRONG_LOSS, "drawn with `sample`"),
+        "no_correction": (WRONG_LOSS, "ignores the tanh"),
+        "added_correction": (WRONG_LOSS, "correction is added"),
+        "entropy_sign": (WRONG_LOSS, "added to the critic's value"),
+        "larger_critic": (WRONG_LOSS, "larger of two"),
+        "cleared_after_step": (WRONG_LOSS, "gradient of the actor's loss"),
+        "aliased_target": (TARGET, "are one tensor"),
+        "swapped_tau": (TARGET, "0.005 of itself plus 0.995"),
+        "no_average": (TARGET, "1 of itself plus 0.005"),
+        "tau_one": (TARGET, "after every step"),
+        "backwards": (TARGET, "never updated"),
+        "unused_target": (TARGET, "never used"),
+        "same_seed": ("duplicate-episodes", ""),
+    },
     "sb3_parts.py": {
         "late_rewards": (DIFFERS, "`rewards` is one step late"),
         "one_flag": (DIFFERS, "`OneFlag`"),

@@ -44,7 +44,7 @@ def test_an_honest_variant_is_audited_and_clean(results_of, script, variant):
     assert [finding.message for finding in causes(results)] == []
     audit = results[-1].batch.context["audit"]
     assert audit["losses"]
-    if script != "reinforce.py":  # It keeps neither observations nor actions.
+    if script not in ("reinforce.py", "a2c.py"):  # They keep neither observations nor actions.
         assert {"observation", "action", "reward"} <= {each["role"] for each in audit["columns"]}
         assert audit["minibatches"] or variant == "grid"  # No value there tells its row.
 

@@ -11,6 +11,8 @@ from batchviz.checks.job import (
     loss_broadcast,
     no_update,
     ratio_not_one,
+    state_not_reset,
+    target_network,
     wrong_loss,
 )
 from batchviz.checks.job.facts import at, fact
@@ -25,6 +27,8 @@ CHECKS = (
     wrong_loss.CHECK,
     no_update.CHECK,
     gradient_order.CHECK,
+    target_network.CHECK,
+    state_not_reset.CHECK,
 )
 
 

@@ -16,6 +16,8 @@ _WARM_UP_UPDATES = 10
 _WARM_UP_LOSSES = 2000
 # Gradients may be accumulated over this many losses before the first step.
 _LONGEST_ACCUMULATION = 16
+# A schedule may end at 0, or a little before the job does.
+_FEWEST_REPEATS, _MOST_IDLE = 3, 0.25
 _FIXED_NAME = re.compile(r"targ|tgt|old|ema\b|frozen|fixed|teacher|prior|ref(erence)?\b", re.I)
 
 
@@ -36,6 +38,8 @@ def findings(training: Facts) -> Iterator[Finding]:
         if (finding := _of_optimizer(optimizer, training, is_settled))
     }
     yield from stuck.values()
+    for optimizer in training["optimizers"]:
+        yield from _of_history(optimizer, training["updates"])
     if is_settled and training["optimizers"] and not stuck:
         yield from _of_networks(training)
 
@@ -72,6 +76,25 @@ def _of_optimizer(optimizer: Facts, training: Facts, is_settled: bool) -> Findin
         sentences(steps, f"Its learning rate is {optimizer['rate']:g}.", made),
         "Check the learning rate and its schedule, and that nothing loads the old weights again.",
     )
+
+
+def _of_history(optimizer: Facts, updates: int) -> Iterator[Finding]:
+    """Yield findings on an optimizer that has learned, and is then held back."""
+    made, idle = at(optimizer["place"], "It is made at"), optimizer.get("idle_updates", 0)
+    if idle >= max(_FEWEST_REPEATS, _MOST_IDLE * updates):
+        detail = f"It was 0 or less in {idle:,} of {counted(updates, 'update')}."
+        yield Finding(
+            "The learning rate runs out long before the job ends",
+            sentences(detail, made),
+            "Step the schedule as often as its length assumes.",
+        )
+    if optimizer.get("remakes", 0) >= _FEWEST_REPEATS:
+        yield Finding(
+            "The optimizer is made anew for each update",
+            sentences("It loses its running averages each time.", made),
+            "Make it once, before the loop.",
+            severity=Severity.WARNING,
+        )
 
 
 def _of_networks(training: Facts) -> Iterator[Finding]:
@@ -119,7 +142,8 @@ CHECK = Check(
     "no-update",
     Severity.ERROR,
     fires="Under `batchviz run`, losses are backpropagated but no optimizer steps or no weight "
-    "changes, a whole network never gets a gradient, or weights that do are in no optimizer.",
+    "changes, a whole network never gets a gradient, or weights that do are in no optimizer. "
+    "Or the learning rate runs out early, or the optimizer is made anew each time (a warning).",
     why="The job runs and logs its losses, and that network stays as it was initialised.",
     fix="Call `zero_grad`, `backward` and `step` in that order, on an optimizer that holds every "
     "network to be trained.",

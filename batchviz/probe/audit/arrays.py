@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import sys
 from collections.abc import Collection, Sequence
 from numbers import Number
@@ -53,6 +54,10 @@ def as_array(value: Any, image_sizes: Collection[int] = ()) -> Array:
 
 
 def _numbers(value: Any) -> Array:
+    torch = sys.modules.get("torch")
+    if torch and type(value) is torch.Tensor and value.dtype is torch.float32 and value.is_cpu:
+        with contextlib.suppress(RuntimeError, TypeError):  # The usual case, and far quicker.
+            return value.detach().numpy()
     array = value if type(value) is sys.modules["numpy"].ndarray else snapshot(value, copy=False)
     if not is_array(array) or array.dtype.kind not in "biuf":
         raise TypeError("not an array of real numbers")

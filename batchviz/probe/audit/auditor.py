@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread
+import collections
 import functools
 import os
 import sys
@@ -13,16 +14,19 @@ from typing import Any
 from ..labels import Event, Part
 from ..recorder import Recorder
 from .env_log import EnvLog
-from .gradients import Clipping
+from .gradients import Clipping, Leaks
+from .memory import RecurrentStates
 from .places import caller
 from .schedule import Schedule
 from .search import Search
-from .tracer import Tracer
-from .tracing import KINDS, Trace
+from .trace.tracer import Tracer
+from .trace.tracing import Trace
 from .weights import Weights, weights_of
 
 # Tracing stops after this many losses: two passes over a usual rollout.
 MAX_LOSSES = 64
+# The first audits have seen how the loop is written, so later ones stop sooner.
+_LATER_LOSSES = 8
 # Where each env step is followed by one loss, an audit goes on over steps until it has these.
 MIN_LOSSES = 4
 # It waits for another loss for only so many steps.
@@ -61,6 +65,7 @@ class Auditor:
     Attributes:
         steps: How often the trainer has called an env's `step`.
         wake_at: The number of `steps` from which `after_step` has anything to do.
+        is_resting: Whether it need not be told of optimizers and clipping, until the next audit.
         unwatched: Why updates are not watched; empty if they are.
     """
 
@@ -78,6 +83,9 @@ class Auditor:
         self.envs = 1
         self.clipping = Clipping()
         self.weights = Weights()
+        self.is_resting = False
+        self._leaks = Leaks()
+        self.tracer.states = RecurrentStates()
         self.log.switch(False)
         self.log.switch(True)
         self.tracer.stop()
@@ -100,6 +108,8 @@ class Auditor:
             self._acting_thread = _thread.get_ident()
             self.weights.note_calls(self._acting)
             self.tracer.trace.forget_data()
+            if self.tracer.states:
+                self.tracer.states.note_step()
         if self._evidence and self._schedule.steps_since_update(self.steps) > _FEW_STEPS:
             self._finish(is_complete=True)
         if not self._evidence:
@@ -127,13 +137,16 @@ class Auditor:
     def on_optimizer(self, optimizer: Any) -> None:
         """Follow a new optimizer. A script that has one is about to train."""
         self.weights.add_optimizer(optimizer)
+        self.is_resting = False
         self._prepare()
 
     @_guarded
     def before_backward(self, losses: Any) -> None:
         """Begin an audit if one is due, and add the loss to it."""
         self.losses += 1
-        self.clipping.note_backward()
+        if not self.is_resting:
+            self.clipping.note_backward()
+            self._leaks.note_backward()
         if self._is_updating and not self._evidence and (self.steps or self._has_boundaries):
             return
         is_first = not self._is_updating
@@ -142,6 +155,7 @@ class Auditor:
             self.updates += 1
             self._schedule.note_update(self.steps)
             self.log.note_update()
+            self.weights.note_update()
         if not self._evidence and self._schedule.is_due(self._progress()):
             self._begin(is_first)
         if self._evidence:
@@ -154,6 +168,7 @@ class Auditor:
             self.before_backward([])
         self.tracer.pause()
         self.clipping.note_step()
+        self._leaks.note_step(optimizer)
         self.weights.note_step(optimizer, self.losses)
         if self._evidence:
             self._stepped.update(map(id, weights_of(optimizer)))
@@ -163,12 +178,14 @@ class Auditor:
         """Trace on, or end an audit that has seen enough."""
         if self._evidence:
             self.tracer.resume()
-            if len(self._evidence["losses"]) >= MAX_LOSSES or self.tracer.is_spent:
+            most = MAX_LOSSES if self._schedule.is_early else _LATER_LOSSES
+            if len(self._evidence["losses"]) >= most or self.tracer.is_spent:
                 self._finish(is_complete=False)
 
     @_guarded
     def before_clipping(self) -> None:
-        """Note when gradients are clipped."""
+        """Note when gradients are clipped. That is not traced."""
+        self.tracer.pause()
         self.clipping.note_clip()
 
     @_guarded
@@ -204,7 +221,7 @@ class Auditor:
         self.tracer.stop()
 
     def _new_trace(self) -> Trace:
-        return Trace(sys.modules["torch"], self.log.image_sizes, self.weights.reaches_optimized)
+        return Trace(sys.modules["torch"], self.log.image_sizes, self.weights.optimized_in)
 
     def _progress(self) -> int:
         """Return the count by which audits are spaced: of steps, or else of updates or losses."""
@@ -246,18 +263,21 @@ class Auditor:
         search = Search(sys._getframe(), self.log.steps() + _SPARE_ROWS, self.log.image_sizes)
         self.weights.add_networks(search.networks, search.weights)
         sources = self.log.to_columns()
-        found = {"columns": search.columns, "settings": search.settings}
+        found: dict[str, Any] = {"columns": search.columns, "settings": search.settings}
+        found["may_stop_early"] = search.may_stop_early
         return {**found, "sources": sources, "env_steps": self.steps * self.envs}
 
     def _begin(self, is_first_loss: bool) -> None:
         self.tracer.arm()
         self.tracer.begin_update()
+        states, self.tracer.states, self.is_resting = self.tracer.states, None, False
         self._stepped, self._begun_at = set(), self._progress()
         self._evidence = {
             **self._collect(),
             "update": self.updates,
             "fresh_from": self.log.fresh_from(),
             "starts_update": is_first_loss and bool(self.steps or self._has_boundaries),
+            "recurrent": states and states.to_facts(),
             "losses": [],
         }
         # An actor with weights of its own, or in a thread of its own, may lag on purpose.
@@ -270,18 +290,24 @@ class Auditor:
         if trace is None or len(evidence["losses"]) > MAX_LOSSES:
             return
         tensors = list(losses) if isinstance(losses, (list, tuple)) else [losses]
-        parts: dict[str, Any] = {kind: [] for kind in KINDS}
+        parts: dict[str, Any] = collections.defaultdict(list)
         origins = frozenset().union(*map(trace.origins, tensors))
         for origin in sorted(origins, key=lambda each: each.number):
-            parts[origin.kind].append(origin.facts)
+            if origin.facts:
+                parts[origin.kind].append(origin.facts)
+            if origin.weights:
+                self._leaks.add(origin.facts, list(origin.weights))
         if tensors:
             self.weights.note_cleared(self.losses)
         reached: set[int] = set()
-        if len(evidence["losses"]) < _LOSSES_WALKED or parts["ratio"]:
+        is_first_ratio = "ratio" in parts and not any(
+            "ratio" in each for each in evidence["losses"]
+        )
+        if len(evidence["losses"]) < _LOSSES_WALKED or is_first_ratio:
             reached = reached.union(*map(self.weights.note_loss, tensors))
-        if parts["ratio"]:
-            trace.wants_ratio = False
-        parts["is_before_step"] = self._stepped.isdisjoint(reached)
+        parts["is_before_step"] = (
+            self._stepped.isdisjoint(reached) if reached else not self._stepped
+        )
         parts["is_finite"] = all(bool(tensor.isfinite().all()) for tensor in tensors)
         evidence["losses"].append({**parts, "update": self.updates, "place": caller()})
 
@@ -300,6 +326,8 @@ class Auditor:
         self._save({**evidence, "is_complete": is_complete, "training": self._training(False)})
         envs = self.envs if self.steps else None
         self._schedule.note_audit(self._begun_at, envs, time.monotonic())
+        self._leaks = Leaks()
+        self.is_resting = not self._schedule.is_early and self.weights.are_settled
 
     def _training(self, is_over: bool) -> dict[str, Any]:
         counts = {"updates": self.updates, "losses": self.losses, "is_over": is_over}

@@ -38,6 +38,11 @@ class Schedule:
         self._shortest_gap: int | None = None
         self._longest_gap = 0
 
+    @property
+    def is_early(self) -> bool:
+        """Whether the next audit, or the one under way, is one of the first few."""
+        return self.audits < _EARLY_AUDITS
+
     def is_due(self, progress: int) -> bool:
         """Return whether an update that begins now is to be audited."""
         return progress >= self.due
@@ -68,7 +73,7 @@ class Schedule:
         self.audits += 1
         # A replay buffer's warm-up, before the first update, is no part of what is multiplied.
         trained = progress - (self._first_update or 0) + (self._shortest_gap or 0)
-        gap = min(progress, trained) * (1 if self.audits < _EARLY_AUDITS else 3)
+        gap = min(progress, trained) * (1 if self.is_early else 3)
         gap = min(gap, int(progress * MAX_SECONDS / max(now - self._started, 1)))
         if envs is None:
             self.due = progress + max(gap, 1)

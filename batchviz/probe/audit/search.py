@@ -31,6 +31,8 @@ _MIN_ROWS = 4
 _CURSOR = re.compile(
     r"(^|_)(ptr|pointer|pos|position|idx|index|cursor|cntr|head|top|write)$|^_?(i|n|count(er)?)$"
 )
+# A setting of this name lets an update stop before its first pass is over.
+_KL_LIMIT = re.compile(r"(target|max)_?kl|kl_?(target|limit|stop|thresh|max)", re.IGNORECASE)
 _CODE = (type, types.ModuleType, types.FunctionType, types.MethodType, types.BuiltinFunctionType)
 # These hold no batch, or hold what an env has just returned.
 _SKIPPED = frozenset(
@@ -55,8 +57,10 @@ class Search:
     Attributes:
         columns: Copies of the arrays and lists. Each has its `name`, such as "agent.memory.state",
             the `owner` (a number) that it shares with its siblings, `files` and `values`.
+            One that `is_live` has a gradient, and so is being computed now.
         networks: The outermost PyTorch modules, by name.
         weights: The tensors that can be trained and are kept outside modules, by name.
+        may_stop_early: Whether there is a limit on the policy's divergence.
         settings: What an on-policy model of Stable-Baselines3 says of its batches.
     """
 
@@ -66,6 +70,7 @@ class Search:
         self.networks: dict[str, Any] = {}
         self.weights: dict[str, Any] = {}
         self.settings: dict[str, Any] = {}
+        self.may_stop_early = False
         self._rows = rows
         self._image_sizes = image_sizes
         self._bytes = 0
@@ -82,8 +87,12 @@ class Search:
 
     def _look_at(self, value: Any, name: str, namespace: _Namespace, owner: int) -> None:
         names = class_names(type(value))
+        if type(value) is float and _KL_LIMIT.search(name):
+            self.may_stop_early = True
         if "Tensor" in names and value.requires_grad and value.is_leaf:
             self.weights[name] = value
+        if "Module" in names and id(value) in self._seen and self._is_kept_twice(value, namespace):
+            self.networks[name] = value
         if id(value) in self._seen or issubclass(type(value), _CODE) or names & _SKIPPED:
             return
         if "OnPolicyAlgorithm" in names:
@@ -93,14 +102,20 @@ class Search:
             self._add(name, self._record_columns(value, namespace), namespace, owner)
         elif is_array(value):
             self._seen[id(value)] = value
-            # What has a gradient is being computed now, and is nothing that was stored.
-            if value.ndim and not getattr(value, "requires_grad", False):
-                self._add(name, self._array_columns(value, namespace), namespace, owner)
+            is_live = getattr(value, "requires_grad", False)
+            if value.ndim and not (is_live and (value.is_leaf or value.numel() > self._rows)):
+                columns = self._array_columns(value.detach() if is_live else value, namespace)
+                self._add(name, columns, namespace, owner, is_live)
         elif is_list(value) and len(value) >= _MIN_ROWS and self._holds_steps(value):
             self._seen[id(value)] = value
             self._add(name, self._list_columns(value, namespace), namespace, owner)
         if not is_array(value) and namespace.depth < _MAX_DEPTH:
             self._look_into(value, name, namespace)
+
+    @staticmethod
+    def _is_kept_twice(network: Any, namespace: _Namespace) -> bool:
+        """Return whether one frame or object has two names for a network."""
+        return sum(value is network for value in namespace.values.values()) > 1
 
     @staticmethod
     def _holds_steps(items: Any) -> bool:
@@ -173,11 +188,23 @@ class Search:
             return [(end - self._rows, end)]
         return [(length - self._rows + end, length), (0, end)]
 
-    def _add(self, name: str, columns: dict[str, Any], namespace: _Namespace, owner: int) -> None:
+    def _add(
+        self,
+        name: str,
+        columns: dict[str, Any],
+        namespace: _Namespace,
+        owner: int,
+        is_live: bool = False,
+    ) -> None:
         for path, values in columns.items():
             if self._bytes + values.nbytes <= MAX_BYTES:
                 self._bytes += values.nbytes
-                column = {"name": name + path, "variable": name, "values": values}
+                column = {
+                    "name": name + path,
+                    "variable": name,
+                    "values": values,
+                    "is_live": is_live,
+                }
                 self.columns.append({**column, "owner": owner, "files": namespace.files})
 
 

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from .followers import Followers, sample_of
 from .places import Place, caller
 
 # How many of a tensor's numbers are compared to tell whether it has changed.
@@ -20,6 +21,8 @@ class _OptimizerFacts:
         discards: How often `zero_grad` threw away gradients before its first step.
         is_cleared: Whether its gradients were ever seen to be cleared after a step.
         stale_steps: How many steps were seen to apply the gradients of the one before again.
+        remakes: How often that line has made a new optimizer for weights that were being trained.
+        idle_updates: How many updates began with a learning rate that had fallen to 0 or less.
         weights: The ids of its weights.
         with_gradient: Those that have had a gradient at some step.
     """
@@ -33,6 +36,8 @@ class _OptimizerFacts:
         self.rate = 0.0
         self.is_cleared = False
         self.stale_steps = 0
+        self.remakes = self.idle_updates = 0
+        self.has_had_rate = False
         self.last_loss = 0
         self.has_old_gradients = False
         self.weights = set(map(id, weights_of(optimizer)))
@@ -53,6 +58,8 @@ class Weights:
 
     def __init__(self) -> None:
         self._start({})
+        # By line, the first weight of the latest optimizer that was made there, and its facts.
+        self._made_at: dict[Place, tuple[weakref.ref[Any], _OptimizerFacts]] = {}
 
     def _start(self, optimizers: dict[int, _OptimizerFacts]) -> None:
         """Know nothing but these optimizers. The ids of weights that are gone may be used again."""
@@ -64,18 +71,35 @@ class Weights:
         self._called: set[int] = set()
         self._reached: set[int] = set()
         self._nearest_loss: set[int] = set()
+        self._followers = Followers()
+        self._aliases: set[tuple[str, str]] = set()
 
     @property
     def has_optimizer(self) -> bool:
         """Whether the script has made an optimizer."""
         return bool(self._optimizers)
 
+    @property
+    def are_settled(self) -> bool:
+        """Whether every optimizer has been seen to work, so that its steps can show no more."""
+        return all(
+            facts.is_cleared
+            and facts.with_gradient == facts.weights
+            and facts.weights & self._changed
+            for facts in self._optimizers.values()
+        )
+
     def add_optimizer(self, optimizer: Any) -> None:
         """Begin to follow an optimizer. Any that are gone, as in a loop of seeds, are dropped."""
         if any(facts.optimizer() is None for facts in self._optimizers.values()):
             live = {key: f for key, f in self._optimizers.items() if f.optimizer() is not None}
             self._start(live)
-        self._optimizers[id(optimizer)] = _OptimizerFacts(optimizer)
+        facts = self._optimizers[id(optimizer)] = _OptimizerFacts(optimizer)
+        for first in weights_of(optimizer)[:1]:
+            earlier, before = self._made_at.get(facts.place, (lambda: None, facts))
+            if earlier() is first and before.steps and type(optimizer).__name__ != "SGD":
+                facts.remakes = before.remakes + 1
+            self._made_at[facts.place] = weakref.ref(first), facts
 
     def add_networks(self, networks: dict[str, Any], lone_weights: dict[str, Any]) -> None:
         """Begin to follow networks, and note the weights from which any change is measured."""
@@ -84,9 +108,33 @@ class Weights:
             if id(network) not in known:
                 self._networks[name] = network
         self._look()
+        self._pair_copies(networks)
         self._note_changes(lone_weights.values())
         for name, weight in lone_weights.items():
             self._seen.setdefault(id(weight), _Seen(name, None, False, False))
+
+    def _pair_copies(self, networks: dict[str, Any]) -> None:
+        """Find the matrices that are copies of trained ones, or the same under another name."""
+        optimized = self._optimized()
+        trained = {self._first_values[id(w)]: w for w in self._all_optimized() if w.ndim > 1}
+        for root, network in networks.items():
+            for name, module in network.named_modules(prefix=root, remove_duplicate=False):
+                for key, weight in module.named_parameters(recurse=False):
+                    partner = trained.get(self._first_values.get(id(weight), 0))
+                    if partner is weight and id(weight) in self._seen:
+                        self._aliases.add((self._seen[id(weight)].name, f"{name}.{key}"))
+                    elif partner is not None and id(weight) not in optimized:
+                        self._followers.add(weight, partner)
+
+    def note_update(self) -> None:
+        """Note the learning rates with which an update begins."""
+        for facts in self._optimizers.values():
+            groups = getattr(facts.optimizer(), "param_groups", ())
+            has_rate = not groups or any(
+                group.get("lr") is None or group["lr"] > 0 for group in groups
+            )
+            facts.idle_updates += facts.has_had_rate and not has_rate
+            facts.has_had_rate |= has_rate
 
     def note_calls(self, modules: Iterable[int]) -> None:
         """Note the ids of modules that have been called."""
@@ -99,13 +147,14 @@ class Weights:
             return
         facts.steps += 1
         facts.last_loss = losses
+        self._followers.note_step(facts.weights)
         facts.stale_steps += facts.has_old_gradients
         facts.has_old_gradients = False
         if facts.step_place is None:
             facts.step_place = caller()
         if len(facts.with_gradient) < len(facts.weights):
             waiting = (w for w in weights_of(optimizer) if id(w) not in facts.with_gradient)
-            facts.with_gradient.update(id(weight) for weight in waiting if _has_gradient(weight))
+            facts.with_gradient.update(id(weight) for weight in waiting if has_gradient(weight))
         if facts.weights.isdisjoint(self._changed):
             facts.rate = max(float(group.get("lr") or 0) for group in optimizer.param_groups)
             self._note_changes(w for w in weights_of(optimizer)[-2:] if id(w) in facts.weights)
@@ -115,7 +164,7 @@ class Weights:
         facts = self._optimizers.get(id(optimizer))
         if facts and facts.steps:
             facts.is_cleared = True
-        elif facts and any(map(_has_gradient, weights_of(optimizer))):
+        elif facts and any(map(has_gradient, weights_of(optimizer))):
             facts.discards += 1
 
     def note_cleared(self, loss: int) -> None:
@@ -123,21 +172,21 @@ class Weights:
         for facts in self._optimizers.values():
             if facts.with_gradient and not facts.is_cleared:
                 used = (w for w in weights_of(facts.optimizer()) if id(w) in facts.with_gradient)
-                facts.is_cleared = not any(map(_has_gradient, used))
+                facts.is_cleared = not any(map(has_gradient, used))
                 # Before a later loss they may be new ones, which are being accumulated.
                 facts.has_old_gradients |= not facts.is_cleared and loss == facts.last_loss + 1
 
-    def reaches_optimized(self, tensor: Any) -> bool:
-        """Return whether a tensor's gradient would flow to a weight of an optimizer."""
-        optimized, seen, pending = self._optimized(), set(), [tensor.grad_fn]
+    def optimized_in(self, tensor: Any) -> dict[int, Any]:
+        """Return, by their ids, the weights of optimizers to which a tensor's gradient flows."""
+        optimized, found, seen, pending = self._optimized(), {}, set(), [tensor.grad_fn]
         while pending:
             node = pending.pop()
             if node is not None and node not in seen:
-                if _weight_of(node) in optimized:
-                    return True
+                if id(getattr(node, "variable", None)) in optimized:
+                    found[id(node.variable)] = node.variable
                 seen.add(node)
                 pending += [each for each, _ in node.next_functions]
-        return False
+        return found
 
     def note_loss(self, loss: Any) -> set[int]:
         """Walk a loss's graph, and return the weights that it reaches.
@@ -185,6 +234,8 @@ class Weights:
                     "rate": facts.rate,
                     "is_cleared": facts.is_cleared,
                     "stale_steps": facts.stale_steps,
+                    "remakes": facts.remakes,
+                    "idle_updates": facts.idle_updates,
                     "is_reached": not facts.weights.isdisjoint(self._reached),
                     "had_gradient": bool(facts.with_gradient),
                     "has_changed": not facts.weights.isdisjoint(self._changed),
@@ -200,10 +251,12 @@ class Weights:
                 "is_nearest_loss": key in self._nearest_loss,
                 "had_gradient": key in with_gradient,
                 "has_changed": key in self._changed,
+                "samples": self._followers.samples(key),
             }
             for key, seen in self._seen.items()
         ]
-        return {"optimizers": optimizers, "weights": weights}
+        aliases = sorted(pair for pair in self._aliases if pair[0] != pair[1])
+        return {"optimizers": optimizers, "weights": weights, "aliases": aliases}
 
     def _all_optimized(self) -> Iterator[Any]:
         for facts in list(self._optimizers.values()):
@@ -240,7 +293,8 @@ def weights_of(optimizer: Any) -> list[Any]:
     return [weight for group in groups for weight in group["params"]]
 
 
-def _has_gradient(weight: Any) -> bool:
+def has_gradient(weight: Any) -> bool:
+    """Return whether a weight has a gradient that is not all zeros."""
     return weight.grad is not None and bool(weight.grad.is_sparse or weight.grad.any())
 
 
@@ -255,5 +309,4 @@ def _fingerprint(weight: Any) -> int:
     """Return a number that changes when a weight does; 0 for a lazy module's, which has none."""
     if type(weight).__name__ == "UninitializedParameter" or weight.is_meta:
         return 0
-    values = weight.detach().reshape(-1)
-    return hash(tuple(values[:: len(values) // _SAMPLE + 1].tolist()))
+    return hash(tuple(sample_of(weight, _SAMPLE)))

@@ -29,7 +29,9 @@ class Track:
     def __init__(self, first: Any, spec: ShapeSpec, episode: int, max_bytes: int) -> None:
         affordable = max_bytes // max(1, size_in_bytes(first))
         length = max(MIN_STEPS, min(MAX_STEPS, affordable))
-        self.rows: collections.deque[Any] = collections.deque([(first, None, 0.0, False, False)], length + 1)
+        self.rows: collections.deque[Any] = collections.deque(
+            [(first, None, 0.0, False, False)], length + 1
+        )
         self.spec = spec
         is_floats = getattr(first, "ndim", 0) == 1 and first.dtype.kind == "f"
         is_short_vector = is_floats and first.shape == spec and len(first) <= SHORT_VECTOR

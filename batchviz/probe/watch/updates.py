@@ -33,16 +33,11 @@ class UpdateWatch:
         if not hasattr(module, "register_optimizer_step_pre_hook"):
             self._leave_alone("PyTorch is older than 2.0")
             return
-        auditor = self._auditor
         self._intercept(module.Optimizer, "__init__", self._new_optimizer)
         self._intercept(module.Optimizer, "zero_grad", self._zero_grad)
         self._hooks = [
-            module.register_optimizer_step_pre_hook(
-                lambda optimizer, args, kwargs: auditor.before_optimizer_step(optimizer)
-            ),
-            module.register_optimizer_step_post_hook(
-                lambda optimizer, args, kwargs: auditor.after_optimizer_step()
-            ),
+            module.register_optimizer_step_pre_hook(self._before_step),
+            module.register_optimizer_step_post_hook(self._after_step),
         ]
 
     def watch_autograd(self, module: Any) -> None:
@@ -73,12 +68,22 @@ class UpdateWatch:
         else:
             self._auditor.on_optimizer(call.args[0])
 
+    def _before_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
+        if not self._auditor.is_resting:
+            self._auditor.before_optimizer_step(optimizer)
+
+    def _after_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
+        if not self._auditor.is_resting:
+            self._auditor.after_optimizer_step()
+
     def _zero_grad(self, call: Call) -> Any:
-        self._auditor.before_zero_grad(call.args[0])
+        if not self._auditor.is_resting:
+            self._auditor.before_zero_grad(call.args[0])
         return call()
 
     def _clip(self, call: Call) -> Any:
-        self._auditor.before_clipping()
+        if not self._auditor.is_resting:
+            self._auditor.before_clipping()
         return call()
 
     def _backward(self, call: Call) -> Any:

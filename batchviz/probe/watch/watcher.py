@@ -17,6 +17,7 @@ from types import FrameType
 from typing import Any
 
 from ..audit.auditor import Auditor
+from ..audit.places import is_ours
 from ..job_folder import JobFolder, ProcessStatus
 from ..labels import Event
 from ..process import this_process
@@ -128,6 +129,7 @@ class Watcher:
         try:
             return call()
         except BaseException as error:
+            _hide_our_frames(error)
             self._on_crash(error)
             raise
 
@@ -155,8 +157,10 @@ class Watcher:
 
     def script_died(self, call: Call) -> None:
         """Intercept `sys.excepthook`."""
-        call()
-        self._on_crash(call.args[1])
+        kind, error, _ = call.args
+        _hide_our_frames(error)
+        call.func(kind, error, getattr(error, "__traceback__", None) or call.args[2])
+        self._on_crash(error)
 
     def at_exit(self) -> None:
         """End the audits, and handle a crash that went to a `sys.excepthook` of the script's."""
@@ -170,6 +174,7 @@ class Watcher:
 
     def thread_died(self, call: Call) -> None:
         """Intercept `threading.excepthook`."""
+        _hide_our_frames(call.args[0].exc_value)
         call()
         self._on_crash(call.args[0].exc_value)
 
@@ -259,6 +264,17 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
+def _hide_our_frames(error: BaseException | None) -> None:
+    """Take the probe's frames out of the middle and the end of an exception's tracebacks."""
+    for cause in _causes(error):
+        entry = cause.__traceback__
+        while entry and entry.tb_next:
+            if is_ours(entry.tb_next.tb_frame):
+                entry.tb_next = entry.tb_next.tb_next
+            else:
+                entry = entry.tb_next
+
+
 def _headline(error: BaseException) -> str:
     """Return an exception's type and message, on one short line."""
     message = " ".join(str(error).split())
@@ -285,5 +301,6 @@ def _other_stacks() -> list[list[FrameType]]:
 
 
 def _format_stack(stack: list[FrameType]) -> str:
-    lines = traceback.StackSummary.extract((frame, frame.f_lineno or 0) for frame in stack).format()
+    theirs = ((frame, frame.f_lineno or 0) for frame in stack if not is_ours(frame))
+    lines = traceback.StackSummary.extract(theirs).format()
     return "Stack (most recent call last):\n" + "".join(lines)

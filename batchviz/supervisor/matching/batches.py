@@ -78,8 +78,7 @@ class MatchedBatch:
         values = next((each.rows for each in self.others if each.column.hint is Role.VALUE), None)
         if values is None or values.shape != candidate.rows.shape or is_constant(values):
             return False
-        truth, steps = self.placement.truth, self.placement.steps
-        is_inside = (truth.after[steps[:-1]] == steps[1:]) & ~truth.is_last[steps[:-1]]
+        is_inside = self.placement.is_followed
         pair = candidate.rows[:-1][is_inside], values[1:][is_inside]
         return bool(is_inside.any() and np.allclose(*pair, atol=1e-5))
 
@@ -253,6 +252,8 @@ def _in_order(
 
 
 def _smoothness(candidate: Candidate) -> float:
-    """Return the correlation of a column's first number with that of the next step."""
-    values = candidate.rows[:, 0]
-    return float(np.nan_to_num(np.corrcoef(values[:-1], values[1:])[0, 1]))
+    """Return the correlation of a column's first number with that of its episode's next step."""
+    values, is_inside = candidate.rows[:, 0], candidate.placement.is_followed
+    if is_inside.sum() < 2:
+        return 0.0
+    return float(np.nan_to_num(np.corrcoef(values[:-1][is_inside], values[1:][is_inside])[0, 1]))

@@ -1,5 +1,6 @@
 """Making a capture of one audit's evidence: the batch, its minibatches, and facts for checks."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,11 +15,13 @@ from batchviz.supervisor.matching.matches import Match
 from batchviz.supervisor.matching.minibatches import minibatches_of, unfilled_rows
 from batchviz.supervisor.matching.networks import training_facts
 from batchviz.supervisor.matching.objectives import objective_facts
+from batchviz.supervisor.matching.placing import MIN_ROWS
 from batchviz.supervisor.matching.plans import plan_settings
 from batchviz.supervisor.matching.source_lines import place_of_writing, spelled, with_lines
 from batchviz.supervisor.matching.stored import Stored
 from batchviz.supervisor.matching.table import TRAINED, stand_in, table_of_batch
-from batchviz.supervisor.matching.truth import SourceColumns, truths
+from batchviz.supervisor.matching.truth import NONE, EnvSteps, SourceColumns, truths
+from batchviz.supervisor.matching.unstored import LENT, with_env_steps
 from batchviz.supervisor.matching.wrappers import compare_wrappers
 
 Capture = dict[str, Any]
@@ -39,9 +42,10 @@ def audit_capture(
         losses_before: How many losses the audit before had traced.
     """
     evidence, folder = envelope["batch"], envelope["context"]["folder"]
-    losses, tables = evidence.get("losses", []), truths(sources)
+    losses = [defaultdict(list, loss) for loss in evidence.get("losses", ())]
+    evidence, tables = {**evidence, "losses": losses}, truths(sources)
     with np.errstate(all="ignore"):
-        batch = find_batch([Stored(**column) for column in evidence["columns"]], tables)
+        batch = _batch_of(evidence, tables)
         minibatches = minibatches_of(batch, losses) if batch else []
         audit: dict[str, Any] = {
             "update": evidence.get("update"),
@@ -49,20 +53,27 @@ def audit_capture(
             "wrappers": compare_wrappers(evidence["sources"]),
             "minibatches": sum(each is not None for each in minibatches),
             "objectives": objective_facts(losses, batch, minibatches),
+            "has_td_target": bool(batch and batch.is_replay and any(e["target"] for e in losses)),
+            "recurrent": _recurrent_facts(evidence.get("recurrent"), tables),
             **loss_facts(evidence, batch, minibatches),
         }
     if "training" in evidence:
         audit["training"] = training_facts(evidence["training"])
     if batch:
-        audit["columns"] = [_column_facts(match, batch, folder) for match in batch.matches]
+        own = [match for match in batch.matches if match.candidate.column.variable != LENT]
+        audit["columns"] = [_column_facts(match, batch, folder) for match in own]
         audit["lines"] = {
             name: spelled(place_of_writing(each.column, folder), folder)
             for each, name in batch.names.items()
         }
-        audit["time_limits"] = time_limits.facts(batch, folder)
+        # Monte Carlo returns end with the episode, however that ends.
+        is_lent = len(own) < len(batch.matches)
+        audit["time_limits"] = (
+            {"are_handled": True} if is_lent else time_limits.facts(batch, folder)
+        )
         audit["unfilled"] = unfilled_rows(batch, losses)
         table, settings = table_of_batch(batch, evidence, minibatches)
-        is_regular = len(losses) == losses_before
+        is_regular = len(losses) == losses_before and not evidence["may_stop_early"]
         settings |= plan_settings(batch, evidence, minibatches, is_regular, folder)
         if TRAINED in table and "minibatches" in settings:  # A pass then has fewer rows.
             settings["minibatches"]["complete"] = False
@@ -74,6 +85,25 @@ def audit_capture(
     if evidence["env_steps"]:
         context["step"] = evidence["env_steps"]
     return {**envelope, "part": part, "batch": table, "settings": settings, "context": context}
+
+
+def _batch_of(evidence: Mapping[str, Any], tables: Sequence[EnvSteps]) -> MatchedBatch | None:
+    """Return the batch among the stored columns, or else among those of a rollout's graph."""
+    columns = [Stored(**column) for column in evidence["columns"]]
+    batch = find_batch([column for column in columns if not column.is_live], tables)
+    if batch is None and tables and evidence["env_steps"] and evidence.get("starts_update"):
+        return find_batch(with_env_steps(columns, tables[0], evidence["fresh_from"]), tables[:1])
+    return batch
+
+
+def _recurrent_facts(facts: Any, tables: Sequence[EnvSteps]) -> dict[str, Any] | None:
+    """Add how many episodes `ends`, if a recurrent layer acted for most of the logged steps."""
+    if not facts or not tables:
+        return None
+    truth = tables[0]
+    if 2 * facts["steps"] * (truth.env.max() + 1) < len(truth) or facts["steps"] < MIN_ROWS:
+        return None
+    return {**facts, "ends": int((truth.is_last & (truth.after != NONE)).sum())}
 
 
 def _with_trainer_settings(settings: dict[str, Any], known: Mapping[str, Any]) -> dict[str, Any]:

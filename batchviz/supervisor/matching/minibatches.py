@@ -220,7 +220,8 @@ class _Loss:
                 continue
             steps, _ = column.steps_of(rows)
             if column.is_varied:
-                is_drawn = 2 * (steps != NONE).sum() >= main.size() and not self._is_own_pass(index)
+                ours, theirs = np.unique(steps[steps != NONE]), np.unique(main.steps[main.is_sure])
+                is_drawn = 2 * len(ours) >= len(theirs) and not self._is_own_pass(index)
             else:
                 is_drawn = (steps != NONE).all() and self._is_typical(column, rows)
             if is_drawn:

@@ -82,6 +82,14 @@ class Placement:
         return self.positions.ravel()[self.slots]
 
     @cached_property
+    def is_followed(self) -> np.ndarray:
+        """(steps - 1,) whether the step after each is the next one of its episode."""
+        earlier = self.steps[:-1]
+        return np.asarray(
+            (self.truth.after[earlier] == self.steps[1:]) & ~self.truth.is_last[earlier]
+        )
+
+    @cached_property
     def is_in_order(self) -> bool:
         """Whether most steps are stored after those before them, unlike in a minibatch."""
         return bool(np.mean(np.diff(self.slots) > 0) > _IN_ORDER)
@@ -106,7 +114,9 @@ def placements(columns: Sequence[Stored], truth: EnvSteps) -> list[Placement]:
                         for to in (truth.after, truth.before)
                     ]
                 for grid in grids:
-                    if (grid != NONE).sum() >= MIN_ROWS:
+                    # A vector env's latest results have a row for each env, and are no batch.
+                    envs = truth.env[grid[grid != NONE]]
+                    if len(envs) >= MIN_ROWS and len(np.unique(envs)) < len(envs):
                         placement = Placement(truth, grid, column)
                         found.setdefault((grid.shape, grid.tobytes()), placement)
     return sorted(found.values(), key=lambda each: -len(each.steps))

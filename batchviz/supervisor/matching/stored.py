@@ -20,6 +20,7 @@ class Stored:
         variable: The array or list that holds it, as in `agent.memory`.
         owner: A number that it shares with the other variables of its frame or object.
         files: Where the code that fills it is likely to be.
+        is_live: Whether it is a tensor with a gradient, and so more likely of the loss than stored.
     """
 
     name: str
@@ -27,6 +28,7 @@ class Stored:
     owner: int
     files: tuple[str, ...]
     values: np.ndarray
+    is_live: bool = False
 
     @cached_property
     def key(self) -> str:

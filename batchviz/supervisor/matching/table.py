@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from batchviz.checks.derived.regression import distance_from_standard
 from batchviz.model import Role
 from batchviz.model.roles import FLAGS, MAIN_ROLES
 from batchviz.probe.labels import Part
@@ -14,9 +15,11 @@ from batchviz.supervisor.matching.minibatches import Minibatch
 from batchviz.supervisor.matching.truth import EnvSteps
 
 # Columns that are taken from the env's log, where the trainer keeps none of their kind.
-TRUNCATED, ENV, TRAINED = "env_truncated", "env_id", "loss_mask"
+TERMINATED, TRUNCATED, ENV, TRAINED = "env_terminated", "env_truncated", "env_id", "loss_mask"
 # Steps of the env's log that stand in for a batch that was not found.
 _STAND_IN_STEPS = 1000
+# How far the mean and spread of standardised numbers are from 0 and 1.
+_ROUNDING = 1e-4
 
 
 def table_of_batch(
@@ -35,6 +38,10 @@ def table_of_batch(
     if time_limits.are_unmarked(batch):
         table[TRUNCATED] = truth.is_limit[placement.steps]
         roles[Role.TRUNCATED] = TRUNCATED
+    if not batch.match(*FLAGS) and not batch.is_replay and truth.is_end[placement.steps].any():
+        table[TERMINATED], roles[Role.TERMINATED] = truth.is_end[placement.steps], TERMINATED
+    if _has_standard_returns(batch):
+        roles[Role.ADVANTAGE] = roles[Role.VALUE] = ""
     if _skips_reset_steps(batch, evidence, minibatches):
         table[TRAINED], roles[Role.MASK] = ~truth.is_reset[placement.steps], TRAINED
     assume = {"axes": "time", "order": "time"}
@@ -43,9 +50,18 @@ def table_of_batch(
         table = {k: v.reshape(envs, -1, *v.shape[1:]).swapaxes(0, 1) for k, v in table.items()}
     elif (stretches := _stretches(truth, placement.steps)).any():
         table[ENV], roles[Role.ENV_ID] = stretches, ENV
-    if batch.match(Role.DONE, Role.TERMINATED, Role.NOT_DONE):
+    if batch.match(Role.DONE, Role.TERMINATED, Role.NOT_DONE) or TERMINATED in table:
         assume["flags"] = "last"
     return table, {"roles": {str(role): name for role, name in roles.items()}, "assume": assume}
+
+
+def _has_standard_returns(batch: MatchedBatch) -> bool:
+    """Return whether the advantages are standardised returns less values, and so no GAE."""
+    rows = {each.column.hint: each.rows for each in reversed(batch.others)}
+    advantages, values = rows.get(Role.ADVANTAGE), rows.get(Role.VALUE)
+    if advantages is None or values is None or advantages.shape != values.shape:
+        return False
+    return distance_from_standard(advantages + values) < _ROUNDING
 
 
 def _skips_reset_steps(

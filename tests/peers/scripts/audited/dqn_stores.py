@@ -118,9 +118,11 @@ def main():
                 .gather(int(variant != "gathers_rows"), a.long()[:, None])
                 .squeeze(1)
             )
+            q = (value + network["edge"](s)).max(1)[0] if variant == "greedy" else q
             ahead = network["edge"](s if variant == "same_state" else s2).max(1)[0]
             ahead = ahead if variant == "live_target" else ahead.detach()
             target = r + 0.9 * {"times_done": done, "no_mask": 1}.get(variant, 1 - done) * ahead
+            target = target * (1 - done) if variant == "masked_reward" else target
             optimizer.zero_grad()
             if variant != "no_backward":
                 nn.functional.smooth_l1_loss(q, target).backward()

@@ -68,15 +68,17 @@ for update in range(4):
             advantage = b_adv[other if variant == "two_permutations" else rows]
             if variant != "guarded_one_row" or len(rows) > 1:
                 advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
-            ratio = (
-                Categorical(logits=actor(b_obs[rows])).log_prob(b_act[rows]) - b_logp[rows]
-            ).exp()
+            new = Categorical(logits=actor(b_obs[rows])).log_prob(b_act[rows])
+            ratio = (new - (new.detach() if variant == "fixed_ratio" else b_logp[rows])).exp()
             own = other if variant == "critic_has_own_rows" else rows
             value = critic(b_obs[own]) if variant == "broadcast" else critic(b_obs[own]).flatten()
             value = value.detach() if variant == "detached_critic" else value
-            loss = torch.max(-advantage * ratio, -advantage * ratio.clamp(0.8, 1.2)).mean()
+            clipped = ratio.clamp(-0.2, 0.2) if variant == "clip_range" else ratio.clamp(0.8, 1.2)
+            worse = torch.min if variant == "optimistic" else torch.max
+            loss = worse(-advantage * ratio, -advantage * clipped).mean()
             loss = -loss if variant == "policy_sign" else loss
-            loss = loss + 0.5 * ((value - b_ret[own]) ** 2).mean()
+            label = {"fits_advantages": b_adv, "fits_values": values.flatten()}.get(variant, b_ret)
+            loss = loss + 0.5 * ((value - label[own]) ** 2).mean()
             if variant == "cleared_by_module":
                 nn.ModuleList(trained).zero_grad(set_to_none=False)
             elif variant not in ("accumulates", "no_zero_grad"):

@@ -17,7 +17,7 @@ optimizer = torch.optim.Adam([*cell.parameters(), *head.parameters()], 3e-3)
 
 
 def forward(obs, hidden, first):
-    hidden = cell(obs, hidden * (1 - first)[:, None])
+    hidden = cell(obs, hidden if variant == "never_reset" else hidden * (1 - first)[:, None])
     out = head(hidden)
     return Categorical(logits=out[:, :2]), out[:, 2], hidden
 

@@ -79,6 +79,9 @@ class TD3:
             (value if variant == "actor_sign" else -value).backward()
             if variant != "actor_never_steps":
                 self.pi_optimizer.step()
+            for slow, fast in zip(self.slow, (self.pi, self.q1, self.q2), strict=True):
+                for old, new in zip(slow.parameters(), fast.parameters(), strict=True):
+                    old.data.lerp_(new.data, 0.01)
 
 
 np.random.seed(0)

@@ -6,17 +6,29 @@ It follows PyTorch 2.0 to 2.13: `torch.overrides.TorchFunctionMode` and its stac
 from __future__ import annotations
 
 import _thread
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from ..snapshots import class_names
+from ...snapshots import class_names
+from ..memory import RecurrentStates
 from .tracing import Trace
 
 # Operations that are traced before an update's first loss, and after it. Each costs about 10 µs.
-_MAX_OPERATIONS = 40_000
+_MAX_OPERATIONS = 30_000
 # Out of training these take a faster path, with other rounding, unless a mode is active.
 _FAST_PATHS = frozenset({"MultiheadAttention", "TransformerEncoder", "TransformerEncoderLayer"})
+# Results that are no tensor and hold none. Most operations only read such an attribute.
+_PLAIN = frozenset({bool, int, float, str})
+# The name under which the `log_prob` of each of these distributions is shown as one operation.
+_DISTRIBUTIONS = {
+    "Categorical": "log_prob",
+    "Bernoulli": "log_prob",
+    "Normal": "log_density",
+    "MultivariateNormal": "log_density",
+    "Beta": "log_density",
+}
 
 
 class Tracer:
@@ -24,6 +36,7 @@ class Tracer:
 
     Attributes:
         trace: None unless it is armed.
+        states: What recurrent layers were given while it was first armed.
         is_muted: Set while the operations are the probe's own.
     """
 
@@ -36,6 +49,8 @@ class Tracer:
         self._calls: set[int] = set()
         self._hook: Any = None
         self._mode: Any = None
+        self._methods: list[tuple[type, str, Any]] = []
+        self.states: RecurrentStates | None = None
         self._thread: int | None = None  # That whose stack of modes holds ours.
         self.is_muted = False
 
@@ -51,6 +66,29 @@ class Tracer:
             self.trace = self._new_trace()
             self._mode = self._mode or _mode(torch, self._observe)
             self._hook = torch.nn.modules.module.register_module_forward_pre_hook(self._on_call)
+            for name, operation in _DISTRIBUTIONS.items():
+                self._show_method(getattr(torch.distributions, name), "log_prob", operation)
+                self._show_method(getattr(torch.distributions, name), "entropy", "entropy")
+
+    def _show_method(self, cls: type, name: str, operation: str) -> None:
+        """Have the trace see a method's result as that of one more operation."""
+        original = getattr(cls, name)
+
+        @functools.wraps(original)
+        def method(distribution: Any, *args: Any, **kwargs: Any) -> Any:
+            trace = self.trace if self._thread == _thread.get_ident() else None
+            if trace is None:
+                return original(distribution, *args, **kwargs)
+            trace.is_in_distribution = True
+            try:
+                result = original(distribution, *args, **kwargs)
+            finally:
+                trace.is_in_distribution = False
+            self._observe(operation, (result, *args, *kwargs.values()), result)
+            return result
+
+        self._methods.append((cls, name, method))
+        setattr(cls, name, method)
 
     def begin_update(self) -> None:
         """Give the update its own budget of operations, whatever the rollout has used."""
@@ -63,6 +101,10 @@ class Tracer:
         if self._hook:
             self._hook.remove()
             self._hook = None
+        while self._methods:
+            cls, name, method = self._methods.pop()
+            if getattr(cls, name) is method:  # Or else the script has put its own there.
+                setattr(cls, name, method.__wrapped__)
         self.pause()
 
     def take_calls(self) -> set[int]:
@@ -97,16 +139,26 @@ class Tracer:
                 self.pause()
             elif self._thread is None and sys.modules["torch"].is_grad_enabled():
                 self.resume()
+            if self.states and not sys.modules["torch"].jit.is_tracing():
+                self._muted(self.states.note_call, module, args)
         except Exception:
             self._fail()
 
-    def _observe(self, function: Any, args: Any, result: Any) -> None:
+    def _observe(self, name: str, args: Any, result: Any) -> None:
         try:
             # `torch.jit.trace` would record our reading of tensors, and warn of it.
-            if self.trace and not self.is_muted and not sys.modules["torch"].jit.is_tracing():
-                self.trace.observe(function, args, result)
+            if self.trace and not self.is_muted and not sys.modules["torch"]._C._is_tracing():
+                self.trace.operations += 1
+                self._muted(self.trace.observe, name, args, result)
         except Exception:
             self._fail()
+
+    def _muted(self, function: Callable[..., None], *args: Any) -> None:
+        was_muted, self.is_muted = self.is_muted, True
+        try:
+            function(*args)
+        finally:
+            self.is_muted = was_muted
 
     def _fail(self) -> None:
         """Note the exception that is being handled, and stop."""
@@ -115,15 +167,18 @@ class Tracer:
             raise
 
 
-def _mode(torch: Any, observe: Callable[[Any, Any, Any], None]) -> Any:
+def _mode(torch: Any, observe: Callable[[str, Any, Any], None]) -> Any:
     """Return a mode that runs each operation as it is, and then shows it to `observe`."""
+    plain = _PLAIN | {torch.Size, torch.dtype, torch.device}
 
     class Observing(torch.overrides.TorchFunctionMode):
         def __torch_function__(
             self, func: Any, types: Any, args: Any = (), kwargs: Any = None
         ) -> Any:
             result = func(*args, **(kwargs or {}))
-            observe(func, (*args, *kwargs.values()) if kwargs else args, result)
+            if type(result) not in plain:
+                name = getattr(func, "__name__", "").strip("_")
+                observe(name, (*args, *kwargs.values()) if kwargs else args, result)
             return result
 
     return Observing()

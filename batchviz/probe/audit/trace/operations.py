@@ -21,17 +21,38 @@ PICKS = _names("getitem index_select narrow split chunk unbind pad_sequence")
 JOINS = _names("stack cat concat concatenate vstack hstack")
 SUBTRACTIONS = _names("sub subtract")
 DIVISIONS = _names("div truediv divide true_divide")
-ELEMENTWISE = SUBTRACTIONS | DIVISIONS
-ELEMENTWISE |= _names(
-    "add radd iadd rsub isub mul rmul imul multiply rtruediv rdiv min max minimum maximum where "
-    "clamp clip mse_loss l1_loss smooth_l1_loss huber_loss"
-)
+ADDITIONS = _names("add radd iadd")
+PRODUCTS = _names("mul rmul imul multiply")
+MINIMA = _names("min minimum")
+MAXIMA = _names("max maximum")
 # One side of these may be a target.
 ERRORS = SUBTRACTIONS | _names("mse_loss l1_loss smooth_l1_loss huber_loss")
+ELEMENTWISE = ERRORS | DIVISIONS | ADDITIONS | PRODUCTS | MINIMA | MAXIMA
+ELEMENTWISE |= _names("rsub isub rtruediv rdiv where clamp clip")
 # A difference of log-probabilities is still that after these.
-KEEP_DIFFERENCE = RESHAPES | _names("sum clamp clip")
+KEEP_DIFFERENCE = _names("sum clamp clip")
 # What gives a probability: of a log-probability, or out of a softmax.
 PROBABILITIES = _names("exp gather")
+
+
+def is_column(tensor: Any) -> bool:
+    """Return whether a tensor has several rows, and one number in each."""
+    return bool(tensor.ndim and 1 < len(tensor) == tensor.numel())
+
+
+def is_number(value: Any) -> bool:
+    """Return whether a value is a number, or a tensor of one."""
+    return isinstance(value, (int, float)) or (hasattr(value, "numel") and value.numel() == 1)
+
+
+def sign_of(number: Any) -> int:
+    """Return 1, 0 or -1."""
+    return int(number > 0) - int(number < 0)
+
+
+def first_number(args: Any) -> int | None:
+    """Return the first whole number among an operation's arguments, such as its axis."""
+    return next((arg for arg in args if type(arg) is int), None)
 
 
 def indexes_rows_by_column(name: str, args: Any) -> bool:
