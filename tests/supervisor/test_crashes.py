@@ -88,3 +88,19 @@ raise ValueError("ragged")
 """
     _, _, err = finish(start(script))
     assert (err.count("Incident, "), "Open 2 captures" in err) == (1, True)
+
+
+def test_a_traceback_has_none_of_the_probes_frames(start):
+    script = f"""{MARKET}
+class Broken(Market):
+    def step(self, action):
+        return 1 / 0
+
+play(1, Broken())
+"""
+    err = finish(start(script))[2]
+    assert [line.split(", in ")[1] for line in err.splitlines() if line.startswith("  File")] == [
+        "<module>",
+        "play",
+        "step",
+    ]

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.supervisor.jobs import GYM, finish, python, saved
+from tests.supervisor.jobs import GYM, MARKET, finish, python, saved
 
 # How `f_locals` and `inspect` work differs between these.
 on_each_python = pytest.mark.parametrize("version", ["3.7", "3.11", "3.12", "3.13"])
@@ -137,3 +137,34 @@ def test_what_is_patched_looks_and_pickles_as_before(start, tmp_path, version):
     alone = subprocess.run([interpreter, "train.py"], cwd=tmp_path, capture_output=True, text=True)
     assert (status, out) == (0, alone.stdout), err
     assert "takes no arguments" in out
+
+
+def test_an_env_inside_library_wrappers_is_checked_and_they_are_left_alone(start):
+    wrappers = """
+        class Env: pass
+
+        class Wrapper(Env):
+            def __init__(self, env):
+                self.env, self.unwrapped = env, getattr(env, "unwrapped", env)
+                self.observation_space = env.observation_space = None
+
+        class Outer(Wrapper):
+            def reset(self): return self.env.reset()
+            def step(self, action): return self.env.step(action)
+
+        class Inner(Wrapper):
+            def reset(self): return self.env.reset()
+            def step(self, action): return self.env.step(action)
+    """
+    script = f"""{MARKET}
+from gym.core import Inner, Outer
+
+play(100, Outer(Inner(Market())))
+print(type(vars(Inner)["step"]).__name__)
+play(5, Inner(Market()))
+print(type(vars(Inner)["step"]).__name__)
+"""
+    _, out, err = finish(start(script, files={**GYM, "gym/core.py": wrappers}))
+    assert out.split() == ["function", "_WatchedMethod"]
+    assert "at step 96 has shape (198,)" in err
+    assert "Watched 105 steps of Market" in err
