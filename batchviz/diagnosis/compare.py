@@ -208,4 +208,4 @@ def _rows(column: Column) -> str:
 
 
 def _cell_type(column: Column) -> str:
-    return f"{column.cell_type.shape} {column.cell_type.kind}"
+    return f"{column.cell_type.shape or ''} {column.cell_type.kind}".strip()

@@ -166,6 +166,7 @@ class Diagnosis:
             "layout": worst.batch.layout,
             "verdict": self.verdict,
             "healthy": self.is_healthy,
+            "understood": any(batch.is_understood for batch in batches),
             "severity": worst.severity and str(worst.severity),
             "headline": worst.findings[0].title if worst.findings else "",
             "codes": list(dict.fromkeys(finding.code for finding in self.findings)),

@@ -17,6 +17,8 @@ from batchviz.model.words import counted
 MOST_BLOCKS = 240
 # As many markers as fit side by side.
 _MOST_MARKS = 90
+# This many markers in a row would say no more than a line.
+_FEWEST_LINED = 5
 # Past this many, blocks are too narrow to point at or to part with lines.
 _MOST_TIPS = 120
 # The strip of the whole batch shows the borders of up to this many slices.
@@ -70,6 +72,7 @@ def _marks(
     """Draw a marker on each place or, where places crowd, on each bin.
 
     A bin that several findings touch gets the marker of the worst, and of those, of the rarest.
+    A long run of bins gets a line, with a marker on its first.
     """
     is_view = lane.axis == VIEW_AXIS
     most = _MOST_MARKS * canvas.detail if is_view else _MOST_MARKS
@@ -77,17 +80,28 @@ def _marks(
     free = np.ones(len(edges) - 1, bool)
     for finding in sorted(shown, key=lambda f: (f.severity.rank, len(positions.marked[f]))):
         spans = positions.marked[finding]
+        mark = FOLLOWS if finding.cause and finding.unit == "step" else MARKS[finding.severity]
         if (few := spans.within(window, most)) is None:
-            rows = ((edges[:-1] + edges[1:]) / 2)[spans.touching(edges)]
+            touched = spans.touching(edges)
+            lined = _long_runs(touched)
+            line = Lane(lane.name, lane.middle - 1.5, lane.middle + 1.5, lane.axis)
+            canvas.blocks(line, runs(lined & free, edges), Paint(mark.colour))
+            is_inside = lined & np.append(False, lined[:-1])
+            rows = ((edges[:-1] + edges[1:]) / 2)[touched & ~is_inside]
+            free &= ~is_inside
         else:
             rows = (np.maximum(few.start, window[0]) + np.minimum(few.stop, window[1])) / 2
         bins = np.minimum(np.searchsorted(edges, rows, "right") - 1, len(free) - 1)
         rows = rows[free[bins]]
         free[bins] = False
         tip = literal(finding.title.replace("`", ""))
-        size = 11 if is_view else 8
-        mark = FOLLOWS if finding.cause and finding.unit == "step" else MARKS[finding.severity]
-        canvas.marks(lane, rows, mark, hovertext=tip, hoverinfo="text", size=size)
+        canvas.marks(lane, rows, mark, hovertext=tip, hoverinfo="text", size=11 if is_view else 8)
+
+
+def _long_runs(flags: np.ndarray) -> np.ndarray:
+    """Return which flags are set in a run of `_FEWEST_LINED` or more."""
+    run = np.cumsum(~flags)
+    return flags & (np.bincount(run, flags)[run] >= _FEWEST_LINED)
 
 
 def episodes(canvas: Canvas, positions: Positions) -> None:

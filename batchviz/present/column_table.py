@@ -38,6 +38,7 @@ class SelectedSlice(NamedTuple):
 
     noun: str
     asks_for: str
+    length: int
     row: SliceRow
 
 
@@ -62,7 +63,8 @@ def column_table(result: Result, most: int, slice_number: int | None = None) -> 
         return ColumnTable(rows, len(columns), None)
     rows = [row._replace(in_slice=_in_slice(row.column, plan, slice_number)) for row in rows]
     (slice_row,) = slice_table(result, [slice_number])
-    selected = SelectedSlice(plan.rule.noun, asked(plan, slice_number), slice_row)
+    length = int(plan.count[slice_number])
+    selected = SelectedSlice(plan.rule.noun, asked(plan, slice_number), length, slice_row)
     return ColumnTable(rows, len(columns), selected)
 
 

@@ -4,6 +4,9 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
+from batchviz.checks import Finding
 from batchviz.diagnosis import Diagnosis, Result
 from batchviz.figures import Focus, NoteMarker, focus_on
 from batchviz.model import DEFAULT_POLICY
@@ -18,6 +21,8 @@ def describe_pin(pin: Pin, diagnosis: Diagnosis) -> str:
     place = ""
     if pin.kind == "finding":
         place = " in ".join(code(name) for name in (pin.code, pin.column) if name)
+    elif (response := pinned_response(pin, diagnosis)) is not None:
+        place = f"response {response:,}"
     elif pin.kind != "batch":
         noun = "slice" if pin.kind == "slice" else "step"
         start, stop = pin_range(pin)
@@ -28,6 +33,16 @@ def describe_pin(pin: Pin, diagnosis: Diagnosis) -> str:
     if pin.policy not in (None, DEFAULT_POLICY):
         batch += f", policy {code(pin.policy)}"
     return f"{place} of {batch}" if place else batch
+
+
+def pinned_response(pin: Pin, diagnosis: Diagnosis) -> int | None:
+    """Return the response that a pin is on: in a language model's batch, the one with its rows."""
+    batch = next((each.batch for each in diagnosis.results if is_pinned_to(pin, each)), None)
+    if pin.kind != "steps" or not pin.rows or batch is None or not batch.responses:
+        return None
+    spans = batch.responses.spans
+    found = np.flatnonzero((spans.start == pin.rows[0]) & (spans.stop == pin.rows[1]))
+    return int(found[0]) if len(found) else None
 
 
 def pinned_settings(pin: Pin) -> dict[str, Any] | None:
@@ -70,12 +85,16 @@ def slicing_param(result: Result) -> str:
     return settings_param({name: value for name, value in settings.items() if name in SLICING})
 
 
+def pinned_finding(pin: Pin, result: Result) -> Finding | None:
+    """Return the finding that a pin names, if the result has it."""
+    named = (each for each in result.findings if (each.code, each.column) == (pin.code, pin.column))
+    return next(named, None)
+
+
 def finding_focus(pin: Pin, result: Result) -> Focus:
     """Return the focus on the finding that a pin names; the whole batch if there is none."""
-    for finding in result.findings:
-        if (finding.code, finding.column) == (pin.code, pin.column):
-            return focus_on(result, finding)
-    return Focus()
+    finding = pinned_finding(pin, result)
+    return focus_on(result, finding) if finding else Focus()
 
 
 def note_markers(result: Result, notes: Iterable[Note]) -> list[NoteMarker]:

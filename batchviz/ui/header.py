@@ -10,7 +10,7 @@ from batchviz.checks import Finding
 from batchviz.figures import focus_on
 from batchviz.figures.positions import positions_of
 from batchviz.model.words import printable
-from batchviz.present.provenance import capture_context
+from batchviz.present.provenance import audit_facts, capture_context
 from batchviz.ui.share import sharing
 from batchviz.ui.state import session
 from batchviz.ui.state.scene import Scene
@@ -58,7 +58,9 @@ def capture(scene: Scene) -> None:
 
 
 def incident(scene: Scene) -> None:
-    """Draw the crash or the hang that made the trainer save this batch, if there was one."""
+    """Draw why the trainer saved this batch: an audit, a crash or a hang."""
+    if facts := audit_facts(scene.result):
+        show("header", "audit", facts)
     context = capture_context(scene.result)
     if "traceback" in context:
         show("header", "incident", context)

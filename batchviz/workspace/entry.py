@@ -149,7 +149,9 @@ class RunSummary:
         faulty: How many, stored or evicted, have an error or a warning, or are unreadable.
         evicted_faulty: How many of the faulty ones were evicted.
         unverified: How many, stored or evicted, are neither faulty nor healthy.
+        unread: How many of the stored ones are still to be read.
         dropped: How many more their Recorders could not deliver.
+        strays: How many other files of its folder are no batches, such as a log.
         time: When the newest arrived or was dropped, in seconds since the epoch.
         first_bad: Id of the earliest faulty entry, which may have been evicted.
         first_stored_bad: Id of the earliest faulty entry that is still stored.
@@ -161,7 +163,9 @@ class RunSummary:
     faulty: int
     evicted_faulty: int
     unverified: int
+    unread: int
     dropped: int
+    strays: int
     time: float
     first_bad: str | None
     first_stored_bad: str | None

@@ -34,15 +34,52 @@ def test_the_workspace_keeps_its_page_rows_and_a_half_typed_name(app, visit, tmp
     page.keyboard.type(" is ")
     stream(recorder, 3)
     expect(page.get_by_role("button", name="Show 3 newer")).to_be_visible()
-    page.keyboard.type("odd\n")
-    expect(names).to_have_text(["batch 1 is odd", "batch 0"])
+    page.keyboard.type("lr 0.001\n")
+    expect(names).to_have_text(["batch 1 is lr 0.001", "batch 0"])
     assert address(page).items() >= {"search": "ppo", "list_page": "2"}.items()
+
+    copy = download(page.get_by_role("link", name="as pickle-free HDF5"), tmp_path)
+    assert copy.name.endswith("batch 1 is lr 0.001.h5")
 
     page.get_by_role("button", name="Compare", exact=True).click()
     expect(page.locator(".st-key-panel-changes")).to_contain_text("batch 0 of ppo")
     path = download(page.get_by_role("button", name="Download report"), tmp_path)
-    assert path.name == "ppo batch 1 is odd-report.html"
-    assert "<title>batch 1 is odd" in path.read_text(encoding="utf-8")
+    assert path.name == "ppo batch 1 is lr 0.001-report.html"
+    assert "<title>batch 1 is lr 0.001" in path.read_text(encoding="utf-8")
+
+
+def test_the_workspaces_second_page_keeps_its_rows_through_a_restart(start_app, visit):
+    app = start_app()
+    recorder = Recorder(app.link, "ppo")
+    stream(recorder, 27)
+    page = visit(app, "/workspace?list_page=2")
+    names = page.locator("tbody td:first-child")
+    expect(names).to_have_text(["batch 1", "batch 0"])
+    settle(page)
+    stream(recorder, 2)
+    app.kill()
+    app.start()
+    stream(recorder, 1)
+    newer = page.get_by_role("button", name="Show 3 newer")
+    expect(newer).to_be_visible()
+    expect(names).to_have_text(["batch 1", "batch 0"])
+    newer.click()
+    expect(names.first).to_have_text("batch 29")
+
+
+def test_a_restart_keeps_the_batch_that_was_chosen_after_arriving(start_app, visit):
+    app = start_app()
+    first, second = (
+        app.upload(SAMPLES / name)[0] for name in ("healthy_ppo.pkl", "wrong_width.pkl")
+    )
+    page = visit(app, f"/share?entry={first}")
+    settle(page)
+    choose(page.get_by_test_id("stSidebar"), "Batch", "wrong_width.pkl")
+    eventually(lambda: address(page)["entry"] == second)
+    app.kill()
+    app.start()
+    app.http.post("/api/changes", json={"action": "add", "entry": second, "text": "Back again"})
+    expect(page.locator(".bv-note")).to_have_text("Back again")
 
 
 def test_a_slow_browser_gets_the_second_file_of_a_name_and_leaves_an_old_batch(app, visit):

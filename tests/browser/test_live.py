@@ -17,7 +17,7 @@ def test_a_recorded_batch_appears_and_a_zoom_survives_the_next(app, visit):
 
     page = visit(app, "/live")
     title, batch = page.locator(".bv-title"), page.locator(".st-key-panel-batch")
-    expect(title).to_contain_text("None has yet")
+    expect(title).to_contain_text("None has come yet")
     for number in range(2):
         record()
         expect(batch).to_contain_text(f"Newest batch · batch {number}")
@@ -107,7 +107,7 @@ def test_the_app_opens_on_a_fault_that_was_captured_while_it_was_off(start_app, 
 def test_an_open_page_says_that_the_index_is_damaged(start_app, visit):
     app = start_app()
     page = visit(app, "/live")
-    expect(page.locator(".bv-title")).to_contain_text("None has yet")
+    expect(page.locator(".bv-title")).to_contain_text("None has come yet")
     damage(app.workspace)
     expect(page.get_by_role("alert")).to_contain_text("is damaged: to get the stored files back")
     assert "Traceback" not in app.output

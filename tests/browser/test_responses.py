@@ -2,7 +2,8 @@
 
 from playwright.sync_api import expect
 
-from tests.browser.screen import SAMPLES, address, choose, enter, settle
+from tests.browser.screen import SAMPLES, address, choose, enter, settle, write_note
+from tests.server.running import eventually
 from tests.tokens.batches import TOKENS
 
 
@@ -47,3 +48,12 @@ def test_a_row_on_compare_leads_to_its_own_batch(app, visit):
     page.locator("button.row").nth(2).click()
     expect(page.locator(".st-key-panel-response")).to_be_visible()
     assert (address(page)["entry"], address(page)["response"]) == (before, "2")
+
+
+def test_a_note_on_a_response_leads_a_colleague_to_it(app, visit):
+    (entry,) = app.upload(SAMPLES / "silent_retokenized.pkl", name="noted.pkl")
+    ana = visit(app, f"/share?entry={entry}&response=5")
+    write_note(ana, "Ana", "A tool's reply is trained on")
+    ben = visit(app, f"/share?entry={entry}")
+    ben.locator(".bv-thread").get_by_role("button", name="response 5").click()
+    eventually(lambda: address(ben).get("response") == "5")

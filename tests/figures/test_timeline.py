@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 import pytest
 
 import batchviz
-from batchviz.figures import Focus, NoteMarker, focus_on, opening, picked, timeline
+from batchviz.figures import Focus, NoteMarker, focus_on, opening, picked, style, timeline
 from batchviz.figures.column_lanes import column_lanes
 from batchviz.figures.positions import positions_of
 
@@ -107,9 +107,12 @@ def test_a_view_is_small(million, rows):
         assert len(json.dumps(figure, allow_nan=False)) < 100_000
 
 
-def test_a_fault_on_every_other_step_takes_few_markers():
+def test_a_fault_on_every_other_step_is_one_marker_with_a_line():
     result = result_of({"obs": np.arange(100_000), "rewards": np.tile([1, np.nan], 50_000)})
-    assert 50 < len(marked(timeline(result, Focus()))) <= 100
+    figure = timeline(result, Focus())
+    assert len(marked(figure)) == 1
+    lines = [trace for trace in figure["data"] if trace.get("fillcolor") == style.RED]
+    assert [trace["x"][1:3] for trace in lines] == [[0, 100_000]] * 2  # In the strip too.
 
 
 def test_a_click_near_a_marker_lands_on_its_place(million):

@@ -24,10 +24,10 @@ os.kill(os.getpid(), signal.SIGTERM)
 
 
 def sequences(folder, run):
-    """The numbers of a run's captures, in the order in which they were stored."""
+    """The Recorder's numbers for a run's captures, in the order in which they were stored."""
     with closing(Workspace(folder)) as workspace:
         newest_first = workspace.entries.page(run, limit=100)
-    return [int(each.name.removesuffix(".bvz").rpartition("-")[2]) for each in newest_first[::-1]]
+        return [int(workspace.original(e.id).stem.rpartition("-")[2]) for e in newest_first[::-1]]
 
 
 def test_links_cookies_and_captures_survive_a_restart(tmp_path):

@@ -133,3 +133,23 @@ class TestLive:
             send(sender)
             app.session_state.next_page = "live"
             assert "<h1>second</h1>" in text(app.run())
+
+
+def test_a_field_falls_back_on_the_value_that_it_shows(run_app):
+    # A browser that misses one run's message reports the default as the visitor's choice.
+    app = run_app("slices", seq_lens="20, 20, 7", settings='{"size": 20}')
+    assert app.number_input[0].proto.default == app.number_input[0].value == 20
+    assert app.text_input[0].proto.default == "20, 20, 7"
+
+
+def test_a_choice_counts_even_if_its_callback_was_cut_short(run_app):
+    app = run_app("slices", seq_lens="20, 20, 7", settings='{"size": 20}')
+    app.session_state[app.number_input[0].key] = 40  # Which calls no callback.
+    assert json.loads(app.run().session_state.view.settings)["size"] == 40
+
+
+@pytest.mark.parametrize("settings", [{"gamma": 1, "lambda": 0}, {"size": 10**17}])
+def test_a_field_takes_any_number_that_a_link_gives(run_app, stored, settings):
+    entry = stored({f"x{n}": np.random.default_rng(n).random(9) for n in range(3)})
+    for page in ("overview", "slices"):
+        assert "batch.pkl" in text(run_app(page, entry=entry, settings=json.dumps(settings)))

@@ -39,7 +39,37 @@ def test_two_folders_of_one_name_are_two_runs_in_any_later_app(save, tmp_path):
             workspace.open(tmp_path / name / "batches")
             eventually(lambda n=number: sum(e.healthy for e in workspace.entries.page()) == n + 1)
             runs = {run.name: run.batches for run in workspace.entries.runs()}
-    assert runs == {"batches": 2, "expB/batches": 1}
+    assert runs == {"expA/batches": 2, "expB/batches": 1}
+
+
+def test_folders_that_are_followed_at_once_get_what_tells_them_apart(workspace, save, tmp_path):
+    runs = {"a/exp/out": "a/exp/out", "b/exp/out": "b/exp/out", "b/other/out": "other/out"}
+    for folder in runs:
+        for number in range(3):
+            save(tmp_path / folder / f"batch_{number}.npz")
+    for folder in runs:
+        workspace.open(tmp_path / folder)
+    wanted = dict.fromkeys(runs.values(), 3)
+    eventually(lambda: {run.name: run.batches for run in workspace.entries.runs()} == wanted)
+
+
+def test_a_log_or_a_stray_file_is_no_batch_of_its_folders_run(
+    workspace, save, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(watcher, "PATIENCE_S", 0)
+    (folder := tmp_path / "dump").mkdir()
+    (folder / "progress.csv").write_text("step,loss,reward\n1,,10\n2,0.4,\n3,0.3,12\n")
+    (folder / "model.pkl").write_bytes(b"\x80\x04 cut short")
+    workspace.open(folder)
+    assert sorted(names(workspace, "dump", 2)) == ["model.pkl", "progress.csv"]  # All that it has.
+    save(folder / "batch_1.npz")
+    save(folder / "crash.npz")
+    (folder / "batch_2.npz").write_bytes(b"PK cut short")
+    assert names(workspace, "dump", 3) == ["crash.npz", "batch_1.npz", "batch_2.npz"]
+    (run,) = workspace.entries.runs()
+    assert (run.batches, run.faulty, run.strays) == (3, 1, 2)
+    assert workspace.entries.get(run.first_bad).name == "batch_2.npz"
+    assert workspace.entries.count("dump") == 5
 
 
 def test_a_recorders_run_is_the_same_by_any_way_in(workspace, tmp_path):

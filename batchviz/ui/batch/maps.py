@@ -74,7 +74,6 @@ def dimension_menu(scene: Scene, label: str, current: Dimension | None) -> None:
         lambda name: session.follow_link({"dimension": name or ""}),
         options=list(labels),
         format_func=lambda name: labels.get(name, name),
-        index=None if current is None else 0,
         placeholder="any column",
         accept_new_options=True,
         width=300,

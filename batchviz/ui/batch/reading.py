@@ -94,16 +94,16 @@ def _controls(scene: Scene) -> None:
 
 
 def _decision(scene: Scene, key: str) -> None:
-    """Draw the control of a decision that is no role. Emptied, it goes back to the guess."""
+    """Draw the control of a decision that is no role."""
     value = scene.result.schema.value(key)
     options: dict[str, Any]
     if key in CHOICES or key == "axes":
         value = value and str(value)
         choices = _AXES if key == "axes" else list(map(str, CHOICES[key]))
-        widget: Callable[..., Any] = partial(st.selectbox, index=None)
+        widget: Callable[..., Any] = st.selectbox
         options = {"options": list(dict.fromkeys(filter(None, [*choices, value])))}
     else:
-        widget = partial(st.number_input, value=None)
+        widget = st.number_input
         options = {"step": 0.01, "format": "%g"} if key in _DISCOUNTS else {"step": 1}
     synced_widget(
         widget,

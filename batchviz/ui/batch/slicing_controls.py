@@ -59,7 +59,11 @@ def controls(scene: Scene, *, optional: bool = True) -> None:
 
 def size_strip(scene: Scene) -> None:
     """Draw a button for each size around the current one, labelled with its outcome."""
-    if plan := scene.result.plan:
+    plan = scene.result.plan
+    if plan and plan.rule.name == OBSERVED_RULE.name and scene.result.audit.outcome == "misaligned":
+        words = "none: the trainer gathers its columns by different indices, at any size"
+        show("header", "caption", "Which sizes work", words)
+    elif plan:
         sizes = [(each, scene.with_changes(**_resized(plan, each.size))) for each in _trials(plan)]
         whole = _safe_alternative(scene.result)
         use = whole and scene.with_changes(**_CLEARED | _sized(whole[0].rule, whole[0].size or 1))

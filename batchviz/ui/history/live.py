@@ -50,6 +50,9 @@ def feed() -> Feed | None:
         return held
     runs = workspace.entries.runs()
     entry = workspace.entries.get(view.entry)
+    if entry and entry.run.endswith(f"/{view.run}") and all(run.name != view.run for run in runs):
+        # The run's folder has got a longer name, since another has its short one.
+        session.go(view := replace(view, run=entry.run))
     name = view.run or (entry.run if entry and not view.follow else "")
     if name:
         run = next((run for run in runs if run.name == name), None)

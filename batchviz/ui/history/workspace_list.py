@@ -38,13 +38,12 @@ def listing() -> None:
     """
     entries, search = current().entries, session.option("search")
     run = {_ALL: None, _NO_RUN: ""}.get(session.option("list_run"), session.option("list_run"))
-    visit = session.page_visit_number(), run, search
-    held_visit, until = st.session_state.get("listed until", (None, 0))
-    count = entries.count(run, search, until=until) if held_visit == visit else 0
+    until = parse_number(session.option("list_until")) or 0
+    count = entries.count(run, search, until=until) if until else 0
     if not count:
         until = entries.last_position()
         count = entries.count(run, search, until=until)
-        st.session_state["listed until"] = visit, until
+        session.set_options(list_until=str(until))
     pages = max(math.ceil(count / PAGE_SIZE), 1)
     page = min(parse_number(session.option("list_page")) or 1, pages)
     _controls(page, pages, newer=entries.count_newer(run, search, until))
@@ -71,7 +70,7 @@ def _controls(page: int, pages: int, newer: int) -> None:
             st.text_input,
             "Search",
             session.option("search"),
-            lambda words: session.set_options(search=words, list_page=""),
+            lambda words: _list_afresh(search=words),
             placeholder="Words in a name, a run, a verdict or a code",
             icon=":material/search:",
             label_visibility="collapsed",
@@ -80,27 +79,28 @@ def _controls(page: int, pages: int, newer: int) -> None:
             "Run",
             runs,
             session.option("list_run"),
-            lambda run: session.set_options(list_run=run, list_page=""),
+            lambda run: _list_afresh(list_run=run),
             label_visibility="collapsed",
             width=260,
         )
-        session.synced_widget(
-            st.number_input,
-            f"Page (of {pages:,})",
-            page,
-            lambda number: session.set_options(list_page=str(number)),
-            key="Page",
-            min_value=1,
-            disabled=pages == 1,
-            width=230,
-        )
-        label = f"Show {newer:,} newer" if newer else "None newer"
-        st.button(label, key="newer", disabled=not newer, on_click=_show_newer, width=150)
+        if pages > 1:
+            session.synced_widget(
+                st.number_input,
+                f"Page (of {pages:,})",
+                page,
+                lambda number: session.set_options(list_page=str(number)),
+                key="Page",
+                min_value=1,
+                width=230,
+            )
+        # Unseen while there are none, but it keeps its place.
+        label = f"Show {newer:,} newer"
+        st.button(label, key="newer", disabled=not newer, on_click=_list_afresh, width=150)
 
 
-def _show_newer() -> None:
-    st.session_state.pop("listed until", None)
-    session.set_options(list_page="")
+def _list_afresh(**options: str) -> None:
+    """Go to the first page, with all that has arrived by now."""
+    session.set_options(list_page="", list_until="", **options)
 
 
 def _manage(entry: Entry) -> None:

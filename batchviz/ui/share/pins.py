@@ -14,11 +14,16 @@ from batchviz.present.pins import (
     finding_focus,
     is_pinned_to,
     pin_range,
+    pinned_finding,
+    pinned_response,
     pinned_settings,
     slicing_param,
 )
+from batchviz.present.responses.faults import first_place
 from batchviz.present.view_params import Params, settings_param
 from batchviz.ui.state.scene import Scene
+from batchviz.ui.tokens.response_links import place_params
+from batchviz.ui.tokens.responses import Selection
 from batchviz.workspace import Pin
 
 # Pinned steps are shown with a tenth as many on either side, and with at least a sequence's worth.
@@ -36,12 +41,20 @@ def choices(scene: Scene) -> dict[str, Pin]:
     if focus.slice is not None:
         slicing = slicing_param(result)
         pins.append(pin("slice", start=focus.slice, stop=focus.slice + 1, settings=slicing))
-    if focus.step is not None:
-        pins.append(pin("steps", start=focus.step, stop=focus.step + 1))
-    pins.append(pin("batch"))
-    first, stop = positions_of(result).rows.map.steps_before(np.array(focus.rows)).tolist()
-    if first < stop:
-        pins.append(pin("steps", start=first, stop=stop))
+    if result.batch.responses:
+        if place := Selection(scene).place:
+            spans = result.batch.responses.spans
+            rows = int(spans.start[place[0]]), int(spans.stop[place[0]])
+            first, stop = _steps_in(result, rows)
+            pins.append(pin("steps", start=first, stop=stop, rows=rows))
+        pins.append(pin("batch"))
+    else:
+        if focus.step is not None:
+            pins.append(pin("steps", start=focus.step, stop=focus.step + 1))
+        pins.append(pin("batch"))
+        first, stop = _steps_in(result, focus.rows)
+        if first < stop:
+            pins.append(pin("steps", start=first, stop=stop))
     pins += [pin("finding", code=each.code, column=each.column) for each in result.findings]
     return {describe_pin(each, scene.diagnosis).replace("`", ""): each for each in pins}
 
@@ -60,6 +73,8 @@ def link(scene: Scene, pin: Pin) -> Params | None:
     else:
         focus = finding_focus(pin, result)
     patch = scene.link(replace(focus, window=pin.rows or focus.window), batch=str(position))
+    if (response := _response_of(pin, scene, result)) is not None:
+        patch = place_params(scene, response, None) | patch
     if (settings := pinned_settings(pin)) is None:
         return patch
     try:
@@ -67,6 +82,18 @@ def link(scene: Scene, pin: Pin) -> Params | None:
     except SettingsError:  # A report's note may name a rule that this process lacks.
         return None
     return patch | {"settings": settings_param(settings)}
+
+
+def _steps_in(result: Result, rows: tuple[int, int]) -> list[int]:
+    return positions_of(result).rows.map.steps_before(np.array(rows)).tolist()
+
+
+def _response_of(pin: Pin, scene: Scene, result: Result) -> int | None:
+    """Return the response that a note is on, or the first that its finding names."""
+    finding = pinned_finding(pin, result)
+    if finding and result.batch.responses and (place := first_place(result, finding)):
+        return place[0]
+    return pinned_response(pin, scene.diagnosis)
 
 
 def _steps_focus(pin: Pin, result: Result) -> Focus:

@@ -30,7 +30,7 @@ def download_buttons(scene: Scene) -> None:
     if has_script(scene.result):
         kinds["Script for RLlib"] = "script"
     addresses = {label: downloads.address(scene, kind) for label, kind in kinds.items()}
-    # One piece, so that the button never offers other than what the words above it say.
+    # One piece, so that the button never offers other than what the words beside it say.
     show("share", "downloads", report.contents(scene.diagnosis, with_data), with_data, addresses)
     if scene.entry:
         show("share", "originals", scene.entry)

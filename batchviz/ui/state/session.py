@@ -9,7 +9,10 @@ import streamlit as st
 from batchviz.ui.state.view import View
 
 # By page, what its address holds besides the view.
-_PAGE_OPTIONS = {"live": ("paused", "other_run"), "workspace": ("search", "list_run", "list_page")}
+_PAGE_OPTIONS = {
+    "live": ("paused", "other_run"),
+    "workspace": ("search", "list_run", "list_page", "list_until"),
+}
 # The labels that one menu remembers: many times what it lists.
 _MOST_LABELS = 2000
 
@@ -67,7 +70,8 @@ def return_to(entry_id: str) -> None:
 
 def follow_link(patch: Mapping[str, str]) -> None:
     """Change the parameters that a link inside the app names, and maybe the page."""
-    start = view()
+    start, names = view(), _PAGE_OPTIONS.get(patch.get("page", ""), ())
+    set_options(**{name: patch[name] for name in names if name in patch})
     if (entry := patch.get("entry")) and entry != start.entry:
         start = replace(_last_view_of(entry), run=start.run)
     go(start.patched(patch), patch.get("page"))
@@ -88,7 +92,8 @@ def count_changes(name: str, value: object) -> int:
 def note_visit(page: str) -> None:
     """Record which page and entry the visitor is on."""
     st.session_state.visit = count_changes("place", (page, view().entry, view().seq_lens))
-    st.session_state.page_visit = count_changes("page", page)
+    if page != "workspace":  # Its list is held still only while the visitor is on it.
+        set_options(list_until="")
 
 
 def note_responses(has_responses: bool) -> None:
@@ -106,11 +111,6 @@ def visit_number() -> int:
     return st.session_state.get("visit", 0)
 
 
-def page_visit_number() -> int:
-    """Return a number that grows whenever the visitor turns to another page."""
-    return st.session_state.get("page_visit", 0)
-
-
 def _last_view_of(entry_id: str) -> View:
     return st.session_state.get("last_views", {}).get(entry_id, View(entry=entry_id))
 
@@ -124,27 +124,14 @@ def synced_widget(
 ) -> None:
     """Draw a widget that shows a value of the view, and hands a new one to `on_change`."""
     state, name = st.session_state, options.pop("key", label)
-    text = options.get("format_func", str)(value) if value is not None else ""
-    serial, old_value, old_text = state.get(f"serial {name}", (0, value, text))
-    # When the view moves by itself, the widget is made anew: a browser that still holds the old
-    # value would otherwise send it back, as if the visitor had just chosen it.
-    is_relabelled = value == old_value and text != old_text
-    if is_relabelled or state.get(f"{name} {serial}", value) != value:
-        serial += 1
-    state[f"serial {name}"] = serial, value, text
-    key = f"{name} {serial}"
-
     choices = list(options.get("options", ()))
-    if widget is st.selectbox and value in choices:
-        # A value in the state is sent only once. If that run is cut short, the browser falls back
-        # on the menu's default and reports it as a choice, so the default must be the value.
-        options["index"] = choices.index(value)
-    else:
-        state.setdefault(key, value)
+    if widget is st.selectbox and value not in choices:
+        value = None
+    text = options.get("format_func", str)(value) if value is not None else ""
     labelled = _remember_labels(name, choices, options.get("format_func", str))
 
-    def changed() -> None:
-        picked = state[key]
+    def changed(key: str) -> None:
+        picked = sent = state[key]
         # A browser sends a choice by its label. Streamlit hands on one that the menu no longer has.
         if choices and isinstance(picked, str) and picked not in choices:
             is_typed = options.get("accept_new_options", False)
@@ -152,8 +139,29 @@ def synced_widget(
         # A browser goes on sending a replaced widget's value, which Streamlit takes for a change.
         if picked != value:
             on_change(picked)
+        state[f"handled {name}"] = key, sent
 
-    widget(label, key=key, on_change=changed, **options)
+    was_drawn = f"serial {name}" in state
+    serial, old_value, old_text = state.get(f"serial {name}", (0, value, text))
+    key = f"{name} {serial}"
+    held = state.get(key, value)
+    if was_drawn and held != value == old_value and state.get(f"handled {name}") != (key, held):
+        # The browser's next message has cut the callback short, and Streamlit never repeats one.
+        changed(key)
+        st.rerun()
+    # When the view moves by itself, the widget is made anew: a browser that still holds the old
+    # value would otherwise send it back, as if the visitor had just chosen it.
+    if held != value or (value == old_value and text != old_text):
+        serial += 1
+    state[f"serial {name}"] = serial, value, text
+    key = f"{name} {serial}"
+    # The value is the widget's default, and not put in the state, which is sent only once. If that
+    # run is cut short, the browser falls back on the default and reports it as a choice.
+    if widget is st.selectbox:
+        options["index"] = None if value is None else choices.index(value)
+    else:
+        options["default" if widget is st.multiselect else "value"] = value
+    widget(label, key=key, on_change=changed, args=(key,), **options)
 
 
 def _remember_labels(menu: str, choices: list[Any], label: Callable[[Any], str]) -> dict[str, Any]:

@@ -37,7 +37,19 @@ function insistOnPageLinks() {
   }, 1000);
 }
 
+// Streamlit starts a new session, as after a restart, from the address that it last knew of. That
+// is the one that the tab was opened with, unless it is told of the present one.
+function keepAddressForRestart() {
+  const app = document.querySelector(".stApp");
+  new MutationObserver((changes) => {
+    if (changes.some(({ oldValue }) => oldValue === "CONNECTED")) dispatchEvent(new PopStateEvent("popstate"));
+  }).observe(app, { attributeFilter: ["data-test-connection-state"], attributeOldValue: true });
+}
+
 function listen(bridge) {
+  keepAddressForRestart();
+  // plotly.js takes a second to load, which the first figure need not wait for.
+  loadFigureScripts().catch(() => {});
   insistOnPageLinks();
   const go = (patch) => bridge.tell("go", patch);
   const hovering = (is) => document.body.classList.toggle("bv-dropping", is);

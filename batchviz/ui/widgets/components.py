@@ -12,16 +12,17 @@ from batchviz.ui.state import presence, session
 from batchviz.ui.state.scene import Scene
 
 
-def static(name: str) -> str:
-    """Return the text of a file of `static/`."""
-    return (files("batchviz.ui") / "static" / name).read_text(encoding="utf-8")
+def static(*names: str) -> str:
+    """Return the text of some files of `static/`, end to end."""
+    folder = files("batchviz.ui") / "static"
+    return "".join((folder / name).read_text(encoding="utf-8") for name in names)
 
 
-_chart = component("chart", js=static("chart.js"), isolate_styles=False)
+_chart = component("chart", js=static("scripts.js", "chart.js"), isolate_styles=False)
 _player = component("player", js=static("player.js"), isolate_styles=False)
 _bridge = component(
     "bridge",
-    js=static("requests.js") + static("uploads.js") + static("bridge.js"),
+    js=static("requests.js", "scripts.js", "uploads.js", "bridge.js"),
     isolate_styles=False,
 )
 _address = component("address", js=static("address.js"), isolate_styles=False)

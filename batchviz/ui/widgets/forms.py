@@ -11,7 +11,7 @@ from streamlit.components.v2 import component
 from batchviz.ui.templating import rendered
 from batchviz.ui.widgets.components import static
 
-_forms = component("forms", js=static("requests.js") + static("forms.js"), isolate_styles=False)
+_forms = component("forms", js=static("requests.js", "forms.js"), isolate_styles=False)
 
 
 def show_forms(template: str, macro: str, *arguments: Any) -> None:

@@ -26,14 +26,12 @@ def menu(
     **options: Any,
 ) -> None:
     """Draw a menu of the keys of `labels`. With `chosen` not among them, it starts empty."""
-    is_listed = chosen in labels
     session.synced_widget(
         st.selectbox,
         label,
-        chosen if is_listed else None,
+        chosen,
         lambda picked: on_change(picked or ""),
         options=list(labels),
-        index=0 if is_listed else None,
         format_func=lambda key: printable(labels.get(key, key)),
         placeholder="Choose one",
         **options,

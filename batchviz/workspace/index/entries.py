@@ -22,32 +22,40 @@ from batchviz.workspace.index.database import Database, stored_values
 from batchviz.workspace.index.names import clean_name
 from batchviz.workspace.index.search import SHOWN_TEXT, pattern_for
 
+# A followed folder's log or checkpoint: beside numbered files or captures, one that is neither, and
+# that cannot be read as a batch. It is listed, but does not count for the run.
+_STRAY = """(
+    run_order = '' AND NOT ifnull(json_extract(summary, '$.understood'), state = 'ready')
+    AND EXISTS (SELECT 1 FROM entries series WHERE series.run = entries.run AND run_order > '')
+)"""
+_CHECKED = f"+state NOT IN ('decoding', 'deleted') AND NOT {_STRAY}"
 _FAULTY = "severity != '' AND state != 'deleted'"
-_FIRST_OF_RUN = "SELECT id FROM entries WHERE run = runs.run AND {} ORDER BY run_order, position"
+_FIRST_BAD = f"""
+    SELECT id FROM entries WHERE run = runs.run AND {_FAULTY} AND NOT {_STRAY} AND {{}}
+    ORDER BY run_order, position
+"""
 _RUNS = f"""
     WITH tallies AS (
         SELECT run, sum({LISTED}) AS batches, sum(state = 'evicted') AS evicted,
             sum({_FAULTY}) AS faulty, sum({_FAULTY} AND state = 'evicted') AS evicted_faulty,
             sum(state IN ('ready', 'evicted') AND severity = '' AND NOT healthy) AS unverified,
-            0 AS dropped, max(time) AS time
-        FROM entries WHERE run > '' GROUP BY run
+            sum(state = 'decoding') AS unread, 0 AS dropped, max(time) AS time
+        FROM entries WHERE run > '' AND NOT {_STRAY} GROUP BY run
         UNION ALL
-        SELECT run, 0, 0, 0, 0, 0, dropped, time FROM writers WHERE run > ''
+        SELECT run, 0, 0, 0, 0, 0, 0, dropped, time FROM writers WHERE run > ''
     ), runs AS (
         SELECT run, sum(batches) AS batches, sum(evicted) AS evicted, sum(faulty) AS faulty,
             sum(evicted_faulty) AS evicted_faulty, sum(unverified) AS unverified,
-            sum(dropped) AS dropped, max(time) AS time
+            sum(unread) AS unread, sum(dropped) AS dropped, max(time) AS time
         FROM tallies GROUP BY run
     )
-    SELECT run, batches, evicted, faulty, evicted_faulty, unverified, dropped, time,
-        iif(faulty, ({_FIRST_OF_RUN.format(_FAULTY)}), NULL),
-        iif(faulty, ({_FIRST_OF_RUN.format(f"{_FAULTY} AND +{LISTED}")}), NULL)
+    SELECT run, batches, evicted, faulty, evicted_faulty, unverified, unread, dropped,
+        (SELECT count(*) FROM entries WHERE run = runs.run AND +{LISTED} AND {_STRAY}), time,
+        iif(faulty, ({_FIRST_BAD.format("TRUE")}), NULL),
+        iif(faulty, ({_FIRST_BAD.format(f"+{LISTED}")}), NULL)
     FROM runs WHERE batches OR evicted OR dropped ORDER BY time DESC
 """
-_LATEST_OF_RUN = (
-    "run = ? AND +state NOT IN ('decoding', 'deleted') "
-    "ORDER BY run_order DESC, position DESC LIMIT ?"
-)
+_LATEST_OF_RUN = f"run = ? AND {_CHECKED} ORDER BY run_order DESC, position DESC LIMIT ?"
 
 
 class Entries:
@@ -113,7 +121,7 @@ class Entries:
 
     def around(self, entry: Entry, reach: int) -> list[Entry]:
         """Return an entry of a run among up to `reach` decoded ones on either side, in order."""
-        near = "run = ? AND +state NOT IN ('decoding', 'deleted') AND (run_order, position)"
+        near = f"run = ? AND {_CHECKED} AND (run_order, position)"
         values = entry.run, entry.run_order, entry.position, reach
         earlier = f"{near} < (?, ?) ORDER BY run_order DESC, position DESC LIMIT ?"
         later = f"{near} >= (?, ?) ORDER BY run_order, position LIMIT ?"
@@ -142,7 +150,7 @@ class Entries:
 
     def newest(self, run: str) -> Entry | None:
         """Return the stored entry that a run has got to. A file that comes late is not it."""
-        is_shown = "run = ? AND +state IN ('ready', 'unreadable')"
+        is_shown = f"run = ? AND +state IN ('ready', 'unreadable') AND NOT {_STRAY}"
         arrived = self.first(f"{is_shown} ORDER BY time DESC, position DESC", run)
         if arrived is None or not arrived.run_key:
             return arrived
@@ -158,15 +166,16 @@ class Entries:
         )
 
     def baseline(self, entry: Entry | None) -> Entry | None:
-        """Return what to compare an entry with: at best of its run, healthy and just before."""
+        """Return what to compare an entry with: at best alike, healthy and just before it."""
         best = "severity != '', NOT healthy"
         if entry is None:
             return self.first(f"+state = 'ready' ORDER BY run != '', {best}, position DESC")
         is_earlier = "(run_order, position) < (?3, ?4)"
         order = f"iif({is_earlier}, run_order, NULL) DESC, run_order, abs(position - ?4)"
+        is_unlike = "run = '' AND json_extract(summary, '$.layout') IS NOT ?5"
         return self.first(
-            f"+state = 'ready' AND id != ?1 ORDER BY run != ?2, {best}, {order}",
-            *(entry.id, entry.run, entry.run_order, entry.position),
+            f"+state = 'ready' AND id != ?1 ORDER BY run != ?2, {is_unlike}, {best}, {order}",
+            *(entry.id, entry.run, entry.run_order, entry.position, entry.summary.get("layout")),
         )
 
     def runs_in(self, folders: Iterable[Path]) -> set[str]:

@@ -2,11 +2,13 @@
 
 import os
 import sqlite3
+from collections import Counter
 from collections.abc import Iterator
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 from batchviz.probe.outgoing import CAPTURE_NAME
+from batchviz.workspace.index.membership import in_named_run
 
 # Only bounds what a visitor can send; real names are far shorter.
 MAX_NAME = 300
@@ -39,38 +41,51 @@ def next_entry_name(db: sqlite3.Connection, file_name: str, run: str) -> str:
 
 
 def claim_run_name(db: sqlite3.Connection, folder: Path, wanted: str, *, is_recorded: bool) -> str:
-    """Return the run of a followed folder's files, inside a transaction. It never changes.
+    """Return the run of a followed folder's files, inside a transaction.
 
-    Two folders are never one run: the second of a name gets as much of its path as tells it apart.
+    Two folders are never one run: those of one name each get as much of their path as tells them
+    apart. A run that a Recorder or an upload has named keeps its name.
 
     Args:
         wanted: The name that it gets if that is free.
         is_recorded: Whether `wanted` is a Recorder's name for its run. The folder then joins the
             captures that came under that name in other ways.
     """
-    key, wanted = os.fsencode(folder), clean_name(wanted)
-    known = db.execute("SELECT run FROM folders WHERE path = ? AND wanted = ?", (key, wanted))
-    if row := known.fetchone():
-        return row[0]
+    wanted = clean_name(wanted)
+    rows = db.execute("SELECT path, run FROM folders WHERE wanted = ?", (wanted,))
+    runs = {Path(os.fsdecode(path)): run for path, run in rows}
+    if folder in runs:
+        return runs[folder]
+    names = {each: list(_longer_names(each, wanted, is_recorded)) for each in [*runs, folder]}
+    uses = Counter(chain.from_iterable(names.values()))
 
     def is_free(name: str) -> bool:
-        if db.execute("SELECT 1 FROM folders WHERE run = ?", (name,)).fetchone():
+        if uses[name] > 1 or db.execute("SELECT 1 FROM folders WHERE run = ?", (name,)).fetchone():
             return False
         if is_recorded and name == wanted:
             return True
         return not db.execute("SELECT 1 FROM entries WHERE run = ?", (name,)).fetchone()
 
-    run = next(filter(is_free, map(clean_name, _ever_longer_names(folder, wanted, is_recorded))))
-    db.execute("INSERT INTO folders VALUES (?, ?, ?)", (key, wanted, run))
+    def free_name(of: Path) -> str:
+        numbered = (clean_name(f"{wanted} ({number})") for number in count(2))
+        return next(filter(is_free, chain(names[of], numbered)))
+
+    for other, run in runs.items():
+        is_named = db.execute("SELECT 1 FROM entries WHERE run_key = ?", in_named_run(run)[:1])
+        if uses[run] > 1 and not is_recorded and not is_named.fetchone():
+            new = free_name(other)
+            for table in ("folders", "entries", "findings", "writers"):
+                db.execute(f"UPDATE OR REPLACE {table} SET run = ? WHERE run = ?", (new, run))
+    run = free_name(folder)
+    db.execute("INSERT INTO folders VALUES (?, ?, ?)", (os.fsencode(folder), wanted, run))
     return run
 
 
-def _ever_longer_names(folder: Path, wanted: str, is_recorded: bool) -> Iterator[str]:
-    """Yield `wanted`, then that after more and more of the folders above, then with numbers."""
+def _longer_names(folder: Path, wanted: str, is_recorded: bool) -> Iterator[str]:
+    """Yield `wanted`, and then that after more and more of the folders above."""
     name = wanted
     yield name
     own_parts = 1 if is_recorded else len(Path(wanted).parts)
     for parent in reversed(folder.parts[1:-own_parts]):
         name = f"{parent}/{name}"
-        yield name
-    yield from (f"{wanted} ({number})" for number in count(2))
+        yield clean_name(name)

@@ -5,6 +5,7 @@ import json
 import logging
 import math
 import os
+import sqlite3
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -158,7 +159,8 @@ class FolderWatcher:
                 continue
             with suppress(FileNotFoundError, PermissionError):
                 if notice := DropNotice.read(path):
-                    run = self._run_of(followed, path, notice.run)
+                    with self._store.database.write() as db:
+                        run = _run_of(db, followed, path, notice.run)
                     self._store.record_drops(run, notice)
                     followed.taken[path] = Stamp.of(path)
 
@@ -200,9 +202,11 @@ class FolderWatcher:
         if seen:
             self._forget_drafts(seen[0]["entries"].split(), path)
         recorded = recorded_run(path)
+        with store.database.write() as db:
+            run = _run_of(db, followed, path, recorded)
         arrival = Arrival(
             path.name,
-            self._run_of(followed, path, recorded),
+            run,
             followed.settings,
             streamed=True,
             followed_in=None if recorded else path.parent,
@@ -211,13 +215,9 @@ class FolderWatcher:
         ids = store.open(path, arrival)
         with store.database.write() as db:
             db.execute("REPLACE INTO seen VALUES (?, ?, ?)", (key, version, " ".join(ids)))
-
-    def _run_of(self, followed: _Followed, path: Path, recorded: str) -> str:
-        """Return a followed file's run: the one that it `recorded`, or else its folder's."""
-        folder = path if path == followed.root else path.parent  # Loose arrays are their folder.
-        wanted = recorded or folder.relative_to(followed.root.parent).as_posix()
-        with self._store.database.write() as db:
-            return claim_run_name(db, folder, wanted, is_recorded=bool(recorded))
+            # Another folder of its name may have lengthened the run's name meanwhile.
+            if (run := _run_of(db, followed, path, recorded)) != arrival.run:
+                db.executemany("UPDATE entries SET run = ? WHERE id = ?", [(run, id) for id in ids])
 
     def _forget_drafts(self, entry_ids: list[str], path: Path) -> None:
         """Deletes those of a changed file's entries that held only an unfinished state of it."""
@@ -236,6 +236,13 @@ class FolderWatcher:
             return True
         with path.open("rb") as file:
             return hashlib.sha256(file.read(entry.size)).hexdigest() == entry.digest
+
+
+def _run_of(db: sqlite3.Connection, followed: _Followed, path: Path, recorded: str) -> str:
+    """Return a followed file's run: the one that it `recorded`, or else its folder's."""
+    folder = path if path == followed.root else path.parent  # Loose arrays are their folder.
+    wanted = recorded or folder.relative_to(followed.root.parent).as_posix()
+    return claim_run_name(db, folder, wanted, is_recorded=bool(recorded))
 
 
 def _settled(followed: _Followed, path: Path, stamped: Stamp) -> bool:
