@@ -102,3 +102,19 @@ def test_records_that_hold_themselves_or_each_other_are_finite(tmp_path):
     record = read(path)[0]
     assert record["all"] is None
     assert record["me"]["me"]["me"] is None
+
+
+def test_many_short_episodes_of_one_length_are_not_steps_of_several_envs(tmp_path):
+    episodes = [
+        {
+            "observations": obs,
+            "actions": np.arange(2),
+            "rewards": obs[1:, 0] * 2,
+            "terminations": np.array([False, True]),
+        }
+        for obs in OBS
+    ]
+    (path := tmp_path / "episodes.pkl").write_bytes(pickle.dumps(episodes))
+    (batch,) = batchviz.load(path)
+    assert (batch.layout, batch.steps) == ("episodes", 2 * len(OBS))
+    assert_same(batch["observations"], OBS[:, :2].reshape(-1, 20))

@@ -109,9 +109,13 @@ def _paths(tree: Tree) -> dict[int, str]:
             children = node.fields.items()
         elif isinstance(node, Instance):
             children = (node.attrs | dict(enumerate(node.args)) | node.items).items()
-        elif isinstance(node, dict | list | tuple):
+        elif isinstance(node, dict | tuple) or (isinstance(node, list) and not _is_flat(node)):
             children = node.items() if isinstance(node, dict) else enumerate(node)
         for key, child in islice(children, room):
             queue.append((f"{path}.{key}", child))
             room -= 1
     return paths
+
+
+def _is_flat(cells: list[Tree]) -> bool:
+    return bool(cells) and np.isscalar(cells[0]) and np.isscalar(cells[-1])

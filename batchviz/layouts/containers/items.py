@@ -169,7 +169,7 @@ def as_table(item: Tree) -> Table:
     return table
 
 
-def as_tables(items: Sequence[Tree]) -> list[Table]:
+def as_tables(items: Sequence[Tree]) -> Sequence[Table]:
     """`as_table` of each item. Lists that begin like the first list of steps are such lists too."""
 
     def beginning(item: Tree) -> tuple[type, ...] | None:
@@ -177,11 +177,20 @@ def as_tables(items: Sequence[Tree]) -> list[Table]:
             return None
         return type(item[0]), *map(type, fields_of(item[0]).values())
 
+    if hold_only_arrays(items):
+        return items
     of_steps = beginning(items[0]) if are_records(items[0]) and not is_record(items[0]) else None
     return [
         transposed(item) if of_steps and beginning(item) == of_steps else as_table(item)
         for item in items
     ]
+
+
+def hold_only_arrays(items: Sequence[Tree]) -> bool:
+    """Whether the items are known to be dicts with the same keys, and an array under each."""
+    if not isinstance(items, Records) or not isinstance(items[0], dict):
+        return False
+    return all(set(map(type, cells)) == {np.ndarray} for cells in items.fields.values())
 
 
 def _key_of_steps(table: Table) -> Any:

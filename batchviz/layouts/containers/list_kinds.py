@@ -34,6 +34,8 @@ _OF_BATCHES = {Role.EPISODE_ID, Role.EPISODE_START, Role.SEQ_LENS, Role.ADVANTAG
 _EDGE = 2
 # So many lists of steps show whether all are episodes.
 _LISTS_TRIED = 100
+# Of many more tables than this, about so many are looked at, evenly spaced.
+_TABLES_TRIED = 500
 _NEITHER = "its items are neither steps nor episodes"
 
 
@@ -90,15 +92,22 @@ def _as_vector_steps(
     roles = {hinted_role(str(key)) for key in samples[0]}
     # A next observation would have shown that the items follow each other.
     is_like_step = Role.REWARD in roles and roles.isdisjoint({Role.NEXT_OBSERVATION, *_OF_BATCHES})
+    is_like_step &= not all(_has_final_observation(table, envs) for table in samples)
     if is_like_step and envs < len(items) and not all(map(_opens_blank, map(as_table, items))):
         return Decision(Container.VECTOR_STEPS, basis, "it has more items than each has rows")
     return None
 
 
+def _has_final_observation(table: Table, rows: int) -> bool:
+    """Whether a table has one observation more than it has rows, as only an episode does."""
+    observations: Tree = by_hint(table).get(Role.OBSERVATION)
+    return _is_column(observations) and len(observations) == rows + 1
+
+
 def as_episodes(items: Sequence[Tree]) -> Decision | None:
     """The decision that each item is one episode, if it is."""
     if not all(are_records(item) or not item for item in items[:_LISTS_TRIED]):
-        return _tables_as_episodes(items)
+        return _tables_as_episodes(items[:: len(items) // _TABLES_TRIED | 1])
     is_even = len(items) > 1 and len(set(map(len, items))) == 1
     has_unnamed_ends = is_even and any(map(_has_inner_switch, some_of(items)))
     if has_unnamed_ends or are_fragments(as_tables(items[:_LISTS_TRIED])):

@@ -15,6 +15,8 @@ from batchviz.layouts.containers.items import (
     by_hint,
     by_role,
     fields_of,
+    hold_only_arrays,
+    some_of,
 )
 from batchviz.layouts.containers.list_kinds import are_fragments
 from batchviz.layouts.containers.packed import unpacked
@@ -118,21 +120,32 @@ def read_parts(
 
 def read_episodes(tables: Sequence[Table], context: LayoutContext) -> list[Batch]:
     """The batch that a table for each episode makes, or one for each agent."""
-    groups: dict[str, list[Table]] = {}
-    for table in tables:
-        agents = agent_tables(table) or by_agent(table) or by_turn(table)
-        for agent, own in (agents or {"": table}).items():
-            groups.setdefault(agent, []).append(_with_first_observation(own))
+    # Like dicts of arrays are not looked into one by one, if a few of them need nothing done.
+    are_plain = hold_only_arrays(tables) and all(
+        _by_agents(table).get("") is table for table in some_of(tables)
+    )
+    groups: dict[str, list[Table]] = {"": list(tables)} if are_plain else {}
+    for table in () if are_plain else tables:
+        for agent, own in _by_agents(table).items():
+            groups.setdefault(agent, []).append(own)
     batches = []
     for agent, group in groups.items():
         resets = dict.fromkeys(_with_reset_rows(group), 1)
-        episodes = [replace(Episode.of_table(table), lookback=resets) for table in group]
+        episodes = list(map(Episode if are_plain else Episode.of_table, group))
+        if resets:
+            episodes = [replace(episode, lookback=resets) for episode in episodes]
         batch = infer_episodes(episodic(episodes, context), context)
         if resets:
             reason = "each episode's rewards begin with a row more, which is empty"
             batch = batch.decided({"extra_rows": Decision(ExtraRows.RESET, Basis.DATA, reason)})
         batches.append(replace(batch, layout="episodes", policy=agent or batch.policy))
     return batches
+
+
+def _by_agents(episode: Table) -> dict[str, Table]:
+    """Each agent's part of an episode. With no agents, the only name is empty."""
+    agents = agent_tables(episode) or by_agent(episode) or by_turn(episode) or {"": episode}
+    return {agent: _with_first_observation(own) for agent, own in agents.items()}
 
 
 def _with_first_observation(table: Table) -> Table:

@@ -132,7 +132,7 @@ def _parts(
     others: dict[int, dict[str, Tree]] = {}
 
     def gather(table: Mapping[Any, Tree], keys: Keys, index: int) -> None:
-        steps = zipped_lengths(table)
+        steps = zipped_lengths(table) if tuple in map(type, table.values()) else ()
         for key, tree in table.items():
             if isinstance(tree, tuple) and len(tree) in steps:  # As `zip(*steps)` gives them.
                 tree = list(tree)
