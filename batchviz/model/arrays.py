@@ -126,6 +126,12 @@ def take_rows(array: Dense, rows: np.ndarray, row_axes: int = 1) -> np.ndarray:
     return taken
 
 
+def distinct(values: np.ndarray) -> np.ndarray:
+    """`np.unique` of numbers with no NaN. Sorting is many times as fast as its hashing."""
+    ordered = np.sort(values, axis=None)
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered
+
+
 def _window(array: Dense, *window: slice) -> np.ndarray:
     return array.read(*window) if isinstance(array, LazyArray) else array[window]
 

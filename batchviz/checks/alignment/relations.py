@@ -17,6 +17,7 @@ from batchviz.checks.derived.regression import (
 from batchviz.checks.derived.timeline import Timeline, following, previous, width_of
 from batchviz.checks.estimates.policies.distributions import policies
 from batchviz.model import Column, Role, laws
+from batchviz.model.arrays import distinct
 from batchviz.model.hashing import hash_ids, mix
 from batchviz.model.words import code
 
@@ -242,7 +243,7 @@ def _by_table(sample: Timeline) -> Iterator[Relation]:
         return
     at = _some(sample.inside & previous(sample.inside) & following(sample.inside))
     now, then = now[at], now[at + 1]
-    if 2 * len(np.unique(now)) > len(at):
+    if 2 * len(distinct(now)) > len(at):
         return
     yield Relation(
         [(action,)],

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from batchviz.model import Batch, Role
+from batchviz.model.arrays import distinct
 from batchviz.model.laws import Links
 
 # With a greater share of breaks, rows are shuffled or `next_obs` lies several steps ahead.
@@ -72,7 +73,7 @@ def breaks(batch: Batch, earlier: np.ndarray, later: np.ndarray) -> np.ndarray |
 def observations_are_distinct(batch: Batch) -> bool:
     """Whether observations are so varied that none equals another by chance."""
     hashes = batch.fingerprints(Role.OBSERVATION)
-    return hashes is not None and len(np.unique(hashes)) > _ALL_DIFFERENT * batch.steps
+    return hashes is not None and len(distinct(hashes)) > _ALL_DIFFERENT * batch.steps
 
 
 def is_n_step(batch: Batch) -> bool:

@@ -15,6 +15,7 @@ from batchviz.checks.derived.regression import (
 )
 from batchviz.checks.derived.timeline import Timeline, following, previous
 from batchviz.model import Role
+from batchviz.model.arrays import distinct
 
 # The model is fitted again to this share of the steps, which leaves the resets out.
 _ORDINARY_SHARE = 0.75
@@ -64,7 +65,7 @@ class Dynamics:
         if self.actions is None:
             return np.zeros((len(self.sample), 0))
         if self.actions.raw.shape[1] == 1 and not (self.actions.raw % 1).any():
-            choices = np.unique(self.actions.raw)
+            choices = distinct(self.actions.raw)
             if len(choices) <= _MOST_ONE_HOT:
                 return (self.actions.raw == choices[1:]).astype(float)
         return self.actions.scaled
@@ -128,8 +129,8 @@ class Dynamics:
         restarts, sample = self.restarts, self.sample
         if len(restarts) < 2:
             return restarts[:0]
-        ends = np.union1d(restarts, np.flatnonzero(~sample.adjacent | sample.ended))
-        lengths, is_restart = np.diff(ends, prepend=-1), np.isin(ends, restarts)
+        ends = distinct(np.append(restarts, np.flatnonzero(~sample.adjacent | sample.ended)))
+        lengths, is_restart = np.diff(ends, prepend=-1), np.isin(ends, restarts, kind="table")
         counts = np.bincount(lengths[is_restart])
         limit = len(counts) - 1 - int(np.argmax(counts[::-1]))
         if limit < SHORTEST_LIMIT or counts[limit] < 2:

@@ -8,6 +8,7 @@ from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Se
 from batchviz.checks.derived.timeline import Timeline, following, previous
 from batchviz.checks.evidence import MOST_CURVES, MOST_POINTS, Evidence
 from batchviz.model import Batch, Role, Trait
+from batchviz.model.arrays import distinct
 from batchviz.model.features import has_all_digits
 from batchviz.model.hashing import mix
 from batchviz.model.places import place_of
@@ -49,7 +50,7 @@ def _twins(timeline: Timeline, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarr
     heads = timeline.heads
     if len(heads) < 2 or Trait.EPISODIC in timeline.batch.traits or timeline.batch.sequences:
         return heads[:0], heads[:0]
-    if len(np.unique(hashes[heads])) == len(heads):  # Most often, no two even begin alike.
+    if len(distinct(hashes[heads])) == len(heads):  # Most often, no two even begin alike.
         return heads[:0], heads[:0]
     sums = np.add.reduceat(mix([hashes, timeline.time_of(np.arange(len(hashes))), hashes]), heads)
     _, first, kind = np.unique(sums, return_index=True, return_inverse=True)
@@ -66,12 +67,12 @@ def _same_streams(context: CheckContext, states: np.ndarray) -> Finding | None:
     length = _stream_length(timeline, copies[0])
     own = states[copies[0] : copies[0] + length]
     # Short stretches of a small world meet by chance, and so do envs that stand still.
-    is_varied = len(np.unique(own)) > _NEARLY_ALL * length and _look_drawn(obs.raw[-1])
+    is_varied = len(distinct(own)) > _NEARLY_ALL * length and _look_drawn(obs.raw[-1])
     starts = states[_starts(timeline)]
     is_fixed_start = len(starts) and (starts == starts[0]).all() and not _look_drawn(obs.raw[0])
     if not is_varied and (
         length < _SHORTEST_STREAM
-        or len(np.unique(starts)) < _FEWEST_STARTS
+        or len(distinct(starts)) < _FEWEST_STARTS
         or len(copies) < len(timeline.heads) / 2
     ):
         return None
@@ -194,7 +195,7 @@ def _starts(timeline: Timeline) -> np.ndarray:
 def _look_drawn(state: np.ndarray) -> bool:
     """Whether a state's numbers have all their digits, as nobody who fixes a start types them."""
     has_digits = has_all_digits(state)
-    return len(np.unique(np.abs(state))) > 1 and bool(has_digits.mean() > _MOSTLY_DRAWN)
+    return len(distinct(np.abs(state))) > 1 and bool(has_digits.mean() > _MOSTLY_DRAWN)
 
 
 def _share_a_feature(context: CheckContext, starts: np.ndarray) -> bool:
@@ -220,7 +221,7 @@ def _starts_by_stream(context: CheckContext, starts: np.ndarray) -> Evidence | N
     streams = sample.stream_of(starts) * (Trait.EPISODIC not in context.batch.traits)
     curves = {
         _name(context.batch, int(sample.steps[own[0]])): obs.raw[own, 0]
-        for own in (starts[streams == stream] for stream in np.unique(streams)[:MOST_CURVES])
+        for own in (starts[streams == stream] for stream in distinct(streams)[:MOST_CURVES])
     }
     count = min(map(len, curves.values()), default=0)
     curves = {name: values[:count] for name, values in curves.items()}

@@ -8,6 +8,7 @@ from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Se
 from batchviz.checks.derived.dynamics import Dynamics
 from batchviz.checks.derived.evidence_builders import observations_around
 from batchviz.model import Batch, Role, Trait
+from batchviz.model.arrays import distinct
 from batchviz.model.hashing import mix
 from batchviz.model.words import code, located
 from batchviz.runs import stream_of
@@ -45,7 +46,7 @@ def _within(dynamics: Dynamics) -> Finding | None:
         return None
     if Trait.EPISODIC in batch.traits or not dynamics.obs or not dynamics.obs.is_continuous:
         return None
-    if len(np.unique(states)) > (1 - _FEWEST_REPEATED) * len(sample):
+    if len(distinct(states)) > (1 - _FEWEST_REPEATED) * len(sample):
         return None
     columns = [column for column in batch.columns.values() if column.map and column.has_values]
     rows = mix([column.fingerprints[sample.rows(column)] for column in columns])
@@ -98,7 +99,7 @@ def _observations_are_unique(batch: Batch) -> bool:
     if hashes is None or not (has_floats or batch.episodes.is_numbered):
         return False
     share = _DISTINCT_WITH_NUMBERS if batch.episodes.is_numbered else _DISTINCT_WITHOUT_NUMBERS
-    return len(np.unique(hashes)) > share * batch.steps
+    return len(distinct(hashes)) > share * batch.steps
 
 
 def _whole_fragments(batch: Batch, seen: np.ndarray) -> np.ndarray:

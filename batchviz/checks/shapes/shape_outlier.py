@@ -10,6 +10,7 @@ import numpy as np
 from batchviz.checks.base import Check, CheckContext, Finding, Severity
 from batchviz.checks.shapes.odd_cells import StepGroups, group_steps, holds_numbers, ragged_columns
 from batchviz.model import Batch, CellType, Column, Ragged, Role, Trait
+from batchviz.model.arrays import distinct
 from batchviz.model.describe import describe_step, sentences
 from batchviz.model.words import code, counted, located
 from batchviz.probe.labels import Part
@@ -84,7 +85,7 @@ def _against_space(batch: Batch, column: Column) -> Finding:
         f"{declared}",
         hint="Correct the declared space, or the code that builds the observation.",
         column=column.path,
-        where=np.unique(steps[steps >= 0]),
+        where=distinct(steps[steps >= 0]),
         expected=declared,
         actual=column.cell_type.shape,
     )
@@ -109,7 +110,7 @@ def _among_steps(batch: Batch, column: Column, shapes: StepGroups) -> Finding | 
     norm: Any = declared if by_space else shapes.usual_key_at(odd[0])
     if shapes.tied and not by_space:
         return _tie(column, shapes, odd)
-    mixed = len(np.unique(shapes.group_of[odd])) > 1
+    mixed = len(distinct(shapes.group_of[odd])) > 1
     title = f"{name} at {located('step', steps)}{_in_episode(batch, steps)} has shape {shape}"
     usual = shapes.keys.index(norm) if norm in shapes.keys else -1
     others = int(np.count_nonzero(shapes.group_of == usual))

@@ -12,6 +12,7 @@ from batchviz.checks.derived.timeline import following, previous
 from batchviz.checks.episodes.boundaries import frame_stacks
 from batchviz.checks.episodes.boundaries.flag_shift import SHIFT_HINT, SHIFTS, describe_shift
 from batchviz.model import Role, Trait
+from batchviz.model.arrays import distinct
 from batchviz.model.batch import DEFAULT_POLICY
 from batchviz.model.roles import FLAGS
 from batchviz.model.words import code
@@ -167,7 +168,7 @@ def _shared_flags(dynamics: Dynamics) -> Finding | None:
     really = np.bincount(moment, afresh[flags])
     if np.mean((really > 0) & (really < envs)) < _MOST_ENDS:
         return None
-    if np.ptp(np.diff(np.unique(sample.time_of(flags)))) == 0:  # A shared time limit.
+    if np.ptp(np.diff(distinct(sample.time_of(flags)))) == 0:  # A shared time limit.
         return None
     return _finding(
         dynamics,
@@ -227,7 +228,7 @@ def _lost(dynamics: Dynamics) -> Finding | None:
     lengths = np.diff(dynamics.restarts, prepend=-1)
     ends = dynamics.restarts[lengths < lengths.max()]  # The longest may have hit a time limit.
     ends = np.setdiff1d(ends, dynamics.time_limits)
-    if len(np.unique(lengths[np.isin(dynamics.restarts, ends)])) <= _FEWEST_ENDS:
+    if len(distinct(lengths[np.isin(dynamics.restarts, ends)])) <= _FEWEST_ENDS:
         return None
     if sample.batch.episodes.ids is not None and not dynamics.is_predictable:
         return None
@@ -261,9 +262,9 @@ def _swapped_flags(dynamics: Dynamics) -> Finding | None:
     is_whole = sample.truncated[sample.lasts] & previous(sample.ended)[sample.firsts]
     is_terminal = sample.of(sample.batch.episodes.ends_by(Role.TERMINATED))[sample.lasts]
     is_cut_short = is_whole & ~is_terminal & sample.adjacent[sample.lasts]
-    if len(np.unique(sample.lengths[is_cut_short])) <= _FEWEST_ENDS:
+    if len(distinct(sample.lengths[is_cut_short])) <= _FEWEST_ENDS:
         return None
-    if len(np.unique(sample.lengths[is_terminal])) > 1:
+    if len(distinct(sample.lengths[is_terminal])) > 1:
         return None
     if not dynamics.look_terminal(ends := sample.lasts[is_cut_short]):
         return None

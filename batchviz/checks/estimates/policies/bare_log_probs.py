@@ -16,6 +16,7 @@ from batchviz.checks.derived.regression import (
 from batchviz.checks.derived.timeline import Timeline
 from batchviz.checks.estimates.mistake import Mistake
 from batchviz.model import Role
+from batchviz.model.arrays import distinct
 
 _ROUNDING = 1e-3
 # With so many steps for each action, all of a policy's likely actions have been seen.
@@ -64,9 +65,7 @@ def _shared_by_envs(
     first, second = sample.first_two_streams(log_probs)
     if len(first) < FEWEST_MOMENTS or sample.agents is not None or (first != second).any():
         return None
-    if 2 * len(np.unique(first)) <= len(first) or np.array_equal(
-        *sample.first_two_streams(actions)
-    ):
+    if 2 * len(distinct(first)) <= len(first) or np.array_equal(*sample.first_two_streams(actions)):
         return None
     mistake = Mistake(
         f"At each moment it is the same in all {len(sample.heads):,} envs, "
