@@ -1,5 +1,6 @@
 """A full diagnosis beside the owning library, which only loads or slices."""
 
+import pickle
 import sys
 
 import h5py
@@ -61,6 +62,17 @@ def readers(folder):
     compared("334 MB of flat HDF5", "h5py and `isfinite`", lambda: batchviz.check(flat), read_flat)
 
 
+def step_lists(folder):
+    for kind, work in (("tuples", "tuples"), ("dicts", "step records")):
+        path = inputs.step_list(folder, kind, 120_000)
+        compared(
+            f"Pickle of 120,000 {work}",
+            "`pickle.load`",
+            lambda path=path: batchviz.check(path),
+            lambda path=path: pickle.loads(path.read_bytes()),
+        )
+
+
 def planning():
     from ray.rllib.policy.rnn_sequencing import timeslice_along_seq_lens_with_overlap
     from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
@@ -102,4 +114,5 @@ def main(folder):
     heading("Work", "batchviz", "Beside", "Its time", "Ratio")
     whole_processes(folder)
     readers(folder)
+    step_lists(folder)
     planning()
