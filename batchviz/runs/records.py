@@ -1,5 +1,7 @@
 """What is remembered of a run's batches, for checking the next one."""
 
+import re
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -18,6 +20,7 @@ MOST_STEPS = 1_000_000
 _LARGEST_STEP = 2**53
 # Columns whose shape may change from batch to batch.
 _FREE_WIDTH = (Role.INFO, Role.METADATA, Role.PROMPT)
+_WORKER = re.compile(r"(worker|actor|env|rank|process|seed)[-_ ]?\d+", re.IGNORECASE)
 
 Shapes = Mapping[str, tuple[int, ...]]
 
@@ -34,6 +37,8 @@ class BatchRecord:
         first_shapes: Each column's shape when the run first had it. `Run.after` fills it in.
         entropy: That of the policy, if the batch shows it.
         step: The trainer's step, if it was recorded.
+        worker_hash: Of all its observations, if it is one worker's part of a file. Its twin would
+            lie in that file too, so it is not stored.
     """
 
     stream: str
@@ -43,6 +48,7 @@ class BatchRecord:
     first_shapes: Shapes = field(default_factory=dict)
     entropy: Entropy | None = None
     step: int | None = None
+    worker_hash: int | None = None
 
     @classmethod
     def of(cls, batch: Batch) -> "BatchRecord":
@@ -53,6 +59,7 @@ class BatchRecord:
             *_identified_steps(batch),
             entropy=entropy_of(batch),
             step=trainer_step(batch),
+            worker_hash=_worker_hash(batch),
         )
 
 
@@ -111,6 +118,11 @@ def trainer_step(batch: Batch) -> int | None:
     if isinstance(step, int | np.integer) and 0 <= step <= _LARGEST_STEP:
         return int(step)
     return None
+
+
+def _worker_hash(batch: Batch) -> int | None:
+    hashes = batch.fingerprints(Role.OBSERVATION) if _WORKER.fullmatch(batch.policy) else None
+    return None if hashes is None else zlib.crc32(hashes.tobytes())
 
 
 def _fixed_shapes(batch: Batch) -> Shapes:

@@ -39,10 +39,30 @@ def run(context: CheckContext) -> Iterator[Finding]:
     if timeline.agents is not None:  # The agents of one env may well see the same.
         states = mix([states, timeline.agents])
     finding = (
-        _same_streams(context, states) or _same_starts(context, states) or _same_actions(context)
+        _same_worker(context)
+        or _same_streams(context, states)
+        or _same_starts(context, states)
+        or _same_actions(context)
     )
     if finding:
         yield finding
+
+
+def _same_worker(context: CheckContext) -> Finding | None:
+    """The finding on a batch such as `worker_1` that has all the observations of `worker_0`."""
+    own, obs = context.record, context.dynamics.obs
+    if own.worker_hash is None or obs is None or not _look_drawn(obs.raw[0]):
+        return None
+    twins = (each for each in context.run.records if each.worker_hash == own.worker_hash)
+    if not any(each.stream != own.stream for each in twins):
+        return None
+    return Finding(
+        "This worker repeats another's observations",
+        f"All {context.batch.steps:,} of them are the same, in the same order.",
+        _SEED_HINT,
+        column=obs.columns[0].path,
+        where=np.arange(context.batch.steps),
+    )
 
 
 def _twins(timeline: Timeline, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

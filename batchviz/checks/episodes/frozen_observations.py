@@ -18,6 +18,8 @@ from batchviz.model.words import code
 _FEWEST_STEPS = 16
 # What holds for this share of the steps is the collector's doing, and not the world's.
 _NEARLY_ALL = 0.9
+# So many places and episode lengths are no longer a few fixed tasks.
+_SEVERAL = 4
 # With a few rows of zeros in a hundred, a sample was drawn from slots that were never filled.
 _FEWEST_BLANK = 0.02
 _COPY = "Store a copy of what `step()` returned, and check that no cast to integers wipes it out."
@@ -136,7 +138,8 @@ def _frozen_pieces(context: CheckContext, still: np.ndarray) -> Finding | None:
         return None
     # In a grid, a policy can push against a wall all episode long.
     seen = obs.raw[context.dynamics.sample.among(firsts)]
-    if not (seen % 1).any() or len(np.unique(seen, axis=0)) < _NEARLY_ALL * len(seen):
+    is_continuous = (seen % 1).any() and len(np.unique(seen, axis=0)) >= _NEARLY_ALL * len(seen)
+    if not is_continuous and not _is_frozen_grid(timeline, still, seen):
         return None
     if (
         not is_everywhere
@@ -155,6 +158,18 @@ def _frozen_pieces(context: CheckContext, still: np.ndarray) -> Finding | None:
             context.dynamics, context.dynamics.sample.among(frozen), "The observation stands still"
         ),
     )
+
+
+def _is_frozen_grid(timeline: Timeline, still: np.ndarray, seen: np.ndarray) -> bool:
+    """Whether no episode ever moves, though they stand in many places and end at many times.
+
+    A task's number or a one-hot context may well stay the same, so `seen` must be coordinates.
+    """
+    if (timeline.inside & ~still).any() or seen.shape[1] < 2:
+        return False
+    lengths = np.diff(np.flatnonzero(~timeline.inside))
+    counts = [len(np.unique(values)) for values in (lengths, *seen.T)]
+    return counts[0] >= _SEVERAL and sum(count >= _SEVERAL for count in counts[1:]) > 1
 
 
 def _is_in_a_corner(values: np.ndarray, positions: np.ndarray) -> bool:

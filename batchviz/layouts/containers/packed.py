@@ -14,7 +14,13 @@ _OFFSETS_TRIED = 64
 # as wide as the observation and a few single numbers. With more, it is a window over a time series.
 _FEWEST_OTHERS = 2
 _MOST_SINGLES = 4
-_WIDTHS = range(4, 4096)
+_WIDTHS = range(3, 4096)
+# A tabular step is `(s, a, r)` or `(s, a, r, done)`. Its states must come round several times.
+_TABULAR_WIDTHS = (3, 4)
+_TABULAR_ROWS_TRIED = 4096
+_FEWEST_REPEATS = 32
+# The action must tell the next state at this share of the rows more than the state alone does.
+_ACTION_TELLS = 0.2
 
 
 def unpacked(table: Table) -> Table:
@@ -32,7 +38,7 @@ def parts_of_rows(array: np.ndarray) -> dict[str, int | slice]:
     """Where along the last axis each quantity lies, by a label such as `0:4`; empty if not packed.
 
     The observation opens each row, and comes again one row earlier as the next observation. Any of
-    the other axes may be time.
+    the other axes may be time. Rows of a tabular world need no next observation.
     """
     if array.ndim < 2 or array.shape[-1] not in _WIDTHS or array.dtype.kind not in "iuf":
         return {}
@@ -47,7 +53,26 @@ def parts_of_rows(array: np.ndarray) -> dict[str, int | slice]:
                 )
                 for start, stop in pairwise(edges)
             }
-    return {}
+    return {str(at): at for at in range(array.shape[1])} if _is_tabular(array) else {}
+
+
+def _is_tabular(array: np.ndarray) -> bool:
+    """Whether rows open with a numbered state and an action, which tell the next row's state."""
+    if array.ndim != 2 or array.shape[1] not in _TABULAR_WIDTHS:
+        return False
+    opening = array[:_TABULAR_ROWS_TRIED, :2]
+    if (opening % 1).any() or (opening < 0).any():
+        return False
+    states = opening[1:, 0]
+    by_both, by_state = (_same_outcomes(opening[:-1, :count], states) for count in (2, 1))
+    return len(by_both) >= _FEWEST_REPEATS and by_both.mean() > by_state.mean() + _ACTION_TELLS
+
+
+def _same_outcomes(causes: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
+    """For each row of `causes` that has occurred before, whether it has that one's outcome."""
+    order = np.lexsort(causes.T)
+    causes, outcomes = causes[order], outcomes[order]
+    return (outcomes[1:] == outcomes[:-1])[(causes[1:] == causes[:-1]).all(axis=1)]
 
 
 def _cuts(rows: np.ndarray, width: int, offset: int) -> list[int]:

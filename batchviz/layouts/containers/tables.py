@@ -35,6 +35,7 @@ from batchviz.model.schema import Basis, Container, Decision, ExtraRows
 from batchviz.model.tree import attributes, class_name, members
 
 _TELLING = {*MAIN_ROLES, Role.SEQ_LENS, Role.OFFSETS}
+_SEVERAL_LENGTHS = 4
 _FIRST_OBSERVATION = re.compile(
     "(init(ial)?|first|start|reset)_?(obs|observation|state)", re.IGNORECASE
 )
@@ -225,7 +226,9 @@ def _by_episode(table: Table, context: LayoutContext) -> list[Table] | None:
     if len(set(lengths)) < 2:
         return None
     rows = {key: tree for key, tree in table.items() if _has_rows(tree, len(lengths))}
-    if len(rows) < 2 or (Role.REWARD not in named and 2 * ballots[lengths] <= len(rows)):
+    is_shared = len(rows) > 1 and (Role.REWARD in named or 2 * ballots[lengths] > len(rows))
+    # A lone column has no other to bear it out, but a fault seldom gives it so many lengths.
+    if not is_shared and not (len(table) == 1 and len(set(lengths)) >= _SEVERAL_LENGTHS):
         return None
     return [_row(rows, row, len(lengths)) for row in range(len(lengths))]
 

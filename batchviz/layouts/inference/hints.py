@@ -12,7 +12,7 @@ from batchviz.model import Role
 
 _WORDS = {
     Role.OBSERVATION: "s o ob obs obses observation state st image img pixel frame screen board "
-    "feature context",
+    "feature context ctx",
     Role.ACTION: "a u ac act action move choice control ctrl command decision",
     Role.REWARD: "r rew rwd reward payoff",
     Role.DONE: "d done end ended finished fin over last new",
@@ -52,6 +52,11 @@ _AUXILIARY = re.compile(
 )
 # A plant's inputs. A sensor may measure them too, so they count only if nothing else is the action.
 _ACTUATORS = re.compile("force|torque|tau|thrust|throttle|steer(ing)?|brake|cmd|voltage|pwm|duty")
+# A robot has an arm too, and a game a click, so these count only as whole names.
+_BANDIT = {
+    Role.ACTION: re.compile("((chosen|selected|pulled) )?arm( (id|idx|index|chosen|pulled))?"),
+    Role.REWARD: re.compile("click(ed)?|conversion|converted"),
+}
 # These name a whole observation. The other words for one name what a single sensor gives.
 _WHOLE_OBSERVATION = {"s", "o", "ob", "obs", "obses", "observation", "state", "st", "feature"}
 # `episode_return` is a tally so far, and no target for a critic.
@@ -117,6 +122,12 @@ def is_auxiliary(name: str) -> bool:
 def is_actuator(name: str) -> bool:
     """Whether a name is such as `torque` or `cmd_left`."""
     return any(map(_ACTUATORS.fullmatch, _words(name)))
+
+
+def bandit_role(name: str) -> Role | None:
+    """The role that a name such as `arm` or `click` has in a bandit's log."""
+    words = " ".join(_words(name))
+    return next((role for role, names in _BANDIT.items() if names.fullmatch(words)), None)
 
 
 def is_whole_observation(name: str) -> bool:

@@ -153,16 +153,19 @@ def _by_smoothness(corner: _Corner) -> Witness:
         if field.is_switch or not field.features.size:
             continue
         near = {axis: laws.distance(field.features, corner.links(axis)) for axis in corner.axes}
-        if 0 in near.values():
-            continue  # It is frozen in time, or shared by all envs: nothing tells which.
+        # Then it is frozen in time or shared by all envs, and only a long smooth axis tells which.
+        is_repeated = 0 in near.values()
         nearness = {}
         for axis in corner.axes:
             length = corner.slots.shape[axis]
+            if is_repeated and length < laws.FEWEST_FITTED_STEPS:
+                continue
             lags = {lag for lag in (2, 3, length // 3, length // 2) if 2 <= lag < length}
             far = [laws.distance(field.features, corner.links(axis, lag)) for lag in lags]
             if far and max(far) > 0 and corner.slots.size >= _FEWEST_LINKS * 2:
                 nearness[axis] = 1 - near[axis] / max(far)
-        yield from _clear_leader(nearness, _NEARER, f"{code(field.path)} runs on along it")
+        least = 1 - laws.NEAR if is_repeated else _NEARER
+        yield from _clear_leader(nearness, least, f"{code(field.path)} runs on along it")
 
 
 def _by_advantages(corner: _Corner) -> Witness:

@@ -26,10 +26,12 @@ def find_roles(
     if not len(sample):
         return roles
     by_name.give_hinted(roles)
+    by_name.give_bandit_names(roles)
     by_name.give_pair(roles)
     by_name.settle_tie(roles)
     by_name.give_named_pairs(roles)
     observations.give_next(roles)
+    by_name.keep_lone_observation(roles)
     if not roles.unknown():
         return roles
     order = find_order(roles.sample, assumed)

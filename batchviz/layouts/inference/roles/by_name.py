@@ -8,12 +8,14 @@ import numpy as np
 from batchviz.layouts.inference.hints import (
     are_alike,
     are_kin,
+    bandit_role,
     hinted_role,
     is_about_rewards,
     is_about_something_else,
     is_auxiliary,
     is_earlier,
     is_numbered_after,
+    is_shifted,
     is_whole_observation,
     name_before,
     remoteness,
@@ -123,6 +125,24 @@ def _set_next_action_aside(roles: Assignment, next_name: str) -> None:
     actions = roles.sample.with_role(Role.ACTION)
     if number and len(actions) == 2:
         roles.set_aside([field for field in actions if field.path.lstrip(ascii_letters) == number])
+
+
+def keep_lone_observation(roles: Assignment) -> None:
+    """With no other observation, `obs_n` is that of n agents, and `state_` is a mere spelling."""
+    fields = roles.sample.with_role(Role.NEXT_OBSERVATION)
+    is_alone = roles.is_free(Role.OBSERVATION) and Role.NEXT_OBSERVATION in roles.decisions
+    if is_alone and not any(is_shifted(roles.names[field]) for field in fields):
+        roles.move(Role.OBSERVATION, fields, Basis.NAME, HINTED)
+        del roles.decisions[Role.NEXT_OBSERVATION]
+
+
+def give_bandit_names(roles: Assignment) -> None:
+    """A bandit's log calls its action an arm, and its reward a click."""
+    named = [(bandit_role(f.path), f) for f in roles.unknown() if f.is_scalar and f.is_whole]
+    for role in (Role.ACTION, Role.REWARD):
+        if roles.is_free(role) and (fields := [field for own, field in named if own is role]):
+            roles.give(role, fields[:1], Basis.NAME, HINTED)
+            roles.doubt_between(role, fields[0], fields[1:])
 
 
 def settle_tie(roles: Assignment) -> None:
