@@ -114,7 +114,7 @@ class Column:
         """The dense arrays that hold the values."""
         return self.data.stacks if isinstance(self.data, Ragged) else (self.data,)
 
-    @property
+    @cached_property
     def width(self) -> int:
         """How many values the usual row has."""
         return math.prod(self.cell_type.shape or ())

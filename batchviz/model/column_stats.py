@@ -1,6 +1,5 @@
 """The distribution of each dimension of a column, from a sample of its rows if it is large."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -94,7 +93,7 @@ def stats_of(table: np.ndarray) -> ColumnStats:
 
 def _runs_to_read(column: Column) -> list[np.ndarray]:
     """Return all rows as one run or, of a large column, one run from each of its equal parts."""
-    cell_size = math.prod(column.cell_type.shape or ())
+    cell_size = column.width
     wanted = max(min(_MOST_ROWS, _MOST_NUMBERS // cell_size), _LEAST_ROWS)
     if column.row_count <= wanted:
         return [np.arange(column.row_count)]

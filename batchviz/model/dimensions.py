@@ -29,7 +29,7 @@ def dimension_count(column: Column) -> int:
     """Return how many dimensions a column has: one if it is pooled, none if it has no numbers."""
     if not column.is_numeric:
         return 0
-    return 1 if is_pooled(column) else math.prod(column.cell_type.shape or ())
+    return 1 if is_pooled(column) else column.width
 
 
 def has_usual_cell(column: Column, rows: np.ndarray) -> np.ndarray:
@@ -93,7 +93,7 @@ class Dimension:
 @weak_cache_by_key(keep=_KEPT_DIMENSIONS)
 def _by_row(column: Column, index: int) -> np.ndarray:
     """Return (rows,) the numbers of a column's dimension, read in one pass."""
-    if math.prod(column.cell_type.shape or ()) == 1:
+    if column.width == 1:
         return column.scalars
     dtype = np.result_type(np.float32, column.take(np.zeros(0, np.int64)).dtype)
     values = np.zeros(column.row_count, dtype)

@@ -1,6 +1,5 @@
 """How a batch's steps follow one another, in one convention: flags mark an episode's last step."""
 
-import math
 from functools import cached_property
 from typing import Any
 
@@ -204,7 +203,7 @@ class Episodes:
         if role is Role.NOT_DONE:
             return values == 0
         # A row with one flag per agent ends when all of them do.
-        return values >= max(math.prod(self.batch.columns_with(role)[0].cell_type.shape or ()), 1)
+        return values >= max(self.batch.columns_with(role)[0].width, 1)
 
     def ends_by(self, role: Role) -> np.ndarray:
         """Whether one flag says that the step is its episode's last, whichever row it is in."""

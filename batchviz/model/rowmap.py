@@ -84,6 +84,9 @@ class RowMap:
             values = per_row[self.row[0] :: self.stride][:steps]
             if len(values) == steps:
                 return values
+        if self._is_time_major and self.count == steps <= len(per_row):
+            by_time = per_row[:steps].reshape(-1, self.stride, *per_row.shape[1:])
+            return by_time.swapaxes(0, 1).reshape(steps, *per_row.shape[1:])
         rows = np.repeat(self.row - starts_of(self.length) * self.stride, self.length)
         rows += np.arange(0, self.count * self.stride, self.stride)
         if self.count == steps and (not steps or rows.max() < len(per_row)):
@@ -93,6 +96,13 @@ class RowMap:
         own = self.steps(rows[held])
         values[own[own < steps]] = per_row[rows[held]][own < steps]
         return values
+
+    @cached_property
+    def _is_time_major(self) -> bool:
+        """Whether the rows are a full (time, envs) grid, with one run for each env."""
+        if len(self.row) != self.stride:
+            return False
+        return bool((self.row == np.arange(self.stride)).all() and np.ptp(self.length) == 0)
 
     def _unstrided(self, rows: np.ndarray) -> np.ndarray:
         """Renumbers rows so that those of one run are consecutive."""

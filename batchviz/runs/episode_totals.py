@@ -194,7 +194,7 @@ def _observations(batch: Batch, steps: np.ndarray) -> np.ndarray:
     column = batch.step_column(Role.OBSERVATION)
     if column is None or not column.is_numeric:
         return np.zeros((len(steps), 0))
-    width = math.prod(column.cell_type.shape or ())
+    width = column.width
     flat = column.take(column.rows(steps)).reshape(len(steps), width)
     return flat[:, :: width // _COMPARED_NUMBERS + 1].astype(float)
 

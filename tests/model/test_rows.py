@@ -53,3 +53,10 @@ def test_words():
     assert code("a`\x1b[2J\n") == "`a'\\x1b[2J\\n`"
     assert located("step", np.array([4, 5, 6])) == "steps 4–6"
     assert located("minibatch", np.array([1, 5, 6, 9])) == "4 minibatches (first minibatch 1)"
+
+
+def test_a_time_major_grid_is_gathered_env_by_env():
+    grid = RowMap.of_runs(row=[0, 1, 2], length=[2, 2, 2], stride=3)
+    assert grid.gather(np.arange(9), 6).tolist() == [0, 3, 1, 4, 2, 5]
+    assert grid.gather(np.arange(1, 6), 6).tolist() == [1, 4, 2, 5, 3, 0]  # One row short.
+    assert grid.gather(np.arange(12).reshape(6, 2), 6)[1].tolist() == [6, 7]

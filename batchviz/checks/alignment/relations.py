@@ -14,7 +14,7 @@ from batchviz.checks.derived.regression import (
     weights_of,
     with_constant,
 )
-from batchviz.checks.derived.timeline import Timeline, following, previous, width_of
+from batchviz.checks.derived.timeline import Timeline, following, previous
 from batchviz.checks.estimates.policies.distributions import policies
 from batchviz.model import Column, Role, laws
 from batchviz.model.arrays import distinct
@@ -219,7 +219,7 @@ def _acts_at_random(dynamics: Dynamics) -> bool:
 def _flags_at_resets(dynamics: Dynamics) -> Iterator[Relation]:
     sample = dynamics.sample
     flag = next(filter(None, map(sample.batch.step_column, (Role.TERMINATED, Role.DONE))), None)
-    if not flag or width_of(flag) != 1 or not dynamics.is_predictable or is_n_step(sample.batch):
+    if not flag or flag.width != 1 or not dynamics.is_predictable or is_n_step(sample.batch):
         return
     jumps = dynamics.jumps_after > 1
     near = jumps | previous(jumps) | following(jumps)

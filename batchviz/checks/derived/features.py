@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from batchviz.checks.derived.timeline import Timeline, width_of
+from batchviz.checks.derived.timeline import Timeline
 from batchviz.model import Column, Role
 from batchviz.model.features import finite, varying
 from batchviz.model.words import code
@@ -45,7 +45,7 @@ class Features:
 
     def alike(self, sample: Timeline, columns: Sequence[Column]) -> "Features | None":
         """The same entries of columns with the same shapes, on the same scale."""
-        is_alike = list(map(width_of, columns)) == list(map(width_of, self.columns))
+        is_alike = [c.width for c in columns] == [c.width for c in self.columns]
         if not is_alike or (cells := _cells(sample, columns)) is None:
             return None
         raw = finite(cells[:, self.entries])
@@ -67,9 +67,9 @@ class Features:
         """A feature as code, such as `obs[2]`."""
         entry = int(self.entries[feature])
         for column in self.columns:
-            if entry < width_of(column):
+            if entry < column.width:
                 break
-            entry -= width_of(column)
+            entry -= column.width
         index = [int(each) for each in np.unravel_index(entry, column.cell_type.shape or ())]
         return code(f"{column.path}{index or ''}")
 

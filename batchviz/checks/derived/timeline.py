@@ -1,6 +1,5 @@
 """A batch's steps laid out env by env, so that what follows position `i` is at `i + 1`."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -33,15 +32,10 @@ def following(values: np.ndarray) -> np.ndarray:
     return np.concatenate([values[1:], values[-1:]])
 
 
-def width_of(column: Column) -> int:
-    """How many numbers a step of the column has."""
-    return math.prod(column.cell_type.shape or ())
-
-
 def series(batch: Batch, role: Role) -> np.ndarray | None:
     """(steps,) a role's column as floats; `None` unless it is one finite number a step."""
     column, values = batch.step_column(role), batch.series(role)
-    if column is None or values is None or width_of(column) != 1:
+    if column is None or values is None or column.width != 1:
         return None
     return values.astype(float) if len(values) and np.isfinite(values).all() else None
 
@@ -49,7 +43,7 @@ def series(batch: Batch, role: Role) -> np.ndarray | None:
 def most_sampled(batch: Batch) -> int:
     """How many of a batch's steps its statistics may rest on."""
     columns = batch.columns_with(Role.OBSERVATION)
-    size = sum(width_of(column) * column.stacks[0].dtype.itemsize for column in columns)
+    size = sum(column.width * column.stacks[0].dtype.itemsize for column in columns)
     return min(max(_MOST_SAMPLED_BYTES // max(size, 1), _FEWEST_SAMPLED), _MOST_SAMPLED)
 
 
@@ -130,7 +124,7 @@ class Timeline:
 
     def cells(self, column: Column) -> np.ndarray:
         """(positions, width) a numeric column's values. Only for a `sample`."""
-        return column.take(self.rows(column)).reshape(len(self), width_of(column))
+        return column.take(self.rows(column)).reshape(len(self), column.width)
 
     def numbers(self, role: Role) -> np.ndarray | None:
         """A role's column as floats; `None` unless it is one finite number a step."""
@@ -141,7 +135,7 @@ class Timeline:
 
     def numbers_of(self, column: Column) -> np.ndarray | None:
         """Like `numbers`, for any column."""
-        if not column.map or column.mismatch or not column.is_numeric or width_of(column) != 1:
+        if not column.map or column.mismatch or not column.is_numeric or column.width != 1:
             return None
         values = column.scalars[self.rows(column)].astype(float)
         return values if np.isfinite(values).all() and self.rows(column).min() >= 0 else None

@@ -6,7 +6,7 @@ import numpy as np
 
 from batchviz.checks.base import Check, CheckContext, Finding, NotApplicable, Severity
 from batchviz.checks.derived.evidence_builders import around, observations_around
-from batchviz.checks.derived.timeline import Timeline, following, previous, width_of
+from batchviz.checks.derived.timeline import Timeline, following, previous
 from batchviz.checks.evidence import Evidence
 from batchviz.checks.job.facts import Facts, at, fact
 from batchviz.model import Role
@@ -70,7 +70,7 @@ def _one_value(timeline: Timeline) -> Finding | None:
         if role is Role.ACTION:  # A policy may well repeat a choice, or press against round bounds.
             is_suspect = bool(has_all_digits(row).any())
         else:  # A bandit's placeholder is a single number.
-            is_suspect = len(row) > 0 and sum(map(width_of, columns)) > 1
+            is_suspect = len(row) > 0 and sum(c.width for c in columns) > 1
         if not is_suspect or _is_mock_up(timeline):
             continue
         name = columns[0].keys[0]

@@ -14,7 +14,7 @@ from batchviz.checks.derived.regression import (
     weights_of,
     with_constant,
 )
-from batchviz.checks.derived.timeline import Timeline, following, previous, width_of
+from batchviz.checks.derived.timeline import Timeline, following, previous
 from batchviz.model import Column, Role
 from batchviz.model.name_hints import holds_recurrent_state, is_named_later
 from batchviz.model.words import code
@@ -45,7 +45,7 @@ def run(context: CheckContext) -> Iterator[Finding]:
 def _state_columns(sample: Timeline) -> tuple[list[Column], list[Column]]:
     """The per-step columns of the state that goes in, and of the one that comes out."""
     named = [c for c in sample.batch.columns_without_role if holds_recurrent_state(c)]
-    named = [column for column in named if width_of(column) > 1]
+    named = [column for column in named if column.width > 1]
     incoming = leaves(sample, Role.STATE_IN) or [c for c in named if not is_named_later(c)]
     outgoing = leaves(sample, Role.STATE_OUT) or [c for c in named if is_named_later(c)]
     return [column for column in incoming if column.map], outgoing

@@ -1,6 +1,5 @@
 """An action that its own mask forbids."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -101,7 +100,7 @@ def _positions(action: Column, taken: np.ndarray, mask: Column) -> np.ndarray | 
     the space says how long each one's mask is, or else the mask has a row for each.
     """
     taken = taken.reshape(len(taken), -1)
-    parts, width, space = taken.shape[1], math.prod(mask.cell_type.shape or ()), action.space
+    parts, width, space = taken.shape[1], mask.width, action.space
     if parts == width > 1 and ((taken != 0).sum(axis=1) == 1).all():
         return taken.argmax(axis=1)[:, None]
     if not parts or (taken != np.floor(taken)).any():

@@ -1,6 +1,5 @@
 """NaN or infinity on a real step."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -104,9 +103,7 @@ def _is_fine(column: Column, values: np.ndarray) -> np.ndarray:
     fine = np.isfinite(values)
     if fine.all():
         return fine
-    has_one_per_action = (
-        column.role is Role.LOG_PROB and math.prod(column.cell_type.shape or ()) > 1
-    )
+    has_one_per_action = column.role is Role.LOG_PROB and column.width > 1
     if has_one_per_action or holds_logits(column) or holds_action_mask(column):
         return fine | np.isneginf(values)
     return fine

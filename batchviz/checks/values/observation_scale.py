@@ -6,7 +6,7 @@ from batchviz.checks.base import Finding
 from batchviz.checks.derived.dynamics import Dynamics
 from batchviz.checks.derived.evidence_builders import against, histogram, observations_around
 from batchviz.checks.derived.features import Features
-from batchviz.checks.derived.timeline import Timeline, following, previous, width_of
+from batchviz.checks.derived.timeline import Timeline, following, previous
 from batchviz.model.features import MOST_FEATURES
 from batchviz.model.words import code, listed
 
@@ -148,7 +148,7 @@ def _truncated(dynamics: Dynamics) -> Finding | None:
         or sample.ended.mean() > _MOST_ENDED
     ):
         return None
-    width, blank = sum(map(width_of, obs.columns)), np.mean(~obs.raw.any(axis=1))
+    width, blank = sum(c.width for c in obs.columns), np.mean(~obs.raw.any(axis=1))
     # An empty board is all zeros too, but every one of its cells is used in time.
     if width < 3 or len(obs.entries) == min(width, MOST_FEATURES) or blank < 0.5:
         return None

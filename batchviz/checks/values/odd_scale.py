@@ -13,7 +13,7 @@ from batchviz.checks.derived.regression import (
     unexplained,
     with_constant,
 )
-from batchviz.checks.derived.timeline import following, previous, width_of
+from batchviz.checks.derived.timeline import following, previous
 from batchviz.checks.values import observation_scale
 from batchviz.model import Role
 from batchviz.model.name_hints import priority_part
@@ -73,11 +73,11 @@ def _whole_actions(dynamics: Dynamics) -> Finding | None:
     column = sample.batch.step_column(Role.ACTION)
     if column is None or not column.is_numeric or (column.space and column.space.discrete):
         return None
-    if not width_of(column) or ((actions := sample.cells(column).astype(float)) % 1).any():
+    if not column.width or ((actions := sample.cells(column).astype(float)) % 1).any():
         return None
     if column.space and column.stacks[0].dtype.kind in "iu" and _has_fractions(column.space.high):
         detail = "Its space is continuous."
-    elif width_of(column) > 1 and not actions.any() and dynamics.is_predictable:
+    elif column.width > 1 and not actions.any() and dynamics.is_predictable:
         detail = "Every one is zero, as all between -1 and 1 become."
     elif actions.min() < 0 and _were_truncated(dynamics, actions[:, 0]):
         detail = "The observations show that the env got the fractions too."

@@ -1,6 +1,5 @@
 """A batch's responses: which of their tokens are trained, and the numbers that each one has."""
 
-import math
 from collections.abc import Callable
 from functools import cached_property
 
@@ -44,7 +43,7 @@ class Responses:
     def per_token(self, *roles: Role) -> Column | None:
         """The first column with one of these roles that fits, and has a number for each token."""
         for column in self.batch.columns_with(*roles):
-            is_scalar = math.prod(column.cell_type.shape or ()) == 1
+            is_scalar = column.width == 1
             if column.spans and not column.mismatch and column.is_numeric and is_scalar:
                 return column
         return None

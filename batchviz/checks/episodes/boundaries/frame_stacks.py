@@ -8,7 +8,7 @@ import numpy as np
 from batchviz.checks.base import Finding, Severity
 from batchviz.checks.derived.dynamics import Dynamics
 from batchviz.checks.derived.evidence_builders import observations_around
-from batchviz.checks.derived.timeline import previous, width_of
+from batchviz.checks.derived.timeline import previous
 from batchviz.checks.evidence import Evidence
 from batchviz.model import Column, Role
 from batchviz.model.words import code
@@ -39,7 +39,7 @@ class Stack(NamedTuple):
 
 def _stacks(column: Column) -> Iterator[Stack]:
     """The frames may be the first axis, the last one, or equal parts of a flat vector."""
-    shape, width = column.cell_type.shape or (), width_of(column)
+    shape, width = column.cell_type.shape or (), column.width
     if len(shape) > 1:
         options = [Stack(1, shape[0]), Stack(width // shape[-1], shape[-1])]
     else:
@@ -62,7 +62,7 @@ def _cells(dynamics: Dynamics, column: Column, positions: np.ndarray) -> np.ndar
 
 def all_frames_equal(dynamics: Dynamics) -> Finding | None:
     """The finding on stacks that hold one frame several times over, at every step."""
-    if (column := _column(dynamics)) is None or width_of(column) < 4:
+    if (column := _column(dynamics)) is None or column.width < 4:
         return None
     sample = dynamics.sample
     positions = np.flatnonzero(previous(sample.inside) & sample.inside)
@@ -94,7 +94,7 @@ def not_cleared(dynamics: Dynamics) -> Finding | None:
     """The finding on stacks that still hold the frames of the episode before."""
     sample, column = dynamics.sample, _column(dynamics)
     lasts = np.flatnonzero(sample.ended & sample.adjacent)[:_PROBES]
-    if column is None or len(lasts) < _FEWEST_ENDS or width_of(column) < 4:
+    if column is None or len(lasts) < _FEWEST_ENDS or column.width < 4:
         return None
     finals = sample.batch.step_column(Role.NEXT_OBSERVATION)
     starts = _cells(dynamics, column, lasts + 1)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from batchviz.checks.derived.timeline import Timeline, width_of
+from batchviz.checks.derived.timeline import Timeline
 from batchviz.model import Column, Role
 from batchviz.model.name_hints import holds_action_mask, policy_parameter
 
@@ -124,7 +124,7 @@ def _categoricals(sample: Timeline, column: Column, actions: np.ndarray) -> Iter
         return
     plain = Categorical(column, np.log(cells) if are_probs else cells, actions, is_sure=parts == 1)
     for mask in filter(holds_action_mask, sample.batch.columns.values()):
-        if mask.map and mask.is_numeric and width_of(mask) == width_of(column):
+        if mask.map and mask.is_numeric and mask.width == column.width:
             allowed = sample.cells(mask).reshape(cells.shape) != 0
             yield replace(plain, logits=np.where(allowed, plain.logits, -np.inf))
     yield plain
@@ -134,7 +134,7 @@ def _gaussians(
     sample: Timeline, actions: np.ndarray, logits: Column | None, named: dict[str | None, Column]
 ) -> Iterator[Gaussian]:
     parts = actions.shape[1]
-    if logits and width_of(logits) == 2 * parts:
+    if logits and logits.width == 2 * parts:
         mean, second = np.split(sample.cells(logits).astype(float), 2, axis=1)
         yield Gaussian(logits, mean, np.exp(second), actions)
         yield Gaussian(logits, mean, np.logaddexp(0, second), actions)
@@ -142,7 +142,7 @@ def _gaussians(
             yield Gaussian(logits, mean, second, actions)
         return
     column = named.get("mean") or logits
-    if column is None or not column.map or width_of(column) != parts:
+    if column is None or not column.map or column.width != parts:
         return
     for kind, to_std in (("log_std", np.exp), ("std", np.abs)):
         if kind in named and (spread := _per_action(sample, named[kind], parts)) is not None:
@@ -153,8 +153,8 @@ def _gaussians(
 def _per_action(sample: Timeline, column: Column, parts: int) -> np.ndarray | None:
     """A parameter that is stored for each step or once, shaped to broadcast to the actions."""
     if column.map:
-        return sample.cells(column).astype(float) if width_of(column) in (1, parts) else None
-    if column.row_count * width_of(column) not in (1, parts):
+        return sample.cells(column).astype(float) if column.width in (1, parts) else None
+    if column.row_count * column.width not in (1, parts):
         return None
     return column.take(np.arange(column.row_count)).astype(float).reshape(1, -1)
 

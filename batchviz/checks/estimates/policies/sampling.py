@@ -4,7 +4,7 @@ import numpy as np
 
 from batchviz.checks.base import Finding, Severity
 from batchviz.checks.derived.evidence_builders import against
-from batchviz.checks.derived.timeline import Timeline, width_of
+from batchviz.checks.derived.timeline import Timeline
 from batchviz.checks.estimates.policies.bare_log_probs import FEWEST_MOMENTS
 from batchviz.checks.estimates.policies.distributions import Gaussian, Policy
 from batchviz.checks.evidence import Evidence
@@ -50,7 +50,7 @@ def _pile_up(actions: np.ndarray) -> bool:
 def shared_noise(sample: Timeline, actions: np.ndarray) -> Finding | None:
     """The finding on the first two envs' actions, if they lie equally far from their means."""
     means = (c for c in sample.batch.columns_without_role if policy_parameter(c) == "mean")
-    mean = next((c for c in means if c.is_numeric and width_of(c) == actions.shape[1]), None)
+    mean = next((c for c in means if c.is_numeric and c.width == actions.shape[1]), None)
     if mean is None:
         return None
     first, second = sample.first_two_streams((actions - sample.cells(mean))[:, 0])

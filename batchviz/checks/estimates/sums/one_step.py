@@ -8,7 +8,7 @@ import numpy as np
 from batchviz.checks.base import Finding
 from batchviz.checks.derived.evidence_builders import against
 from batchviz.checks.derived.regression import median
-from batchviz.checks.derived.timeline import Timeline, width_of
+from batchviz.checks.derived.timeline import Timeline
 from batchviz.checks.estimates.mistake import Mistake
 from batchviz.checks.estimates.sums import gae_mistakes
 from batchviz.checks.estimates.sums.gae import TOLERANCE
@@ -71,7 +71,7 @@ def _next_values(sample: Timeline) -> Iterator[tuple[Column, np.ndarray]]:
         if (
             column.is_numeric
             and not column.mismatch
-            and width_of(column) > 1
+            and column.width > 1
             and is_named_later(column)
         ):
             yield column, sample.cells(column).max(axis=1).astype(float)
