@@ -41,7 +41,8 @@ class Input:
         if self.problem:
             raise UnreadableError(self.problem)
         chosen = settings.over(self.settings)
-        contents = read_contents(formats.read(self.source), chosen)
+        with formats.collector_paused():
+            contents = read_contents(formats.read(self.source), chosen)
         require_applied(contents.batches, settings)
         if self.stored is None or contents.report:  # A report brings its own.
             return contents

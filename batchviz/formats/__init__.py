@@ -8,10 +8,11 @@ from batchviz.formats.discovery.source import (
     skipped_files,
     sources,
 )
-from batchviz.formats.io import from_live, is_report, read, write_copy
+from batchviz.formats.io import collector_paused, from_live, is_report, read, write_copy
 
 __all__ = [
     "Source",
+    "collector_paused",
     "from_live",
     "inputs_in",
     "is_dataset",

@@ -25,7 +25,7 @@ def read(source: Source | str | os.PathLike[str]) -> Tree:
     """
     if not (isinstance(source, Source) and (source.member or source.dataset)):
         source = _only_input(source)
-    with _collector_paused(), registry.explained("stored"):
+    with collector_paused(), registry.explained("stored"):
         budget = Budget(source.path.stat().st_size)
         raw = _decode(source, budget)
         if isinstance(raw, dict) and "batchviz_capture" in raw:
@@ -39,7 +39,7 @@ def from_live(value: object) -> Tree:
     """The inert tree of an object in memory. It shares the object's arrays and changes nothing."""
     from batchviz.probe import snapshot
 
-    with _collector_paused(), registry.explained("object's"):
+    with collector_paused(), registry.explained("object's"):
         return Resolver(Budget()).resolve(snapshot(value, copy=False))
 
 
@@ -52,7 +52,7 @@ def write_copy(tree: Tree, path: str | os.PathLike[str]) -> None:
     """Writes `tree` as HDF5 with no pickle in it, which `read` gives back as an equal tree."""
     from batchviz.formats.hdf5 import tree_copy
 
-    with _collector_paused():
+    with collector_paused():
         tree_copy.write(tree, Path(path))
 
 
@@ -84,8 +84,11 @@ def _decode(source: Source, budget: Budget) -> Any:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Pauses the garbage collector, which would double the time of decoding and free nothing."""
+def collector_paused() -> Iterator[None]:
+    """Pauses the garbage collector, which would double the time of decoding and free nothing.
+
+    Whoever lets go of a tree before the pause ends is spared a search through all of it, too.
+    """
     if not gc.isenabled():  # Whoever paused it, perhaps another thread, will resume it.
         yield
         return

@@ -44,16 +44,28 @@ def named() -> tuple[str, ...]:
 @cache
 def load_installed() -> None:
     """Runs the plug-ins that installed packages declare as entry points."""
-    from importlib.metadata import distributions
-
     # `python -m` and `python -c` put the working directory first, and that may hold the data.
     is_working_directory = Path(sys.path[0]).resolve() == Path().resolve()
     path = sys.path[1:] if is_working_directory else sys.path
+    if not any(map(_may_declare_plugins, path)):
+        return
+    from importlib.metadata import distributions  # Slow to import, and so not for everyone.
+
     for distribution in distributions(path=path):
         for entry_point in distribution.entry_points.select(group=ENTRY_POINT_GROUP):
             with _blaming(entry_point.value):
                 entry_point.load()
             _modules.append(sys.modules[entry_point.module])
+
+
+def _may_declare_plugins(place: str) -> bool:
+    """Whether a place on `sys.path` is an archive, or has a package that names our entry points."""
+    try:
+        files = Path(place).glob("*-[iI][nN][fF][oO]/entry_points.txt")
+        group = ENTRY_POINT_GROUP.encode()
+        return Path(place).is_file() or any(group in file.read_bytes() for file in files)
+    except OSError:
+        return True
 
 
 def fingerprint() -> str:

@@ -104,6 +104,16 @@ def test_records_that_hold_themselves_or_each_other_are_finite(tmp_path):
     assert record["me"]["me"]["me"] is None
 
 
+def test_a_first_observation_is_put_first_in_each_episode_that_lacks_it():
+    walks = np.random.default_rng(0).random((21, 31, 3))
+    rest = {"actions": np.arange(30), "rewards": np.ones(30), "dones": np.arange(30) == 29}
+    episodes = [{"initial_obs": obs[0], "obs": obs[1:]} | rest for obs in walks]
+    for index in (0, 10, 20):
+        episodes[index]["initial_obs"] = walks[index, 1]
+    (batch,) = batchviz.load(episodes)
+    assert_same(batch.columns["obs"].cell(30), walks[1, 0])
+
+
 def test_many_short_episodes_of_one_length_are_not_steps_of_several_envs(tmp_path):
     episodes = [
         {

@@ -144,7 +144,7 @@ def _id_changes(batch: Batch) -> np.ndarray:
     episodes, numbers = batch.episodes, batch.episodes.numbers
     if episodes.ids is None or numbers is None or episodes.agents is not None:
         return _no_steps()
-    lasts = np.setdiff1d(episodes.starts[1:], batch.segment_starts) - 1
+    lasts = np.setdiff1d(episodes.starts[1:], batch.segment_starts, assume_unique=True) - 1
     lasts = lasts[(numbers[lasts] + 1 == numbers[lasts + 1]) & ~episodes.ended[lasts]]
     if not len(lasts):
         return _no_steps()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from itertools import chain, compress, islice, repeat
-from operator import attrgetter, is_
+from operator import attrgetter, is_, is_not
 from typing import Any
 
 import numpy as np
@@ -136,9 +136,17 @@ class LongLists:
         """Containers with the same fields, whose `values` lie end to end."""
         columns = [values[index :: len(names)] for index in range(len(names))]
         fields = dict(zip(names, map(self.resolve, columns), strict=True))
-        if all(map(_is_unchanged, fields.values(), columns)):
-            return Records(fields, cells)
-        return Records.like(cells[0], fields)
+        changed: set[int] = set()
+        for trees, column in zip(fields.values(), columns, strict=True):
+            if trees is not column:
+                changed.update(compress(range(len(cells)), map(is_not, trees, column)))
+            if 2 * len(changed) > len(cells):
+                return Records.like(cells[0], fields)
+        records = Records(fields, cells)
+        own = {name: [trees[index] for index in changed] for name, trees in fields.items()}
+        for index, record in zip(changed, Records.like(cells[0], own), strict=True):
+            records[index] = record
+        return records
 
     def _objects(self, cells: list[StandIn]) -> list[Tree] | None:
         """Objects of one class, such as namedtuples or dataclasses."""

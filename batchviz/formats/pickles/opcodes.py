@@ -56,6 +56,8 @@ _NAMES = tuple(
 )
 # How protocol 4 begins each array after the first, which spares a step for each of these opcodes.
 _ARRAY_OPENING = rb"h.h.K\0\x85\x94h.\x87\x94R\x94\(K\x01(?:K.\x85\x94h.|)"
+# And how a value of a series is taken.
+_OF_SERIES = rb"J....Q\)R\x94{0,6}+"
 # The bits allowed in a memo index, however small or large the file: the unpickler allocates a
 # table that long, and the index is a signed 32-bit number.
 _FEWEST_INDEX_BITS, _MOST_INDEX_BITS = 20, 31
@@ -109,7 +111,7 @@ def scan(blob: Blob, view: memoryview, start: int, budget: Budget, first_id: int
                     usual = tuple(head for head, _ in heads.most_common(_MOST_SIZES_LEARNED))
                     skip = _harmless_run(index_bits, usual + _NAMES).match
             elif opcode in _BINARY:
-                pieces += view[kept:reached], lifted_id(first_id + len(payloads)), pickle.BINPERSID
+                pieces += view[kept:reached], lifted_id(first_id + len(payloads))
                 payloads.append(blob.part(data, size))
                 kept = position
         elif opcode == ord(pickle.FRAME):
@@ -123,8 +125,8 @@ def scan(blob: Blob, view: memoryview, start: int, budget: Budget, first_id: int
 
 
 def lifted_id(index: int) -> bytes:
-    """The opcode that pushes the persistent id of what was lifted out `index`-th."""
-    return pickle.BININT + struct.pack("<i", ~index)
+    """The opcodes that push what was lifted out `index`-th, by its persistent id."""
+    return pickle.BININT + struct.pack("<i", ~index) + pickle.BINPERSID
 
 
 def _refusal(view: memoryview, position: int) -> Exception:
@@ -156,6 +158,7 @@ def _harmless_run(size_bits: int, heads: tuple[bytes, ...] = _NAMES) -> re.Patte
     }
     choices = [
         _ARRAY_OPENING,
+        _OF_SERIES,
         *(_one_of(names) + argument for names, argument in with_argument.items()),
         *(b"%s.{%d}" % (re.escape(head), int.from_bytes(head[1:], "little")) for head in heads),
     ]

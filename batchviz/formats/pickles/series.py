@@ -7,8 +7,9 @@ is unpickled, and the bytes of the others are joined into one array, whose rows 
 import pickle
 import re
 from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,35 +46,40 @@ class _Spelling(NamedTuple):
 
 
 class Series:
-    """The values that were lifted out for one spelling.
-
-    Attributes:
-        values: Those that the unpickler has yet to take, once it has shown the first.
-    """
+    """The values that were lifted out for one spelling."""
 
     def __init__(self, first: bytes, others: list[bytes]) -> None:
         self._first, self._others = first, b"".join(others)
-        self.values: Iterator[Any] = iter([None])
+        self._rows: list[Iterable[Any]] = [[None]]  # Until `_begin` has seen the first.
+        self._values = chain.from_iterable(self._rows)
+
+    @property
+    def calls(self) -> list[Callable[..., Any]]:
+        """What the pickle calls for the first value, and for each other.
+
+        Both are fresh wrappers, since a pickle can set attributes on them.
+        """
+        return [partial(self._begin), partial(next, self._values)]
 
     @property
     def is_used_up(self) -> bool:
         """Whether the unpickler took every value."""
-        return not list(islice(self.values, 1))
+        return not list(islice(self._values, 1))
 
-    def begin(self, first: Any) -> Any:
+    def _begin(self, first: Any) -> Any:
         """Learns what the bytes mean from the first value, and returns that."""
         value: Any = first.ready() if isinstance(first, PickledArray) else first
         is_numeric = isinstance(value, np.ndarray | np.number) and value.dtype.kind in "biufc"
         if not is_numeric or value.tobytes() != self._first:
             raise ValueError("the bytes are not those of an array of numbers")
-        self.values = iter(np.frombuffer(self._others, value.dtype).reshape(-1, *value.shape))
+        self._rows[0] = np.frombuffer(self._others, value.dtype).reshape(-1, *value.shape)
         return value
 
 
 def lifted(code: bytes | memoryview) -> tuple[bytes | memoryview, list[Series]]:
-    """A pickle with persistent ids in place of its series, and those.
+    """A pickle with calls in place of its series, and those.
 
-    The first of a series is kept, and the persistent id is the pair of the series' id and it.
+    The `calls` of all series, end to end, answer its first persistent ids.
     The search does not follow the opcodes, so it may have matched inside a payload: the new code
     must be scanned, and is right only if it takes every value of every series.
     """
@@ -83,9 +89,9 @@ def lifted(code: bytes | memoryview) -> tuple[bytes | memoryview, list[Series]]:
         parts: list[Any] = re.split(pattern, code, flags=re.DOTALL)
         if len(parts) < _FEWEST_FOUND:
             continue
-        series = lifted_id(len(found))
-        first = series + before + parts[1] + after + pickle.TUPLE2 + pickle.BINPERSID
-        other = series + pickle.BINPERSID + pickle.MEMOIZE * memo_entries
+        begin, take = (lifted_id(2 * len(found) + call) for call in (0, 1))
+        first = begin + before + parts[1] + after + pickle.TUPLE1 + pickle.REDUCE
+        other = take + pickle.EMPTY_TUPLE + pickle.REDUCE + pickle.MEMOIZE * memo_entries
         code = b"".join([parts[0], first, other.join(parts[2::2])])
         found.append(Series(parts[1], parts[3::2]))
     return code, found

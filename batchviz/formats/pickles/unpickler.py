@@ -2,7 +2,7 @@
 
 import io
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -11,7 +11,6 @@ from batchviz.formats.blob import Blob
 from batchviz.formats.limits import Budget
 from batchviz.formats.pickles import arrays, series, stand_ins, tensors
 from batchviz.formats.pickles.opcodes import Program, scan
-from batchviz.formats.pickles.series import Series
 
 # The only names that do anything, by top-level package. Each is ours, and checks its arguments.
 _WORKING = stand_ins.WORKING | arrays.WORKING | tensors.WORKING
@@ -23,7 +22,13 @@ Persistent = Callable[[Any], Any]
 
 def run(program: Program, persistent: Persistent | None = None) -> Any:
     """Unpickles a scanned program. `persistent` answers the ids that `torch.save` writes."""
-    return _Unpickler(program.code, program.payloads, persistent).load()
+
+    def by_id(pid: Any) -> Any:
+        if type(pid) is int and pid < 0:
+            return program.payloads[~pid]
+        return persistent(pid) if persistent else None
+
+    return _Unpickler(program.code, by_id).load()
 
 
 def first_pickle(blob: Blob, view: memoryview, start: int, budget: Budget) -> tuple[Any, int]:
@@ -31,8 +36,11 @@ def first_pickle(blob: Blob, view: memoryview, start: int, budget: Budget) -> tu
     with suppress(Exception):  # If the search for series was misled, it is read as it came.
         code, found = series.lifted(view[start:])
         if found:
-            program = scan(Blob.of(code), memoryview(code), 0, budget, first_id=len(found))
-            value = _Unpickler(program.code, [*found, *program.payloads], None).load()
+            calls = [call for each in found for call in each.calls]
+            program = scan(Blob.of(code), memoryview(code), 0, budget, first_id=len(calls))
+            # A dict answers thousands of ids with no Python call.
+            by_id = {~index: each for index, each in enumerate([*calls, *program.payloads])}
+            value = _Unpickler(program.code, by_id.__getitem__).load()
             if all(each.is_used_up for each in found):
                 return value, len(view) - (len(code) - program.stop)
     program = scan(blob, view, start, budget)
@@ -48,18 +56,9 @@ def inert(module: str, name: str) -> Any:
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, code: bytes, lifted: Sequence[Any], persistent: Persistent | None) -> None:
+    def __init__(self, code: bytes, persistent: Persistent) -> None:
+        self.persistent_load = persistent  # type: ignore[assignment]
         super().__init__(io.BufferedReader(io.BytesIO(code)), encoding="latin1")
-        self._lifted = lifted
-        self._persistent = persistent
 
     def find_class(self, module: str, name: str) -> Any:
         return inert(module, name)
-
-    def persistent_load(self, pid: Any) -> Any:
-        if type(pid) is int and pid < 0:
-            lifted = self._lifted[~pid]
-            return next(lifted.values) if type(lifted) is Series else lifted
-        if type(pid) is tuple and len(pid) == 2 and type(pid[0]) is int:
-            return self._lifted[~pid[0]].begin(pid[1])
-        return self._persistent(pid) if self._persistent else None

@@ -29,7 +29,7 @@ from batchviz.model.tree import members
 _MOST_AGENTS = 256
 # A dict observation gives two columns the same keys. Only agents give them to a third.
 _FEWEST_COLUMNS = 3
-_AGENT = re.compile("(agent|player)(_?(id|name|index|idx|selection))?s?", re.IGNORECASE)
+AGENT_COLUMN = re.compile("(agent|player)(_?(id|name|index|idx|selection))?s?", re.IGNORECASE)
 
 
 def by_agent(table: Table) -> dict[str, Table] | None:
@@ -63,7 +63,9 @@ def by_agent(table: Table) -> dict[str, Table] | None:
 
 def by_turn(table: Table) -> dict[str, Table] | None:
     """One table for each agent, if each row is one agent's turn, and its last has no action."""
-    names: Tree = next((cells for key, cells in table.items() if _AGENT.fullmatch(str(key))), [])
+    names: Tree = next(
+        (cells for key, cells in table.items() if AGENT_COLUMN.fullmatch(str(key))), []
+    )
     actions = by_hint(table).get(Role.ACTION) if _is_flat(names) else None
     if not isinstance(actions, list | np.ndarray) or not np.iterable(actions):
         return None

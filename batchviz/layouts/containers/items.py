@@ -190,6 +190,8 @@ def hold_only_arrays(items: Sequence[Tree]) -> bool:
     """Whether the items are known to be dicts with the same keys, and an array under each."""
     if not isinstance(items, Records) or not isinstance(items[0], dict):
         return False
+    if any(getattr(first, "dtype", "O") == "O" for first in items[0].values()):
+        return False
     return all(set(map(type, cells)) == {np.ndarray} for cells in items.fields.values())
 
 

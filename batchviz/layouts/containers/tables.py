@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from batchviz.layouts.claims import claims_of
-from batchviz.layouts.containers.agents import agent_tables, by_agent, by_turn
+from batchviz.layouts.containers.agents import AGENT_COLUMN, agent_tables, by_agent, by_turn
 from batchviz.layouts.containers.items import (
     Table,
     are_records,
@@ -16,7 +16,6 @@ from batchviz.layouts.containers.items import (
     by_role,
     fields_of,
     hold_only_arrays,
-    some_of,
 )
 from batchviz.layouts.containers.list_kinds import are_fragments
 from batchviz.layouts.containers.packed import unpacked
@@ -121,18 +120,9 @@ def read_parts(
 
 def read_episodes(tables: Sequence[Table], context: LayoutContext) -> list[Batch]:
     """The batch that a table for each episode makes, or one for each agent."""
-    # Like dicts of arrays are not looked into one by one, if a few of them need nothing done.
-    are_plain = hold_only_arrays(tables) and all(
-        _by_agents(table).get("") is table for table in some_of(tables)
-    )
-    groups: dict[str, list[Table]] = {"": list(tables)} if are_plain else {}
-    for table in () if are_plain else tables:
-        for agent, own in _by_agents(table).items():
-            groups.setdefault(agent, []).append(own)
     batches = []
-    for agent, group in groups.items():
-        resets = dict.fromkeys(_with_reset_rows(group), 1)
-        episodes = list(map(Episode if are_plain else Episode.of_table, group))
+    for agent, episodes in _episodes_by_agent(tables).items():
+        resets = dict.fromkeys(_with_reset_rows([episode.table for episode in episodes]), 1)
         if resets:
             episodes = [replace(episode, lookback=resets) for episode in episodes]
         batch = infer_episodes(episodic(episodes, context), context)
@@ -143,10 +133,21 @@ def read_episodes(tables: Sequence[Table], context: LayoutContext) -> list[Batch
     return batches
 
 
-def _by_agents(episode: Table) -> dict[str, Table]:
-    """Each agent's part of an episode. With no agents, the only name is empty."""
-    agents = agent_tables(episode) or by_agent(episode) or by_turn(episode) or {"": episode}
-    return {agent: _with_first_observation(own) for agent, own in agents.items()}
+def _episodes_by_agent(tables: Sequence[Table]) -> dict[str, list[Episode]]:
+    """Each agent's part of each episode. With no agents, the only name is empty."""
+    if hold_only_arrays(tables) and not any(map(_needs_a_look, tables[0])):
+        return {"": list(map(Episode, tables))}
+    groups: dict[str, list[Episode]] = {}
+    for table in tables:
+        agents = agent_tables(table) or by_agent(table) or by_turn(table)
+        for agent, own in (agents or {"": table}).items():
+            groups.setdefault(agent, []).append(Episode.of_table(_with_first_observation(own)))
+    return groups
+
+
+def _needs_a_look(key: object) -> bool:
+    """Whether an array of this name may have its episode split, or its observations extended."""
+    return bool(AGENT_COLUMN.fullmatch(str(key)) or _FIRST_OBSERVATION.fullmatch(str(key)))
 
 
 def _with_first_observation(table: Table) -> Table:

@@ -1,6 +1,6 @@
 """Batches that store each episode's columns apart."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -128,7 +128,7 @@ def _parts(
         By path and then by episode, each array or list of cells. And by episode and then by
         path, the objects and bytes that give no column.
     """
-    parts: dict[Keys, dict[int, Tree]] = {}
+    parts: dict[Keys, dict[int, Tree]] = defaultdict(dict)
     others: dict[int, dict[str, Tree]] = {}
 
     def gather(table: Mapping[Any, Tree], keys: Keys, index: int) -> None:
@@ -137,7 +137,7 @@ def _parts(
             if isinstance(tree, tuple) and len(tree) in steps:  # As `zip(*steps)` gives them.
                 tree = list(tree)
             if isinstance(tree, list) or is_array(tree):
-                parts.setdefault((*keys, str(key)), {})[index] = tree
+                parts[*keys, str(key)][index] = tree
             elif nest := children(tree):
                 gather(nest, (*keys, str(key)), index)
             elif isinstance(tree, Instance | bytes):
@@ -151,14 +151,14 @@ def _parts(
         for index, cells in parts.pop(keys).items():
             if len(cells):
                 for leaf, data in leaves(cells, keys):
-                    parts.setdefault(leaf, {})[index] = data
+                    parts[leaf][index] = data
     return parts, others
 
 
 def _joined(keys: Keys, pieces: dict[int, Tree], count: int) -> list[tuple[Column, np.ndarray]]:
     """The columns under one path, each with how many rows every episode gave it."""
     lengths = np.zeros(count, np.int64)
-    lengths[list(pieces)] = [len(piece) for piece in pieces.values()]
+    lengths[list(pieces)] = list(map(len, pieces.values()))
     if all(isinstance(p, list) or getattr(p, "dtype", None) == "O" for p in pieces.values()):
         lists = [p.read() if isinstance(p, LazyArray) else p for p in pieces.values()]
         found = list(leaves(chained(lists), keys))
