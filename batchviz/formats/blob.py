@@ -117,9 +117,9 @@ class Blob:
             home = memoryview(mmap.mmap(home.stream.fileno(), 0, access=mmap.ACCESS_READ))
         return home[self._start : self._start + self.size]
 
-    def open(self) -> io.BufferedReader:
+    def open(self, buffer_bytes: int = 1 << 16) -> io.BufferedReader:
         """The bytes as a file object with a position of its own."""
-        return io.BufferedReader(BlobReader(self), 1 << 16)
+        return io.BufferedReader(BlobReader(self), buffer_bytes)
 
 
 class BlobReader(io.RawIOBase):

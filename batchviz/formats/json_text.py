@@ -22,6 +22,10 @@ from batchviz.model.tree import with_unique_names
 _CONTENT = re.compile(r"\S")
 # A shorter line cannot pass the limit on objects, so its commas need not be counted.
 _LONG_LINE_BYTES = 1 << 26
+# Lines that fit the buffer are read several times as fast.
+_BUFFER_BYTES = 1 << 20
+# From this length on, NumPy counts a byte faster than `bytes` does.
+_MANY_BYTES = 1 << 13
 # More axes than any observation has, and fewer than NumPy allows.
 _MAX_AXES = 16
 
@@ -64,11 +68,18 @@ def _quickly(data: bytes) -> Any:
 
     Each key has a colon, so a key was lost if the document, written out again, has fewer.
     """
-    document, colons = orjson.loads(data), data.count(b":")
+    document, colons = orjson.loads(data), _colons(data)
     top_level_keys = len(document) if isinstance(document, dict) else 0
-    if colons == top_level_keys or colons == orjson.dumps(document).count(b":"):
+    if colons == top_level_keys or colons == _colons(orjson.dumps(document)):
         return document
     return json.loads(data, object_pairs_hook=_object)
+
+
+def _colons(data: bytes) -> int:
+    if len(data) < _MANY_BYTES:
+        return data.count(b":")
+    blocks = (data[at : at + _BUFFER_BYTES] for at in range(0, len(data), _BUFFER_BYTES))
+    return sum(int(np.count_nonzero(np.frombuffer(b, np.uint8) == ord(":"))) for b in blocks)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -79,7 +90,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _documents(blob: Blob, budget: Budget) -> Iterator[Any]:
     """Each document. Lines are parsed one by one, until one is not a whole document."""
     start = 0
-    for number, line in enumerate(blob.open()):
+    for number, line in enumerate(blob.open(_BUFFER_BYTES)):
         if len(line) > _LONG_LINE_BYTES:
             budget.objects.check_room(line.count(b","))
         if not line.isspace():

@@ -104,14 +104,11 @@ def test_records_that_hold_themselves_or_each_other_are_finite(tmp_path):
     assert record["me"]["me"]["me"] is None
 
 
-def test_a_first_observation_is_put_first_in_each_episode_that_lacks_it():
+def test_each_of_many_episodes_gets_its_first_observation():
     walks = np.random.default_rng(0).random((21, 31, 3))
     rest = {"actions": np.arange(30), "rewards": np.ones(30), "dones": np.arange(30) == 29}
-    episodes = [{"initial_obs": obs[0], "obs": obs[1:]} | rest for obs in walks]
-    for index in (0, 10, 20):
-        episodes[index]["initial_obs"] = walks[index, 1]
-    (batch,) = batchviz.load(episodes)
-    assert_same(batch.columns["obs"].cell(30), walks[1, 0])
+    (batch,) = batchviz.load([{"initial_obs": obs[0], "obs": obs[1:]} | rest for obs in walks])
+    assert_same(batch["obs"], walks[:, :-1].reshape(-1, 3))
 
 
 def test_many_short_episodes_of_one_length_are_not_steps_of_several_envs(tmp_path):

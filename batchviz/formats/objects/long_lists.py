@@ -25,8 +25,9 @@ OBJECT_KEY = "__object__"
 _LONG = 16
 # Containers that hold more than this on average are long lists themselves.
 _WIDEST = 64
-# Stacking copies the cells. Past this size that is left to whoever needs it.
+# Stacking copies the cells. Past these sizes that is left to whoever needs it, if anyone does.
 _MOST_STACKED_BYTES = 1 << 27
+_MOST_CELL_BYTES = 1 << 16
 
 
 class LongLists:
@@ -99,7 +100,8 @@ class LongLists:
         if not dtypes <= NUMERIC:
             return None
         trees, size = cells, cells[0].nbytes * len(cells)
-        if len(dtypes) == 1 and cells[0].ndim and 0 < size <= _MOST_STACKED_BYTES:
+        is_small = 0 < size <= _MOST_STACKED_BYTES and cells[0].nbytes <= _MOST_CELL_BYTES
+        if len(dtypes) == 1 and cells[0].ndim and is_small:
             with suppress(ValueError):  # Their shapes differ.
                 trees = Rows(np.array(cells, *dtypes), cells)
         if trees is cells:

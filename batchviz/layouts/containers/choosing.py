@@ -73,7 +73,10 @@ def _best_reading(tree: Tree, context: LayoutContext) -> list[Batch]:
     """The reading that fits best, with a doubt if even that one is not borne out."""
     others = [layout for layout in context.layouts if layout is not read]
     context = replace(context, layouts=(*others, *_USUAL))
-    usual = _judged(context.batches(tree) or [], context)
+    found = context.batches(tree) or []
+    if found and not any(batch.is_inferred for batch in found):  # Libraries wrote them all.
+        return found
+    usual = _judged(found, context)
     if not _needs_another_reading(usual, context):
         return usual.batches
     # If it has no flaw, another can be better only by finding steps that it missed.
