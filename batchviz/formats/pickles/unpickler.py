@@ -57,7 +57,7 @@ def inert(module: str, name: str) -> Any:
 
 class _Unpickler(pickle.Unpickler):
     def __init__(self, code: bytes, persistent: Persistent) -> None:
-        self.persistent_load = persistent  # type: ignore[assignment]
+        self.persistent_load = persistent  # type: ignore[method-assign]
         super().__init__(io.BufferedReader(io.BytesIO(code)), encoding="latin1")
 
     def find_class(self, module: str, name: str) -> Any:
