@@ -28,8 +28,6 @@ SHOTS = [
 def save(page: Page, name: str, height: int) -> None:
     """Saves the top of the page, once it is drawn."""
     page.wait_for_selector(TIMELINE)
-    # The page that was just left still counts as a visitor.
-    page.add_style_tag(content=".bv-colleagues { display: none }")
     page.mouse.move(WINDOW["width"] - 1, height - 1)
     settle(page)
     page.wait_for_timeout(500)

@@ -5,6 +5,8 @@
 
 // The wheel is taken to have stopped after this long.
 const WHEEL_PAUSE_MS = 150;
+// In a narrower figure, a legend would lie on the buttons, and gaps would swallow a strip's cells.
+const LEAST_ROOMY_WIDTH = 480;
 
 function drawFigure(element, figure, handlers = {}) {
   if (!element.isConnected) return Promise.resolve();
@@ -21,6 +23,10 @@ function drawFigure(element, figure, handlers = {}) {
   const dark = new Map(isDark ? Object.entries(figure.layout.meta.dark) : []);
   const { data, layout } = JSON.parse(text, (_, value) => dark.get(value) ?? value);
   layout.font.family = page.fontFamily;
+  if (element.offsetWidth > 0 && element.offsetWidth < LEAST_ROOMY_WIDTH) {
+    if (layout.meta.lanes || layout.meta.map) layout.showlegend = false;
+    for (const trace of data) delete trace.xgap;
+  }
   element.setAttribute("role", "group");
   element.setAttribute("aria-label", layout.meta.label);
   element.style.height = `${layout.height}px`;

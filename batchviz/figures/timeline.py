@@ -183,7 +183,8 @@ def _reach(canvas: Canvas, positions: Positions, marks: Lane) -> None:
     if len(groups) > _MOST_GROUPS:
         groups = [*groups[: _MOST_GROUPS - 1], groups[-1]]
     for rows, names in groups:
-        lane = canvas.lane("columns", _group_label(names), 16)
+        is_every_column = len(groups) == 1 and len(names) > 2
+        lane = canvas.lane("columns", "columns" if is_every_column else _group_label(names), 16)
         canvas.blocks(lane, whole(0, min(rows, count)), Paint(style.SLATE))
         tip = f"{literal(', '.join(names), 90)}: {counted(rows, 'row')}"
         canvas.tips(lane, whole(first, min(rows, last)), [tip])

@@ -1,5 +1,6 @@
 """How a batch was read and why, in the same words for every interface."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -143,7 +144,7 @@ def _reading(result: Result, key: str, decision: Decision, is_given: bool) -> Re
     if key in set(Role):
         others = len(names(result.batch.columns_with(Role(key)), result.batch)) - 1
         text += f" and {others:,} more" if others > 0 else ""
-    return Reading(str(key), value, text, reason, is_given, is_notable)
+    return Reading(str(key), value, text, _with_fields(reason), is_given, is_notable)
 
 
 def _is_notable(key: str, decision: Decision) -> bool:
@@ -159,10 +160,14 @@ def _is_notable(key: str, decision: Decision) -> bool:
 
 def _text(key: str, value: Any) -> str:
     if key in set(Role):
-        name = f"field {value}" if str(value).isdecimal() else code(value)
-        return f"{label_of(key)} = {name}" if value else f"no {label_of(key)}"
+        return _with_fields(f"{label_of(key)} = {code(value)}") if value else f"no {label_of(key)}"
     if value in _PHRASES.get(key, {}):
         return _PHRASES[key][value]
     if key == "axes":
         return f"axes ({str(value).replace(',', ', ')})"
     return counted(value, "env") if key == "envs" else _PATTERNS[key].format(value)
+
+
+def _with_fields(text: str) -> str:
+    """Call a column that has only a position, as in a tuple, "field 3"."""
+    return re.sub(r"`(\d+)`", r"field \1", text)

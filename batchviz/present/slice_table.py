@@ -58,8 +58,11 @@ def slice_table(result: Result, numbers: Iterable[int]) -> list[SliceRow]:
     audit, batch = result.audit, result.batch
     plan = audit.plan
     path_by_heading = {}
-    for paths in plan.cuts.geometry.groups.values():
-        group = listed(names([batch.columns[path] for path in paths], batch), most=_MOST_NAMES)
+    groups = plan.cuts.geometry.groups.values()
+    for paths in groups:
+        named = names([batch.columns[path] for path in paths], batch)
+        is_every_column = len(groups) == 1 and len(named) > _MOST_NAMES
+        group = "each column" if is_every_column else listed(named, most=_MOST_NAMES)
         path_by_heading[f"rows of {printable(group)}"] = paths[0]
     gathered = plan.cuts if isinstance(plan.cuts, Gathered) else None
     asks_for = "asks for sequences" if plan.cuts.geometry.layout == "BT" else "asks for"

@@ -16,6 +16,7 @@ from batchviz.model.digits import spelled
 from batchviz.model.words import printable
 from batchviz.present.templating import environment, message_html
 from batchviz.runs.curves import number_in
+from batchviz.runs.trends import Trend
 from batchviz.ui.controls_named import with_controls
 
 _LONGEST_CHIP = 12
@@ -45,8 +46,14 @@ def _chip_text(name: str) -> str:
     return printable(name.partition(".")[0][:_LONGEST_CHIP]) if number is None else str(number)
 
 
-def _measure_text(value: float | None) -> str:
-    return spelled(value, 3) if value is not None and math.isfinite(value) else "NaN"
+def _measure_text(value: float | None, trend: Trend) -> str:
+    """Return a trend's value as its chart's axis has it: 14.7%, 2,048 or 0.736."""
+    if value is None or not math.isfinite(value):
+        return "NaN"
+    if trend.is_share:
+        return f"{spelled(100 * value, 3)}%"
+    text = spelled(value, 3)
+    return f"{int(text):,}" if text.lstrip("-").isdecimal() else text
 
 
 def link_attributes(patch: Mapping[str, str]) -> Markup:

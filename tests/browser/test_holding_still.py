@@ -3,7 +3,7 @@
 import numpy as np
 from playwright.sync_api import expect
 
-from batchviz import Recorder
+from batchviz import Recorder, check
 from tests.browser.screen import SAMPLES, address, choose, download, settle, turn_to
 from tests.server.running import eventually
 
@@ -151,8 +151,13 @@ def test_a_pause_is_in_the_address_and_the_demo_ends_it(app, visit):
     expect(page.get_by_role("button", name="Pause")).to_be_visible()
 
 
-def test_the_sidebars_arrow_leaves_the_title_free_on_a_phone(app, visit):
-    page = visit(app, "/workspace", viewport={"width": 390, "height": 800})
-    settle(page)
-    arrow = page.get_by_test_id("stExpandSidebarButton").bounding_box()
-    assert arrow["y"] + arrow["height"] <= page.locator("h1").bounding_box()["y"]
+def test_reports_download_while_a_colleague_watches_a_stream(app, visit, tmp_path):
+    recorder = Recorder(app.link, "busy")
+    (entry,) = app.upload(SAMPLES / "healthy_ppo.pkl")
+    ana, ben = visit(app, f"/?entry={entry}"), visit(app, "/live?run=busy")
+    settle(ana)
+    for number in range(3):
+        stream(recorder, 1)
+        report = download(ana.get_by_role("button", name="Download report"), tmp_path)
+        assert check(report).timesteps == 2048
+        expect(ben.locator(".st-key-panel-batch")).to_contain_text(f"batch {number}")

@@ -1,5 +1,7 @@
 """No note, and no text on its way to being one, is lost."""
 
+import pickle
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -118,6 +120,26 @@ def test_a_note_leads_a_colleague_to_its_settings_and_rows(app, visit):
     expect(ben.locator(".bv-thread")).to_contain_text("slice 35, with rule fixed and size 23")
     ben.get_by_role("button", name="slice 35").click()
     eventually(lambda: address(ben) == address(ana) | {"batch": "0"})
+
+
+def test_a_note_on_a_finding_leads_a_colleague_to_its_policy_and_settings(app, visit, tmp_path):
+    def table(steps):
+        obs, rewards = np.random.default_rng(steps).random((2, steps))
+        return {"obs": obs, "actions": np.ones(steps), "rewards": rewards}
+
+    batch = {"type": "MultiAgentBatch", "policy_batches": {"a": table(80), "b": table(40)}}
+    (path := tmp_path / "two.pkl").write_bytes(pickle.dumps(batch))
+    (entry,) = app.upload(path)
+    settings = '{"rule":"bounds","bounds":[[0,40],[40,80]]}'
+    ana = visit(app, f"/share?entry={entry}&settings={settings}&batch=1")
+    ana.get_by_label("Pin it to").select_option(label="empty-slice of batch 0, policy b")
+    write_note(ana, "Ana", "This one")
+    expect(ana.locator(".bv-note")).to_have_text("This one")
+    ben = visit(app, f"/share?entry={entry}")
+    ben.locator(".bv-thread").get_by_role("button", name="empty-slice").click()
+    eventually(lambda: address(ben).get("batch") == "1")
+    turn_to(ben, "Overview")
+    expect(ben.locator(".bv-finding.error").first).to_contain_text("empty-slice")
 
 
 def test_typing_goes_on_through_another_page_and_a_restart(start_app, visit):

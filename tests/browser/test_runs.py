@@ -71,6 +71,13 @@ def test_a_batch_has_one_name_by_any_way_in_and_after_a_delete(start_app, visit,
     assert "<title>batch 2" in report.read_text(encoding="utf-8")
 
 
+def test_the_folder_of_a_recorder_with_no_run_opens_on_its_batches(start_app, visit, tmp_path):
+    stream(Recorder(tmp_path / "captures"), 2)
+    expect(visit(start_app(tmp_path / "captures")).locator(".bv-chips > *")).to_have_text(
+        ["0", "1"]
+    )
+
+
 def test_a_search_finds_what_the_rows_show_and_is_in_the_address(app, visit):
     recorder = Recorder(app.link, "Übung")
     stream(recorder, 12)

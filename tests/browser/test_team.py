@@ -109,6 +109,14 @@ def test_a_colleague_is_seen_and_followed_until_one_moves(start_app, visit):
     assert "/slices" in ben.evaluate("location.href")
 
 
+def test_a_reloaded_tab_is_not_its_own_colleague(start_app, visit):
+    page = visit(start_app(), "/workspace")
+    settle(page)
+    page.reload()
+    settle(page)
+    assert page.locator(".bv-colleagues").text_content().strip() == ""
+
+
 def test_hostile_names_stay_text(app, visit, tmp_path):
     columns = {"obs": np.arange(60.0), "rewards": np.ones(60), HOSTILE: np.full(50, HOSTILE)}
     np.savez(tmp_path / "hostile.npz", **columns)

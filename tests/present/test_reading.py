@@ -32,6 +32,7 @@ def test_each_interface_shows_a_guess(steps):
         assert "Read as" in text
         assert "a list of steps" in text
         assert "reward = field 2" in text
+    assert "field 3 is the following row" in words(html_report(diagnosis))
 
 
 def test_usual_names_are_shown_only_on_request():

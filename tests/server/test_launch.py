@@ -1,4 +1,5 @@
 import os
+import platform
 import signal
 import socket
 import subprocess
@@ -10,7 +11,7 @@ import httpx
 import psutil
 
 from batchviz.app_files import APP_ROOT
-from batchviz.server.browser import Ticket
+from batchviz.server.browser import Ticket, opened_in_browser
 from batchviz.workspace import Workspace
 from tests.server.running import BATCHVIZ, App, eventually
 
@@ -53,6 +54,21 @@ def test_a_ticket_is_of_no_use_to_another_user(monkeypatch):
         assert not ticket.redeem(code, *ports)
         monkeypatch.undo()
         assert ticket.redeem(code, *ports)
+
+
+def test_under_wsl_windows_browser_gets_an_address_with_a_ticket(tmp_path, monkeypatch):
+    opener = tmp_path / "rundll32.exe"
+    opener.write_text(f'#!/bin/sh\necho "$2" > {tmp_path}/part; mv {tmp_path}/part {tmp_path}/url')
+    opener.chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.delenv("BROWSER", raising=False)
+    monkeypatch.setattr(platform, "release", lambda: "5.15.167.4-microsoft-standard-WSL2")
+    ticket = Ticket()
+    with opened_in_browser("http://127.0.0.1:8501/?token=secret", ticket):
+        eventually((tmp_path / "url").exists)
+    address, code = (tmp_path / "url").read_text().strip().split("?ticket=")
+    assert address == "http://127.0.0.1:8501/"
+    assert [ticket.redeem(code, 0, 0) for _ in range(2)] == [True, False]
 
 
 def test_no_token_checks_the_host_and_ctrl_c_ends_all_quietly(tmp_path):

@@ -7,6 +7,8 @@ from threading import Lock
 from typing import NamedTuple
 
 import streamlit as st
+from streamlit import runtime
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from batchviz.ui.state import session
 from batchviz.ui.templating import show
@@ -40,6 +42,7 @@ class Visitor:
     Attributes:
         leader: The number of the visitor whom it follows, if any.
         seen: When it last reported, by `time.monotonic`.
+        session_id: Streamlit's name for its connection.
     """
 
     number: int
@@ -47,6 +50,13 @@ class Visitor:
     place: Place
     leader: int | None
     seen: float
+    session_id: str
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether the tab was closed or reloaded, or has lost its link."""
+        is_connected = runtime.get_instance().is_active_session(self.session_id)
+        return not is_connected or self.seen < time.monotonic() - _GONE_SECONDS
 
 
 _lock = Lock()
@@ -100,13 +110,14 @@ def colleagues() -> None:
         state.visitor = next(_numbers)
     leader = _leader()
     name = state.get("name", "").strip()[:MAX_AUTHOR] or f"Guest {state.visitor}"
-    now = time.monotonic()
     with _lock:
-        for gone in [each for each in _visitors.values() if each.seen < now - _GONE_SECONDS]:
+        for gone in [each for each in _visitors.values() if each.is_gone]:
             del _visitors[gone.number]
-        if state.get("place"):
+        if state.get("place") and (context := get_script_run_ctx()):
             followed = leader.number if leader else None
-            _visitors[state.visitor] = Visitor(state.visitor, name, state.place, followed, now)
+            _visitors[state.visitor] = Visitor(
+                state.visitor, name, state.place, followed, time.monotonic(), context.session_id
+            )
         others = [each for each in _visitors.values() if each.number != state.visitor]
     shown = sorted(others, key=lambda each: (each.number != state.get("leader"), each.number))
     rows = [(each, _subject(each.place)) for each in sorted(shown[:_MOST_SHOWN], key=_number)]
