@@ -21,7 +21,8 @@ lint: .venv/.tools
 
 # The few tests of tests/peers that CI runs, which need only torch, Gymnasium, SB3 and RLlib.
 test-trainers: .venv-trainers/.trainers
-	$(TRAINERS)/pytest tests/peers/test_trainers.py tests/peers/test_audit.py $(ARGS)
+	$(TRAINERS)/pytest tests/peers/test_trainers.py tests/peers/test_audit.py \
+		tests/peers/test_readme.py $(ARGS)
 
 # The tests of `make test`, on the oldest versions that requirements.txt allows.
 test-floors: .venv-floors/.floors

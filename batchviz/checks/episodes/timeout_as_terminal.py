@@ -19,7 +19,7 @@ _FEWEST_EPISODES = 3
 _PILE_UP = 2
 _ON_A_LINE = 0.99999  # A correlation that only rounding keeps from 1.
 _ENDING = (Role.TERMINATED, Role.DONE, Role.NOT_DONE)
-_HINT = "Stop bootstrapping on `terminated` alone, not on `terminated or truncated`."
+_HINT = "Store `terminated`, not `terminated or truncated`, so that a time limit still bootstraps."
 
 
 def run(context: CheckContext) -> Iterator[Finding]:
