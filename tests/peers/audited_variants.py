@@ -160,7 +160,9 @@ BUGS = {
 
 def audited(folder, script, variants):
     """The finished job, and by variant the results of its captures, oldest first."""
-    job = supervise(folder, "audited/variants.py", script, *variants, timeout=900)
+    # On a busy machine an update may take long enough to be saved as a hang, which is no audit.
+    options = ("--hang-after", 900)
+    job = supervise(folder, "audited/variants.py", script, *variants, options=options, timeout=900)
     lines = [line.split() for line in job.stdout.splitlines() if line.startswith("variant ")]
     results = defaultdict(list)
     for path in sorted(folder.rglob("*.bvz")):

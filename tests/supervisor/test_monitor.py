@@ -148,10 +148,15 @@ def hear_interrupts():
 
 
 def test_a_process_out_of_reach_is_named(start):
-    script = """
-        import subprocess, sys
-        subprocess.run([sys.executable, "-I", "-c", "import time; time.sleep(3)"])
-    """
+    """It lives while nine captures are taken in turn, and so through two searches for processes."""
+    script = f"""{MARKET}
+import glob, subprocess, sys, time
+with subprocess.Popen([sys.executable, "-I", "-c", "open(0).read()"], stdin=subprocess.PIPE):
+    for taken in range(9):
+        play(100)
+        while len(glob.glob("my ws/inbox/*/*.bvz")) == taken:
+            time.sleep(0.05)
+"""
     assert "Could not reach 1 process" in finish(start(script))[2]
 
 
@@ -161,7 +166,9 @@ import importlib.util
 assert not any(map(importlib.util.find_spec, ["batchviz", "numpy", "probe", "recorder"]))
 play(100)
 """
-    status, _, err = finish(start(script, "--python", python("3.7")))
+    # The script must not inherit a PYTHONPATH with batchviz on it.
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    status, _, err = finish(start(script, "--python", python("3.7"), env=env))
     assert (status, "Traceback" in err) == (1, False)
     assert "`obs` at step 96 has shape (198,)" in err
 
