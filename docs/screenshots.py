@@ -1,7 +1,9 @@
 """Makes docs/images/*.png from the running app: `python docs/screenshots.py`."""
 
+import pickle
 import sys
 import tempfile
+from collections import deque
 from pathlib import Path
 
 import numpy as np
@@ -15,19 +17,20 @@ from tests.browser.screen import SAMPLES, TIMELINE, settle
 from tests.server.running import App
 
 IMAGES = Path(__file__).parent / "images"
-WINDOW = {"width": 1440, "height": 868}
-# The image's name, the page, the sample and the theme.
+WINDOW = {"width": 1440, "height": 1110}
+# The image's name, the page, the sample, the theme and the height.
 SHOTS = [
-    ("overview", "", "empty_minibatch.pkl", "light"),
-    ("map", "", "silent_gae_leak.pkl", "light"),
-    ("slices", "slices", "endless_loop.pkl", "light"),
-    ("timesteps", "timesteps", "wrong_width.pkl", "dark"),
+    ("overview", "", "empty_minibatch.pkl", "light", 868),
+    ("map", "", "silent_gae_leak.pkl", "light", 790),
+    ("slices", "slices", "endless_loop.pkl", "light", 780),
+    ("timesteps", "timesteps", "wrong_width.pkl", "dark", 780),
+    ("responses", "", "silent_retokenized.pkl", "light", 1110),
 ]
 
 
 def save(page: Page, name: str, height: int) -> None:
     """Saves the top of the page, once it is drawn."""
-    page.wait_for_selector(TIMELINE)
+    page.wait_for_selector(f"{TIMELINE}, .bv-rows")
     page.mouse.move(WINDOW["width"] - 1, height - 1)
     settle(page)
     page.wait_for_timeout(500)
@@ -54,6 +57,22 @@ def write_catch(path: Path) -> Path:
     return path
 
 
+def write_replay(path: Path) -> Path:
+    """A replay buffer of nameless `(s, a, r, s2, done)` tuples, from a pole on a cart."""
+    rng, buffer = np.random.default_rng(0), deque(maxlen=1000)
+    state = rng.uniform(-0.05, 0.05, 4)
+    for _ in range(1000):
+        _, speed, angle, spin = state
+        action = int(rng.integers(2))
+        push = 2 * action - 1
+        after = state + 0.02 * np.array([speed, 9.8 * push, spin, 15.8 * angle - 14.6 * push])
+        done = bool(abs(after[2]) > 0.21)
+        buffer.append((state.astype(np.float32), action, 1.0, after.astype(np.float32), done))
+        state = rng.uniform(-0.05, 0.05, 4) if done else after
+    path.write_bytes(pickle.dumps(buffer))
+    return path
+
+
 def main() -> None:
     """Starts the app on a scratch workspace, and takes each picture."""
     executable = find()
@@ -61,11 +80,14 @@ def main() -> None:
         browser = driver.chromium.launch(executable_path=executable, args=QUIET)
         page = browser.new_page(viewport=WINDOW, device_scale_factor=1.5)
         page.goto(app.link)
-        for name, path, sample, theme in SHOTS:
+        for name, path, sample, theme, height in SHOTS:
             page.emulate_media(color_scheme=theme)
             page.goto(f"{app.url}/{path}?entry={app.upload(SAMPLES / sample)[0]}")
-            save(page, name, WINDOW["height"] if not path else 780)
+            save(page, name, height)
         page.emulate_media(color_scheme="light")
+        replay = app.upload(write_replay(Path(scratch, "replay_buffer.pkl")))[0]
+        page.goto(f"{app.url}/?entry={replay}")
+        save(page, "replay", 868)
         catch = app.upload(write_catch(Path(scratch, "catch.npz")))[0]
         page.goto(f"{app.url}/episodes?entry={catch}&step=46")
         save(page, "episodes", 760)
