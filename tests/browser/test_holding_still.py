@@ -36,7 +36,7 @@ def test_the_workspace_keeps_its_page_rows_and_a_half_typed_name(app, visit, tmp
     expect(page.get_by_role("button", name="Show 3 newer")).to_be_visible()
     page.keyboard.type("lr 0.001\n")
     expect(names).to_have_text(["batch 1 is lr 0.001", "batch 0"])
-    assert address(page).items() >= {"search": "ppo", "list_page": "2"}.items()
+    eventually(lambda: address(page).items() >= {"search": "ppo", "list_page": "2"}.items())
 
     copy = download(page.get_by_role("link", name="as pickle-free HDF5"), tmp_path)
     assert copy.name.endswith("batch 1 is lr 0.001.h5")

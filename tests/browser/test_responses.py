@@ -17,7 +17,7 @@ def test_from_the_finding_to_its_token(app, visit):
     page.get_by_role("button", name="Show: Response 17").click()
     expect(page.locator(".bv-response .picked")).to_have_text(" great")
     settle(page)
-    assert (address(page)["response"], address(page)["at_token"]) == ("17", "3")
+    eventually(lambda: (address(page)["response"], address(page)["at_token"]) == ("17", "3"))
     choose(page, "Colour by", "gap")
     expect(page.locator(".bv-response .picked")).to_contain_class("amber4")
     enter(page, "Search the text", "tool_response")
@@ -47,7 +47,7 @@ def test_a_row_on_compare_leads_to_its_own_batch(app, visit):
     settle(page)
     page.locator("button.row").nth(2).click()
     expect(page.locator(".st-key-panel-response")).to_be_visible()
-    assert (address(page)["entry"], address(page)["response"]) == (before, "2")
+    eventually(lambda: (address(page)["entry"], address(page)["response"]) == (before, "2"))
 
 
 def test_a_note_on_a_response_leads_a_colleague_to_it(app, visit):

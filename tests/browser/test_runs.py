@@ -97,7 +97,7 @@ def test_a_search_finds_what_the_rows_show_and_is_in_the_address(app, visit):
         enter(page, "Search", words)
         expect(names).to_have_text([f"batch {number}" for number in numbers])
         settle(page)
-    assert address(page)["search"] == "2"
+    eventually(lambda: address(page)["search"] == "2")
     page.reload()
     expect(names).to_have_text(["batch 2"])
     choose(page, "Run", "Run other")

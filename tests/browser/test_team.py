@@ -43,7 +43,7 @@ def test_a_link_and_a_note_reach_a_colleague_and_survive_a_kill(start_app, visit
 
     ben = visit(app, link)
     seen = rows_in_view(ana)
-    assert (rows_in_view(ben), address(ben)) == (seen, address(ana))
+    eventually(lambda: (rows_in_view(ben), address(ben)) == (seen, address(ana)))
     write_note(ana, "Ana", "No obs here")
     expect(ben.locator(".bv-note")).to_have_text("No obs here")
     expect(ben.locator(TIMELINE)).to_contain_text("notes")

@@ -38,11 +38,13 @@ function insistOnPageLinks() {
 }
 
 // Streamlit starts a new session, as after a restart, from the address that it last knew of. That
-// is the one that the tab was opened with, unless it is told of the present one.
+// is the one that the tab was opened with, unless it is told of the present one when the link is
+// lost. That also ends its polls, so it is told again when the link is back, which runs the page.
 function keepAddressForRestart() {
   const app = document.querySelector(".stApp");
   new MutationObserver((changes) => {
-    if (changes.some(({ oldValue }) => oldValue === "CONNECTED")) dispatchEvent(new PopStateEvent("popstate"));
+    const states = [app.dataset.testConnectionState, ...changes.map(({ oldValue }) => oldValue)];
+    if (states.includes("CONNECTED")) dispatchEvent(new PopStateEvent("popstate"));
   }).observe(app, { attributeFilter: ["data-test-connection-state"], attributeOldValue: true });
 }
 
