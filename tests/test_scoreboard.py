@@ -69,11 +69,15 @@ def test_the_truth_agrees_with_the_data(family):
         if isinstance(case.data, File) or not case.truth.roles:  # It has no names to go by.
             continue
         found, truth = list(leaves(case.data)), case.truth
+        if family == "uninitialised_ring":  # Its unused slots hold any bits.
+            found = [(path, leaf[: case.data.idx]) for path, leaf in found if leaf.ndim]
         is_finite = all(np.isfinite(leaf).all() for _, leaf in found)
         assert is_finite == (truth.fault not in ("NaN", "infinity")), case.id
         keys = {key for path, _ in found for key in path}
         assert {c.name.split("/")[-1] for c in truth.roles.values()} <= keys, case.id
-        name = truth.roles["reward"].name.split("/")[-1]
+        # With no reward for each step, the episodes' totals are summed.
+        reward = truth.roles.get("reward") or Column(next(k for k in keys if "reward" in k))
+        name = reward.name.split("/")[-1]
         if truth.reward_sum is not None and not name.isdigit():
             own = [leaf for path, leaf in found if name in path]
             arrays = [leaf for leaf in own if leaf.ndim]  # Beside these, the rest are counters.

@@ -61,6 +61,11 @@ def holds_bootstrap_value(column: Column) -> bool:
     return column.role is None and bool(_BOOTSTRAP.search(_spaced(column)))
 
 
+def holds_second_flag(column: Column) -> bool:
+    """Whether a column with no role is named like a done flag, as `not_dones_no_max` is."""
+    return column.role is None and bool(re.search(r"\b(dones?|terminals?)\b", _spaced(column)))
+
+
 def is_named_later(column: Column) -> bool:
     """Whether a name tells of what comes after a step, as `next_done` and `final_obs` do."""
     return bool(_LATER.search(_spaced(column)))

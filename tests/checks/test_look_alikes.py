@@ -8,6 +8,7 @@ import pytest
 import batchviz
 from batchviz.checks import CHECKS
 from tests import synthetic
+from tests.layouts.test_inference import stream
 from tests.synthetic import GAMMA, LAMBDA, instance
 
 
@@ -431,3 +432,37 @@ class TestAdvantages:
         table["advantages"] = table["advantages"] / 3 + 1
         assert self.told(table) == ""
         assert "`value_targets` differs" in self.told(table, gamma=0.9)
+
+
+class TestSizeOfEachEpisode:
+    def graphs(self, nodes):
+        """Episodes of six steps, each on a graph with so many nodes."""
+        rng, steps = np.random.default_rng(0), 6 * len(nodes)
+        return {
+            "obs": [rng.normal(size=(count, 2)) for count in np.repeat(nodes, 6)],
+            "actions": rng.integers(3, size=steps),
+            "rewards": rng.normal(size=steps),
+            "dones": np.arange(steps) % 6 == 5,
+        }
+
+    def test_graphs_of_many_sizes_are_a_note(self):
+        findings = batchviz.check(self.graphs([5, 8, 7, 8, 9])).findings
+        assert [f.severity for f in findings if f.code == "shape-outlier"] == ["note"]
+
+    def test_one_odd_episode_is_an_error(self):
+        assert "shape-outlier" in codes(self.graphs([8, 8, 7, 8, 8]))
+
+    def test_one_odd_step_is_an_error(self):
+        table = self.graphs([5, 8, 7, 8, 9])
+        table["obs"][3] = np.zeros((4, 2))
+        assert "shape-outlier" in codes(table)
+
+
+def test_a_second_flag_may_go_on_past_time_limits():
+    table = stream(110)
+    table = {"obs": table["s"], "next_obs": table["s2"], "actions": table["a"]} | {
+        "rewards": table["r"] - 10 * table["d"],
+        "not_dones": 1.0 - table["d"],
+    }
+    assert codes(table) == codes(table | {"success": np.zeros(110)}) == ["timeout-as-terminal"]
+    assert codes(table | {"not_dones_no_max": np.ones(110)}) == []

@@ -191,3 +191,28 @@ def test_observations_outweigh_advantages_that_were_summed_across_envs():
 def test_discounts_are_taken_from_beside_the_batch():
     source = with_gae(stream()) | {"args": {"gamma": 0.9, "lam": 0.8, "lr": 0.1}}
     assert batchviz.load(source)[0].claims.settings == {"gamma": 0.9, "gae_lambda": 0.8}
+
+
+def test_an_episodes_total_is_its_reward():
+    stored = [
+        {"total_reward": 2.5 * len(rows), "steps": [{"obs": s, "action": a} for s, a, *_ in rows]}
+        for rows in episodes()
+    ]
+    read(stored, 49, 122.5)
+
+
+def test_numpys_own_strings_are_text():
+    table = stream()
+    steps = zip(table["s"], table["a"], table["r"], np.resize(["X", "O"], 60), strict=True)
+    records = [{"obs": s, "action": a, "reward": r, "mark": mark} for s, a, r, mark in steps]
+    read(records, 60, table["r"].sum())
+
+
+def test_the_arrays_of_sb3s_buffer_after_an_update():
+    table = with_gae(collect(40, envs=3))
+    flat = {
+        name: table[key].swapaxes(0, 1).reshape(120, -1)
+        for name, key in [("observations", "s"), ("actions", "a"), ("values", "v")]
+    }
+    starts = np.vstack([np.ones(3), table["d"][:-1]])
+    read(flat | {"rewards": table["r"], "episode_starts": starts}, 120, table["r"].sum())

@@ -11,7 +11,7 @@ from batchviz.checks.derived.timeline import Timeline
 from batchviz.checks.job.facts import Facts, at, fact
 from batchviz.model import Role, Trait
 from batchviz.model.describe import sentences
-from batchviz.model.name_hints import holds_bootstrap_value
+from batchviz.model.name_hints import holds_bootstrap_value, holds_second_flag
 from batchviz.model.words import code, counted, located
 
 _FEWEST_EPISODES = 3
@@ -120,7 +120,15 @@ def _is_bootstrapped(sample: Timeline, finals: np.ndarray) -> bool:
         and (on == sample.ended).any()
         for on in sample.other_switches()
     )
-    return is_set_apart or any(map(holds_bootstrap_value, sample.batch.columns_without_role))
+    goes_on = any(
+        holds_second_flag(column) and (flag[finals] == flag[sample.inside][0]).any()
+        for column, flag in sample.other_numbers()
+    )
+    return (
+        is_set_apart
+        or goes_on
+        or any(map(holds_bootstrap_value, sample.batch.columns_without_role))
+    )
 
 
 def _took_in_more(
@@ -140,7 +148,8 @@ CHECK = Check(
     "marks a truncation, and the flag stops bootstrapping.",
     why="The critic learns that states which look like any other are suddenly worth nothing.",
     fix="Store `terminated` as the flag that stops bootstrapping, and reset on either flag.",
-    silent="A truncation column that covers them; a bootstrap in the reward or the targets; games "
+    silent="A truncation column that covers them, or a second flag that leaves them out; "
+    "a bootstrap in the reward or the targets; games "
     "and mazes whose last states or rewards are their own; the step count in the observation; "
     "episodes of under five steps. It is a note with no `next_obs` or values, and where one "
     "observation tells nothing of the next.",

@@ -108,6 +108,14 @@ def _among_steps(batch: Batch, column: Column, shapes: StepGroups) -> Finding | 
     name, steps = code(column.path), shapes.steps[odd]
     shape = shapes.key_at(odd[0])
     norm: Any = declared if by_space else shapes.usual_key_at(odd[0])
+    if declared is None and _is_sized_by_episode(batch, shapes):
+        return Finding(
+            f"{name} has a size of its own in each episode",
+            f"It has {len(shapes.keys):,} shapes, and keeps one for a whole episode.",
+            "If that is meant, as with graphs, pad or join the steps before stacking them.",
+            column=column.path,
+            severity=Severity.NOTE,
+        )
     if shapes.tied and not by_space:
         return _tie(column, shapes, odd)
     mixed = len(distinct(shapes.group_of[odd])) > 1
@@ -131,6 +139,17 @@ def _among_steps(batch: Batch, column: Column, shapes: StepGroups) -> Finding | 
         expected=norm,
         actual=shape,
     )
+
+
+def _is_sized_by_episode(batch: Batch, shapes: StepGroups) -> bool:
+    """Whether tables change their length along one axis between episodes, and none is usual."""
+    sizes: list[Any] = shapes.keys
+    if {len(size) for size in sizes} != {2} or np.ptp(sizes, axis=0).all():
+        return False
+    episode_of = np.searchsorted(batch.episodes.starts, shapes.steps, side="right")
+    episodes, groups = divmod(distinct(episode_of * len(sizes) + shapes.group_of), len(sizes))
+    keeps_size = len(episodes) == len(distinct(episodes))
+    return keeps_size and 2 * np.bincount(groups).max() <= len(episodes) > 2
 
 
 def _in_episode(batch: Batch, steps: np.ndarray) -> str:
@@ -196,7 +215,8 @@ CHECK = Check(
     fix="Look at the steps before the odd one and the action that led to it: a rare branch of "
     "`step()` or `reset()` builds the observation differently.",
     silent="Declared variable-length spaces, text and token lists, JPEG or packed cells of "
-    "differing byte length, agents with different spaces, and `infos`.",
+    "differing byte length, agents with different spaces, and `infos`. Tables such as a "
+    "graph's nodes, whose length is each episode's own, are a note.",
     topic="shapes",
     reads_values=False,
     run=run,

@@ -41,8 +41,8 @@ class Resolver:
             set: self._list,
             frozenset: self._list,
             tuple: lambda node: tuple(self._list(node)),
-            str: self._packed,
-            bytes: self._packed,
+            str: self._text,
+            bytes: self._text,
             bytearray: bytes,
             memoryview: bytes,
             Blob: lambda node: self.resolve(node.read()),
@@ -143,8 +143,11 @@ class Resolver:
             self.resolve(cells)
         return node
 
-    def _packed(self, cell: str | bytes) -> Tree:
-        return self.resolve(packed.unpack(cell, self._budget))
+    def _text(self, cell: str | bytes) -> Tree:
+        """A packed cell's value, or the plain text of a subclass such as `np.str_`."""
+        if packed.is_packed(cell):
+            return self.resolve(packed.unpack(cell, self._budget))
+        return cell[:]
 
     def _packed_column(self, cells: Sequence[Any]) -> Tree:
         alike = packed.unpack_alike(cells, self._budget)

@@ -1,5 +1,6 @@
 """Batches that store each episode's columns apart."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -33,6 +34,7 @@ from batchviz.model.roles import FLAGS
 from batchviz.model.rowmap import starts_of
 
 _ANCHORS_TRIED = 16
+_TOTAL = re.compile(r"(total|episode|ep)_?rew(ard)?", re.IGNORECASE)
 _SINGLE = (str, int, float, np.generic)
 _CONSTANT = (Role.EPISODE_ID, Role.AGENT_ID, Role.ENV_ID)
 
@@ -67,7 +69,8 @@ class Episode:
             "rew" in str(key) or key == "r" for key in table if str(key) not in single
         )
         numbers = {key: value for key, value in single.items() if not isinstance(value, str)}
-        outcomes = {key: float(numbers[key]) for key in numbers if roles[key] is Role.REWARD}
+        totals = (key for key in numbers if roles[key] is Role.REWARD or _TOTAL.fullmatch(key))
+        outcomes = {key: float(numbers[key]) for key in totals}
         return cls(
             table,
             constants={key: single[key] for key in single if roles[key] in _CONSTANT},
@@ -106,7 +109,8 @@ def episodic(
         for column in columns
     ]
     steps = RowMap.identity(int(lengths.sum()))
-    added = with_roles(_spread(episodes, lengths), own or {}, context.roles)
+    totals = dict.fromkeys(episodes[0].outcomes if episodes else (), Role.REWARD)
+    added = with_roles(_spread(episodes, lengths), {**totals, **(own or {})}, context.roles)
     if evidence.first(columns, Role.REWARD):  # A single one beside them is their total.
         added = [column for column in added if column.role is not Role.REWARD]
     placed += [replace(column, indexed_by=AxisKind.STEPS, map=steps) for column in added]

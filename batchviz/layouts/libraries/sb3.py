@@ -37,7 +37,7 @@ _SCRATCH = ("seq_start_indices", "seq_end_indices", "ep_start", "ep_length")
 
 def read(tree: Tree, context: LayoutContext) -> list[Batch] | None:
     """The buffer's used slots, env by env and oldest first."""
-    fields = attributes(tree)
+    fields = _with_counters(attributes(tree))
     if {"buffer_size", "pos", "full", "n_envs", "observations"} <= fields.keys():
         return [_buffer(fields, class_name(tree) or "buffer", context)]
     names = _MINIBATCHES.get(class_name(tree).replace("Dict", ""))
@@ -46,6 +46,17 @@ def read(tree: Tree, context: LayoutContext) -> list[Batch] | None:
             _minibatch(tree.items or dict(zip(names.split(), tree.args, strict=False)), context)
         ]
     return None
+
+
+def _with_counters(fields: Mapping[Any, Tree]) -> Mapping[Any, Tree]:
+    """The fields, and a full buffer's counters if its arrays were saved alone after an update.
+
+    By then `get` has flattened all of them but `rewards` and `episode_starts`.
+    """
+    match [getattr(fields.get(key), "shape", ()) for key in ("episode_starts", "values")]:
+        case [(steps, envs), (rows, 1)] if envs > 1 and rows == steps * envs:
+            return {"buffer_size": steps, "n_envs": envs, "pos": steps, "full": True, **fields}
+    return fields
 
 
 def _buffer(fields: Mapping[Any, Tree], name: str, context: LayoutContext) -> Batch:

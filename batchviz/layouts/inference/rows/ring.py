@@ -28,7 +28,7 @@ _POINTER = re.compile(
     r"(ptr|pointer|pos|position|idx|index|cursor|top|head|write|p|i)"
 )
 _SIZE = re.compile(
-    r"_*((n|num|mem|memory|cur|curr|current|real|total)_?)?"
+    r"_*((n|num|mem|memory|cur|curr|current|real|total|add|insert)_?)?"
     r"(size|len|length|count|counter|cntr|cnt|entries|stored|filled|items|added|in_buffer)(_i)?"
 )
 _CAPACITY = re.compile("mem|total")
