@@ -83,7 +83,8 @@ def test_the_truth_agrees_with_the_data(family):
             arrays = [leaf for leaf in own if leaf.ndim]  # Beside these, the rest are counters.
             rewards = np.concatenate([leaf.ravel() for leaf in arrays or own])
             assert rewards.sum(dtype=float) == pytest.approx(truth.reward_sum), case.id
-            assert np.count_nonzero(rewards) <= truth.timesteps <= rewards.size, case.id
+            if "reward" in truth.roles:
+                assert np.count_nonzero(rewards) <= truth.timesteps <= rewards.size, case.id
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -466,3 +466,29 @@ def test_a_second_flag_may_go_on_past_time_limits():
     }
     assert codes(table) == codes(table | {"success": np.zeros(110)}) == ["timeout-as-terminal"]
     assert codes(table | {"not_dones_no_max": np.ones(110)}) == []
+
+
+class TestRewardsAtAnEnd:
+    def drifting(self):
+        """Episodes of 20 steps, in a world that moves by its actions."""
+        rng = np.random.default_rng(0)
+        actions = rng.normal(size=(30, 20, 2))
+        obs = rng.normal(size=(30, 1, 2)) + 0.05 * (actions.cumsum(axis=1) - actions)
+        return {
+            "obs": obs.reshape(-1, 2),
+            "actions": actions.reshape(-1, 2),
+            "terminated": np.zeros(600, bool),
+            "truncated": np.arange(600) % 20 == 19,
+        }
+
+    def test_they_may_run_smoothly_across_it(self):
+        table = self.drifting()
+        # They fit no observation around the ends, and are as near their own episode as the next.
+        from_end = (np.arange(600) + 11) % 20 - 10
+        table["rewards"] = 0.3 + 0.1 * np.exp(-0.375 * from_end**2)
+        assert codes(table) == []
+
+    def test_the_next_episodes_reward_is_early(self):
+        table = self.drifting()
+        table["rewards"] = np.roll(-(table["obs"] ** 2).sum(axis=1), -1)
+        assert [finding.title for finding in alarms(table)] == ["`rewards` is one step early"]

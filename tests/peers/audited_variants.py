@@ -13,7 +13,7 @@ HONEST = {
     "ppo_arrays.py": "ok scaled accumulates normalised_first critic_has_own_rows guarded_one_row "
     "masked_reset_rows cleared_by_module",
     "ppo_lists.py": "ok normalised frame_stack shaped action_repeat frozen_encoder evaluates "
-    "shuffled_in_place",
+    "shuffled_in_place scaling_wrapper",
     "dqn_deque.py": "ok plain n_step quantiles penalty",
     "dqn_stores.py": "rows tree episodes grid tree+timed",
     "td3_ring.py": "ok small_ring huge_ring critic_warm_up",
@@ -57,6 +57,7 @@ BUGS = {
     "ppo_lists.py": {
         "merging_wrapper": (DIFFERS, "turns time limits into terminations"),
         "stale_wrapper": (DIFFERS, "the observation of the step before"),
+        "raw_reset": (DIFFERS, "in `step`, but not in `reset`"),
         "stale_after_reset": (DIFFERS, "at the start of each episode"),
         "negated": (DIFFERS, "wrong sign"),
         "whole_actions": (DIFFERS, "self.a.append(a)"),

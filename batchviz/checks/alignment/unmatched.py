@@ -154,9 +154,10 @@ def _belong_to_neighbours(
     errors = np.abs(rewards - design @ weights_of(design[usual], rewards[usual]))
     from_neighbour = np.abs(rewards[at] - rewards[at - shift])
     ordinary = max(median(errors[usual]), median(from_neighbour) / 2)
-    return median(errors[at]) > _FAR * ordinary and bool(
-        np.mean(errors[at] > from_neighbour) > _MOST_ENDS
-    )
+    # A reward that runs smoothly across a reset, as a normalised one may, is nearer to neither.
+    from_own = np.abs(rewards[at] - rewards[at + shift])
+    is_nearer = (errors[at] > from_neighbour) & (from_own > 2 * from_neighbour)
+    return median(errors[at]) > _FAR * ordinary and bool(np.mean(is_nearer) > _MOST_ENDS)
 
 
 def _fit_better_earlier(dynamics: Dynamics, rewards: np.ndarray, at: np.ndarray) -> bool:

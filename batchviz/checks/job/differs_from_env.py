@@ -77,6 +77,10 @@ _WRAPPER_SLIPS = {
     Relation.CUT: _Slip("cuts the {} to whole numbers", "Keep it as float32, or scale it first."),
     Relation.LATE: _Slip("returns the {} of the step before", "Return what this `step` gave."),
     Relation.STALE: _Slip("repeats an old {}", "Return what this `step` gave."),
+    Relation.RAW_STARTS: _Slip(
+        "rescales the {} in `step`, but not in `reset`",
+        "Rescale it in both, as an `ObservationWrapper` does.",
+    ),
 }
 
 

@@ -24,6 +24,8 @@ class Relation(StrEnum):
     OTHER_ENV = "other env"
     REORDERED = "reordered"
     STALE = "stale"
+    RAW_STARTS = "raw starts"
+    """A wrapper rescales what `step` returns, and not what `reset` does."""
     CONSTANT = "constant"
     NEGATED = "negated"
     SUMMED = "summed"

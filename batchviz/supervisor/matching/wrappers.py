@@ -23,6 +23,7 @@ Difference = tuple[Role, Relation, np.ndarray]
 """What a wrapper changes, how, and (steps,) where."""
 
 _FLOATS = np.dtype(float)
+_FEWEST_STARTS = 3
 
 
 def compare_wrappers(sources: Sequence[SourceColumns]) -> list[dict[str, Any]]:
@@ -58,6 +59,9 @@ class _Wrapper:
         self._last = calls[self._own] * envs + outer.env[self._own]
         # At an end, a vector env returns the next start, and at a start there is no step before.
         self._is_inside = ~inner.done[self._last] & (inner.episode_start[self._last] != self._last)
+        self._is_start = (inner.episode_start[self._last] == self._last) & (
+            inner.before[self._last] >= 0
+        )
 
     def differences(self) -> Iterator[Difference]:
         """Yield what it has changed that no honest wrapper does."""
@@ -93,6 +97,7 @@ class _Wrapper:
             yield Role.OBSERVATION, Relation.CUT, now.wrong
         elif now and now.distance < INEXACT:
             yield Role.OBSERVATION, Relation.STALE, self._stale_starts()
+            yield Role.OBSERVATION, Relation.RAW_STARTS, self._raw_starts(returned, given)
         elif _is_exact(returned, earlier):
             yield Role.OBSERVATION, Relation.LATE, np.ones(len(own), bool)
         else:
@@ -105,11 +110,21 @@ class _Wrapper:
     def _stale_starts(self) -> np.ndarray:
         """Return which episodes begin with the last observation of the one before, if all do."""
         outer, inner = self._outer, self._inner
-        is_start = (inner.episode_start[self._last] == self._last) & (inner.before[self._last] >= 0)
-        own, last = self._own[is_start], self._last[is_start]
+        own, last = self._own[self._is_start], self._last[self._is_start]
         is_new = differing_rows(inner.obs[last], inner.next_obs[inner.before[last]])
         is_kept = ~differing_rows(outer.obs[own], outer.next_obs[outer.before[own]])
         return is_new & is_kept.all() & (is_new.sum() > 1)
+
+    def _raw_starts(self, returned: np.ndarray, given: np.ndarray) -> np.ndarray:
+        """Return the starts, if `reset` leaves a number as it is that `step` always rescales."""
+        own, last = self._own[self._is_start], self._last[self._is_start]
+        if returned.shape != given.shape or len(own) < _FEWEST_STARTS:
+            return np.zeros(len(own), bool)
+        starts = self._inner.obs[last]
+        is_rescaled = ((returned != given) | (given == 0)).all(axis=0) & given.any(axis=0)
+        # A start that never varies may be a value that the rescaling leaves as it is, such as 0.
+        is_raw = (self._outer.obs[own] == starts).all(axis=0) & (starts != starts[0]).any(axis=0)
+        return np.full(len(own), (is_rescaled & is_raw).any())
 
     def _of_rewards(self) -> Iterator[Difference]:
         own, last = self._own[self._is_inside], self._last[self._is_inside]

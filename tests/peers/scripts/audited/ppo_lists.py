@@ -14,7 +14,7 @@ variant = sys.argv[1]
 class Own(gym.Wrapper):
     def reset(self, **options):
         self.last, info = self.env.reset(**options)
-        return self.last, info
+        return self.last / 4 if variant == "scaling_wrapper" else self.last, info
 
     def step(self, action):
         obs, reward, terminated, truncated, info = self.env.step(action)
@@ -25,6 +25,8 @@ class Own(gym.Wrapper):
             terminated, truncated = terminated or truncated, False
         if variant == "stale_wrapper":
             obs, self.last = self.last, obs
+        if variant in ("scaling_wrapper", "raw_reset"):
+            obs = obs / 4
         return obs, reward / 8, terminated, truncated, info
 
 
