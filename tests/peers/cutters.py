@@ -174,15 +174,19 @@ class TorchRL(Cutter):
 
 
 class Skrl(Cutter):
+    # What its PPO asks the memory for.
+    NAMES = ("observations", "actions", "log_prob", "values", "returns", "advantages")
+
     def __init__(self, case):
         super().__init__(case)
         self.memory = RandomMemory(memory_size=case.steps, num_envs=case.envs, device="cpu")
-        self.memory.create_tensor(name="observations", size=1, dtype=torch.float32)
+        for name in self.NAMES:
+            self.memory.create_tensor(name=name, size=1, dtype=torch.float32)
         self.memory.tensors["observations"][:] = torch.tensor(case.numbers)
         self.memory.filled = True
 
     def cut(self, **params):
-        return self.memory.sample_all(["observations"], **params)
+        return self.memory.sample_all(self.NAMES, **params)
 
     def read(self, minibatch):
         return spelled(minibatch[0])
@@ -195,7 +199,7 @@ class ShuffledSkrl(Skrl):
     draw = Cutter.draw_in_time_order
 
     def cut(self, **params):
-        return self.memory.sample(["observations"], batch_size=self.case.rows, **params)
+        return self.memory.sample(self.NAMES, batch_size=self.case.rows, **params)
 
 
 CUTTERS = {

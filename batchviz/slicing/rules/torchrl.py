@@ -55,12 +55,13 @@ def cut(
         reason = f"no trajectory has {length:,} steps for a slice; the longest has {longest:,}"
         fix = f"Draw sequences of at most {longest:,}, or turn `strict_length` off."
         raise Failure("RuntimeError", reason, fix=fix)
-    first = _example(start[~is_short], stop[~is_short], sequences, length) if draw is None else draw
+    first = _example(start, stop, ~is_short, sequences, length) if draw is None else draw
     if len(first) != sequences or first.max(initial=0) >= geometry.extent:
         raise SlicingError(f"`draw` must be the first rows of {sequences:,} sequences.")
     lengths = np.minimum(stop[np.searchsorted(stop, first, "right")] - first, length)
     edges = running_total(lengths)
     rows = listed_range(0, int(edges[-1])) + (first - edges[:-1]).repeat(lengths)
+    short = np.flatnonzero(is_short)
     return Gathered(
         geometry,
         Listed(rows, geometry.extent),
@@ -69,7 +70,7 @@ def cut(
         pad_to=length if pad_output else None,
         is_example=draw is None,
         is_complete=False,
-        unreachable=np.column_stack((start[is_short], stop[is_short])),
+        unreachable=np.column_stack((start[short], stop[short])),
     )
 
 
@@ -104,11 +105,12 @@ def _trajectories(rollout: Rollout, ndim: int, traj_key: str | None) -> tuple[In
     return start, np.append(start, total)[1:]
 
 
-def _example(start: Ints, stop: Ints, sequences: int, length: int) -> Ints:
-    """Return the first rows of one sample: any trajectory, and then any start that fits in it."""
+def _example(start: Ints, stop: Ints, is_usable: np.ndarray, sequences: int, length: int) -> Ints:
+    """Return the first rows of one sample: any usable trajectory, and any start that fits."""
     random = np.random.default_rng(0)
     check_listed(sequences)
-    picked = random.integers(len(start), size=sequences)
+    usable = np.flatnonzero(is_usable)
+    picked = usable[random.integers(len(usable), size=sequences)]
     room = np.maximum(stop[picked] - start[picked] - length, 0)
     return start[picked] + random.integers(room + 1)
 
