@@ -14,6 +14,9 @@ from tests.browser.conftest import QUIET
 from tests.browser.screen import TIMELINE, settle, turn_to
 from tests.server.running import App
 
+# A language model's batch opens on a list of these, and any other on a figure.
+RESPONSES = "button.row"
+
 
 @contextmanager
 def chromium():
@@ -47,7 +50,7 @@ class Visitor:
         settle(self.page)
         with self.page.expect_file_chooser() as chooser:
             self.page.get_by_role("button", name="Choose files").click()
-        return self._until(TIMELINE, lambda: chooser.value.set_files(path))
+        return self._until(f"{TIMELINE}, {RESPONSES}", lambda: chooser.value.set_files(path))
 
     def turn_to(self, name, selector):
         return self._until(selector, lambda: turn_to(self.page, name))

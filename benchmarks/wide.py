@@ -129,7 +129,7 @@ def slowest_check(source):
 
 
 def from_a_file(visitor, path):
-    """The command line's time, and the app's from choosing the file to its timeline."""
+    """The command line's time, and the app's from choosing the file to its first picture."""
     (command,) = best(lambda: process(*BATCHVIZ, "check", path), rounds=2)
     return spelled(command), spelled(visitor.upload(path))
 

@@ -13,7 +13,7 @@ HONEST = {
     "ppo_arrays.py": "ok scaled accumulates normalised_first critic_has_own_rows guarded_one_row "
     "masked_reset_rows cleared_by_module",
     "ppo_lists.py": "ok normalised frame_stack shaped action_repeat frozen_encoder evaluates "
-    "shuffled_in_place scaling_wrapper",
+    "shuffled_in_place scaling_wrapper module_list",
     "dqn_deque.py": "ok plain n_step quantiles penalty",
     "dqn_stores.py": "rows tree episodes grid tree+timed",
     "td3_ring.py": "ok small_ring huge_ring critic_warm_up",
@@ -64,6 +64,7 @@ BUGS = {
         "clipped_action": ("log-prob-mismatch", "clipped afterwards"),
         "never_cleared": (RATIO, ""),
         "std_left_out": (NO_UPDATE, "`agent.std`"),
+        "plain_list": (NO_UPDATE, "`agent.layers[0]`"),
         "unsummed": (BROADCAST, ""),
     },
     "dqn_deque.py": {

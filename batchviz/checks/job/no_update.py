@@ -123,19 +123,25 @@ def _of_networks(training: Facts) -> Iterator[Finding]:
     left_out = [
         each
         for each in networks
-        if each["optimizer"] is None and each["is_nearest_loss"] and not each["has_changed"]
+        if each["optimizer"] is None and not each["has_changed"]
+        if each["is_nearest_loss"] or each["is_unregistered"]
     ]
     if left_out:
         detail = f"After {losses}, nothing in {_names(left_out)} has changed."
+        hint = "Give them to an optimizer, or freeze them with `requires_grad_(False)`."
+        if any(each["is_unregistered"] for each in left_out):
+            hint = (
+                "Keep layers in an `nn.ModuleList` or `nn.ModuleDict`, for `parameters()` to see."
+            )
         yield Finding(
             "Weights get gradients, but are in no optimizer",
             sentences(detail, at(optimizers[0]["place"], "An optimizer is made at")),
-            "Give them to an optimizer, or freeze them with `requires_grad_(False)`.",
+            hint,
         )
 
 
 def _names(networks: list[Facts]) -> str:
-    return listed(code(network["name"]) for network in networks)
+    return listed(sorted(code(network["name"]) for network in networks))
 
 
 CHECK = Check(

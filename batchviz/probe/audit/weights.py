@@ -45,12 +45,18 @@ class _OptimizerFacts:
 
 
 class _Seen(NamedTuple):
-    """A weight as it was last seen. `module` is the id of the one that holds it, if any."""
+    """A weight as it was last seen.
+
+    Attributes:
+        module: The id of the one that holds it, if any.
+        is_unregistered: Whether its network is kept in a module without being a submodule of it.
+    """
 
     name: str
     module: int | None
     is_matrix: bool
     is_frozen: bool
+    is_unregistered: bool = False
 
 
 class Weights:
@@ -249,6 +255,7 @@ class Weights:
                 "is_frozen": seen.is_frozen,
                 "is_called": seen.module in self._called or key in self._reached,
                 "is_nearest_loss": key in self._nearest_loss,
+                "is_unregistered": key in self._reached and seen.is_unregistered,
                 "had_gradient": key in with_gradient,
                 "has_changed": key in self._changed,
                 "samples": self._followers.samples(key),
@@ -271,11 +278,11 @@ class Weights:
             facts.weights.update(map(id, weights_of(facts.optimizer())))
         self._note_changes(self._all_optimized())
         for root, network in reversed(list(self._networks.items())):  # The first name wins.
+            is_inner = any(root.startswith(f"{other}.") for other in self._networks)
             for name, module in network.named_modules(prefix=root):
                 for key, weight in module.named_parameters(recurse=False):
-                    seen = _Seen(
-                        f"{name}.{key}", id(module), weight.ndim > 1, not weight.requires_grad
-                    )
+                    is_matrix, is_frozen = weight.ndim > 1, not weight.requires_grad
+                    seen = _Seen(f"{name}.{key}", id(module), is_matrix, is_frozen, is_inner)
                     self._seen[id(weight)] = seen
                     self._note_changes([weight])
 

@@ -32,6 +32,7 @@ def training_facts(training: Mapping[str, Any]) -> dict[str, Any]:
             "has_matrix": any(weight["first_values"] is not None for weight in own),
             "is_called": any(weight["is_called"] for weight in own),
             "is_nearest_loss": any(weight["is_nearest_loss"] for weight in own),
+            "is_unregistered": any(weight["is_unregistered"] for weight in own),
             # A target network starts as a copy of one that is trained.
             "is_copy": any(weight["first_values"] in trained for weight in own),
             "shares": next(filter(None, (_shares(weight["samples"]) for weight in own)), None),

@@ -59,12 +59,16 @@ class Agent(nn.Module):
         super().__init__()
         self.encoder = nn.Linear(width, 32).requires_grad_(variant != "frozen_encoder")
         self.mean, self.critic = nn.Linear(32, 1), nn.Linear(32, 1)
+        layers = [nn.Linear(32, 32), nn.Linear(32, 32)] if variant.endswith("_list") else []
+        self.layers = layers if variant == "plain_list" else nn.ModuleList(layers)
         self.optimizer = torch.optim.Adam(self.parameters(), 1e-3)
         self.std = nn.Parameter(torch.tensor(1.5), requires_grad=variant == "std_left_out")
         self.memory = Memory()
 
     def forward(self, s):
         hidden = self.encoder(torch.as_tensor(s)).tanh()
+        for layer in self.layers:
+            hidden = layer(hidden).tanh()
         return Normal(self.mean(hidden), self.std), self.critic(hidden).squeeze(-1)
 
     def learn(self, last):
