@@ -89,6 +89,10 @@ def checking(folder):
         )
 
 
+# It is asked at every frame. A locator's `wait_for` looks only every 100 ms.
+IS_SHOWN = "title => document.querySelector('.st-key-panel-response b')?.textContent == title"
+
+
 def browsing(folder):
     from benchmarks.visitor import visiting
     from tests.browser.screen import settle
@@ -112,8 +116,7 @@ def browsing(folder):
                 for response in [stride, 2 * stride, 0] * 3:
                     began = time.perf_counter()
                     page.locator("button.row").nth(response).click()
-                    panel = page.locator(".st-key-panel-response")
-                    panel.get_by_text(f"Response {response}", exact=True).wait_for()
+                    page.wait_for_function(IS_SHOWN, arg=f"Response {response}")
                     clicks.append(time.perf_counter() - began)
                     settle(page)
                 seconds.append(float(np.median(clicks)))

@@ -16,9 +16,9 @@ from batchviz.present.responses.listing import shown_groups
 from batchviz.present.responses.text import drawn_lengths
 
 PAGE = 64
+"""The responses in one picture, which then takes under half of a screen."""
 # A stretch gets the strongest colour that this share of its tokens reach.
 _STRONG_SHARE = 0.1
-"""The responses in one picture, which then takes under half of a screen."""
 # Stretches of colour across the picture, each of which is some five pixels wide.
 _BINS = 128
 # The prompts take at most this share of the width, however long they are.
