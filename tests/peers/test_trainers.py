@@ -137,7 +137,7 @@ config.build_algo().train()
 
 def test_the_manuals_example_for_sb3_records_each_rollout(tmp_path):
     found = run_example(tmp_path, "stable_baselines3")
-    assert [slicing(each) for each in found] == [(2048, "fixed", 64)] * 2
+    assert [slicing(each) for each in found] == [(2048, "sb3.rollout", 64)] * 2
 
 
 def test_the_manuals_example_for_gymnasium_records_a_bad_step(tmp_path):
