@@ -11,6 +11,7 @@ import functools
 import math
 import os
 import sys
+import threading
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
@@ -63,11 +64,13 @@ class _Updates:
         self.recorder = recorder
         self._trainings: dict[str, Training] = {}
         self._trackers: dict[str, RowTracker] = {}
+        self._training_thread: int | None = None
 
     def start(self, batch: Any, step: Any, settings: dict[str, Any]) -> None:
         """Copy a multi-agent batch, after finishing any earlier batch of its policies."""
         if self._trainings.keys() & batch.policy_batches.keys():
             self.finish()
+        self._training_thread = threading.get_ident()
         training = self.recorder.training_on(batch, step, **settings)
         self._trainings.update(dict.fromkeys(batch.policy_batches, training))
         if not batch.policy_batches:
@@ -114,7 +117,10 @@ class _Updates:
         setattr(owner, method, wrapper)
 
     def finish_after(self, owner: Any, method: str) -> None:
-        """Wrap a method of one object, so that the captures are written when it ends."""
+        """Wrap a method of one object, so that the captures are written when it ends.
+
+        A call from another thread ends nothing: IMPALA's and APPO's `update` only queues a batch.
+        """
         original = getattr(owner, method)
 
         @functools.wraps(original)
@@ -125,7 +131,8 @@ class _Updates:
                 has_raised = False
                 return result
             finally:
-                self.finish(early=has_raised)
+                if threading.get_ident() == self._training_thread:
+                    self.finish(early=has_raised)
 
         setattr(owner, method, wrapper)
 

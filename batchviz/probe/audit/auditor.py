@@ -94,7 +94,7 @@ class Auditor:
         self._is_updating = False
         self._has_boundaries = False
         self._acting: set[int] = set()
-        self._acting_thread = self._begun_at = 0
+        self._acting_thread = self._training_thread = self._begun_at = 0
         self._stepped: set[int] = set()
 
     @_guarded
@@ -272,6 +272,7 @@ class Auditor:
         self.tracer.begin_update()
         states, self.tracer.states, self.is_resting = self.tracer.states, None, False
         self._stepped, self._begun_at = set(), self._progress()
+        self._training_thread = _thread.get_ident()
         self._evidence = {
             **self._collect(),
             "update": self.updates,
@@ -320,7 +321,9 @@ class Auditor:
         """Save the audit. `is_complete` says whether its update has come to its end."""
         evidence, self._evidence = self._evidence or {}, None
         is_cut_short = len(evidence["losses"]) > MAX_LOSSES or self.tracer.is_spent
-        is_complete = is_complete and not is_cut_short
+        # What another thread does, as beside an asynchronous learner, ends no update.
+        is_in_turn = self._training_thread == _thread.get_ident()
+        is_complete = is_complete and is_in_turn and not is_cut_short
         self.weights.note_calls(self.tracer.take_calls())
         self.tracer.stop()
         self._save({**evidence, "is_complete": is_complete, "training": self._training(False)})

@@ -35,6 +35,8 @@ _FLAG_WEIGHT = 0.4
 _SHARE_OF_A_SLIP = 0.2
 # Values and advantages change little from step to step. This much more of that decides an order.
 _CLEARLY_SMOOTHER = 0.2
+# In a small batch it takes more: so many times the difference that two orders show by chance.
+_DEVIATIONS = 3
 _KEPT_ROLES = (*ESTIMATES, Role.LOGITS, Role.MASK, Role.ACTION_MASK, Role.STATE_IN, Role.STATE_OUT)
 
 
@@ -165,8 +167,9 @@ def _with_others(batch: MatchedBatch, columns: Sequence[Stored]) -> MatchedBatch
             readings.setdefault(each.column, []).append(each)
     shuffles = list(_shuffles(batch, pool))
     kept = [match.candidate for match in batch.matches]
+    owners = {each.column.owner for each in kept}
     others, copies = [], []
-    for own in sorted(readings.values(), key=lambda own: _originals_first(own[0])):
+    for own in sorted(readings.values(), key=lambda own: _originals_first(own[0], owners)):
         twins = ((each, _in_order_of(own[0], each)) for each in kept if _may_be_copy(own[0], each))
         copy = next(((each, twin) for each, twin in twins if twin), None)
         if copy:
@@ -186,9 +189,10 @@ def _belongs(candidate: Candidate) -> bool:
     return candidate.is_beside_anchor and not is_index
 
 
-def _originals_first(candidate: Candidate) -> tuple[bool, ...]:
-    is_flat = candidate.reading.is_flat
-    return candidate.column.hint is None, is_flat, not candidate.is_beside_anchor
+def _originals_first(candidate: Candidate, owners: set[int]) -> tuple[bool, ...]:
+    """Return a key that puts a buffer's column before its copies. `owners` hold the matches."""
+    column, is_flat = candidate.column, candidate.reading.is_flat
+    return column.hint is None, is_flat, not candidate.is_beside_anchor, column.owner not in owners
 
 
 def _may_be_copy(candidate: Candidate, of: Candidate) -> bool:
@@ -246,8 +250,11 @@ def _in_order(
         shuffled = [replace(first, by_slot=first.by_slot[rows]) for rows in own]
         is_flat_beside = any(each.reading.is_flat for each in beside)
         readings = readings + shuffled if is_flat_beside else shuffled + readings
+    if first.column.hint is Role.LOG_PROB:  # It jumps with each action that is drawn.
+        return readings[0]
     smoothest = max(readings, key=_smoothness)
-    is_clear = _smoothness(smoothest) > _smoothness(readings[0]) + _CLEARLY_SMOOTHER
+    margin = max(_CLEARLY_SMOOTHER, _DEVIATIONS * np.sqrt(2 / len(first.rows)))
+    is_clear = _smoothness(smoothest) > max(_smoothness(readings[0]), 0) + margin
     return smoothest if is_clear else readings[0]
 
 

@@ -224,7 +224,7 @@ class _Loss:
                 is_drawn = 2 * len(ours) >= len(theirs) and not self._is_own_pass(index)
             else:
                 is_drawn = (steps != NONE).all() and self._is_typical(column, rows)
-            if is_drawn:
+            if is_drawn and _agrees_by_chance(rows, column.rows[main.steps]):
                 # A row from beyond the audited steps is another row too, if not a known one.
                 steps = np.where(steps == NONE, (main.steps + 1) % len(column.rows), steps)
                 own = np.where(differing_rows(rows, column.rows[main.steps]), steps, main.steps)
@@ -247,6 +247,15 @@ class _Loss:
         )
         spread = _MOST_DEVIATIONS * column.rows.std() / np.sqrt(len(rows))
         return is_used and abs(rows.mean() - column.rows.mean()) <= spread and not is_constant(rows)
+
+
+def _agrees_by_chance(rows: np.ndarray, expected: np.ndarray) -> bool:
+    """Return whether rows differ from the expected ones about as often as any other rows would.
+
+    A few may differ in a sound minibatch, such as those that RLlib adds after each episode's piece.
+    """
+    by_chance = differing_rows(rows, np.roll(expected, len(rows) // 2, axis=0)).sum()
+    return bool(2 * differing_rows(rows, expected).sum() >= by_chance)
 
 
 def _is_alike(rows: np.ndarray, expected: np.ndarray) -> bool:

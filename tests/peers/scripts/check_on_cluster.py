@@ -25,7 +25,7 @@ try:
     while checking.poll() is None and not killed:
         for process in psutil.Process().children(recursive=True):
             try:
-                if not killed and "ray::_run" in " ".join(process.cmdline()):
+                if not killed and "ray::<lambda>" in " ".join(process.cmdline()):
                     process.kill()
                     killed = True
             except psutil.Error:

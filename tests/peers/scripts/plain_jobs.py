@@ -17,17 +17,16 @@ def reset_keys(fault):
     """`reset` may forget a key of the declared space, of which Stable-Baselines3 dies."""
     from stable_baselines3 import PPO
 
-    whole = {"pos": np.zeros(3, np.float32), "vel": np.zeros(3, np.float32)}
-
     class Arm(gymnasium.Env):
         observation_space = Dict(pos=Box(-1, 1, (3,)), vel=Box(-1, 1, (3,)))
         action_space = Discrete(2)
 
         def reset(self, seed=None, options=None):
+            whole = self.observation_space.sample()
             return {"pos": whole["pos"]} if fault else whole, {}
 
         def step(self, action):
-            return whole, 1.0, False, False, {}
+            return self.observation_space.sample(), 1.0, False, False, {}
 
     PPO("MultiInputPolicy", Arm(), n_steps=16, batch_size=16).learn(16)
 
