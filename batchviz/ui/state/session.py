@@ -144,7 +144,7 @@ def synced_widget(
     was_drawn = f"serial {name}" in state
     serial, old_value, old_text = state.get(f"serial {name}", (0, value, text))
     key = f"{name} {serial}"
-    held = state.get(key, value)
+    held = state.get(key, old_value)  # A browser may remember what Streamlit has forgotten.
     if was_drawn and held != value == old_value and state.get(f"handled {name}") != (key, held):
         # The browser's next message has cut the callback short, and Streamlit never repeats one.
         changed(key)
