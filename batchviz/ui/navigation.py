@@ -47,6 +47,7 @@ def main() -> None:
         _run_page()
     except WorkspaceError as error:
         show("states", "problems", [str(error)])
+    st.session_state.pop("switching", None)
 
 
 def _run_page() -> None:
@@ -64,8 +65,9 @@ def _run_page() -> None:
     if "view" not in st.session_state:
         _arrive(name)
     presence.follow_leader(name)
-    if (wanted := st.session_state.pop("next_page", name)) != name and wanted in pages:
-        _switch_to(pages[wanted])
+    unfinished = st.session_state.get("switching", {}).get(name, name)
+    if (wanted := st.session_state.pop("next_page", unfinished)) != name and wanted in pages:
+        _switch(pages, name, wanted)
     with st.sidebar:
         show("welcome", "brand")
         links = st.container()
@@ -83,7 +85,7 @@ def _run_page() -> None:
     # Only now is it known what kind of batch is open.
     unsuited = _FOR_STEPS if session.is_on_responses() else _FOR_RESPONSES
     if name in unsuited and session.is_on_responses():
-        st.switch_page(pages["responses"])
+        _switch(pages, name, "responses")
     with links:
         for own, each in pages.items():
             if own not in (*unsuited, "open"):
@@ -99,15 +101,17 @@ def _run_page() -> None:
         _poll_every(round(pause, 1), name, seen)
 
 
-def _switch_to(page: StreamlitPage) -> None:
+def _switch(pages: dict[str, StreamlitPage], old: str, new: str) -> None:
     """Go to another page, for good.
 
     A poll that the browser has already sent names the old page, and Streamlit 1.69 would go back
-    there for it. It ignores the poll of a fragment that it does not know.
+    there for it. It ignores the poll of a fragment that it does not know. Any other such message
+    cuts the switch short, so `switching` holds it until a page has been drawn to its end.
     """
+    st.session_state.switching = {old: new}
     if context := get_script_run_ctx():
         context.fragment_storage.clear()
-    st.switch_page(page)
+    st.switch_page(pages[new])
 
 
 def _arrive(page: str) -> None:
@@ -143,7 +147,7 @@ def _poll_every(seconds: float, page: str, seen: tuple[Hashable, ...]) -> None:
     def poll() -> None:
         _poll(page, seen)
 
-    poll.__qualname__ = f"poll of {page}"  # Streamlit knows a fragment by this. See `_switch_to`.
+    poll.__qualname__ = f"poll of {page}"  # Streamlit knows a fragment by this. See `_switch`.
     st.fragment(poll, run_every=seconds)()
 
 
